@@ -1,0 +1,8 @@
+//! Times contenders side by side, and reports each as a ratio to ours.
+//!
+//! The contenders take turns in short rounds, so a busy moment on the machine slows them alike.
+//! Each figure is the median round.
+
+mod comparison;
+
+pub use comparison::Comparison;

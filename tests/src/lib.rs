@@ -1,0 +1,1 @@
+//! Fixtures for the tests that span several crates.

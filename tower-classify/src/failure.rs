@@ -1,0 +1,240 @@
+use std::{borrow::Cow, convert::Infallible, error::Error, fmt, sync::Arc, time::Duration};
+
+use crate::{Class, Code, Route};
+
+/// Any error, as tower passes it on.
+pub type BoxError = Box<dyn Error + Send + Sync>;
+
+/// The error of every layer: what went wrong, whether the effect happened, and what to do next.
+///
+/// `Display` gives the code, the message and the advice, and is meant for a model to read. The
+/// original error, which may hold anything, is only reachable as the [`source`](Error::source).
+///
+/// ```
+/// use std::time::Duration;
+/// use tower_classify::{BoxError, Class, Failure};
+///
+/// let failure = Failure::retryable("busy").with_retry_after(Duration::from_secs(2));
+///
+/// let erased: BoxError = failure.into();
+/// let failure = Failure::from_error(erased);
+/// assert_eq!(failure.class(), Class::Retryable);
+/// assert_eq!(failure.retry_after(), Some(Duration::from_secs(2)));
+/// ```
+#[derive(Clone)]
+pub struct Failure(Box<Inner>);
+
+// Boxed, so that a `Result` with a `Failure` is no larger than its success.
+#[derive(Clone)]
+struct Inner {
+    code: Code,
+    class: Class,
+    message: Cow<'static, str>,
+    retry_after: Option<Duration>,
+    retries_allowed: bool,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+impl Failure {
+    /// A failure with this code and the code's [class](Code::class).
+    pub fn new(code: Code, message: impl Into<Cow<'static, str>>) -> Self {
+        Self(Box::new(Inner {
+            code,
+            class: code.class(),
+            message: message.into(),
+            retry_after: None,
+            retries_allowed: true,
+            source: None,
+        }))
+    }
+
+    /// Nothing happened, and the same call may work later.
+    pub fn retryable(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Code::Unavailable, message)
+    }
+
+    /// Nothing happened, and the same call will fail again.
+    pub fn fatal(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Code::Rejected, message)
+    }
+
+    /// The effect may have happened.
+    pub fn ambiguous(message: impl Into<Cow<'static, str>>) -> Self {
+        Self::new(Code::Failed, message)
+    }
+
+    /// The error of a call: itself if it is a `Failure`, otherwise ambiguous.
+    ///
+    /// A `Failure` deeper in the chain of sources is not trusted, since it describes a part of the
+    /// call and not the whole.
+    pub fn from_error(error: impl Into<BoxError>) -> Self {
+        Self::recover(error.into(), || Self::ambiguous("the call failed"))
+    }
+
+    /// The error of `poll_ready`: itself if it is a `Failure`, otherwise retryable, because no
+    /// request was handed over.
+    pub fn from_ready_error(error: impl Into<BoxError>) -> Self {
+        Self::recover(error.into(), || {
+            Self::retryable("the service could not take a request")
+        })
+    }
+
+    fn recover(error: BoxError, unknown: impl FnOnce() -> Self) -> Self {
+        match error.downcast::<Self>() {
+            Ok(failure) => *failure,
+            Err(error) => unknown().with_source(error),
+        }
+    }
+
+    /// Sets the class, where it is better known than the code implies.
+    #[must_use]
+    pub fn with_class(mut self, class: Class) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    /// Sets the least time to wait before another attempt.
+    #[must_use]
+    pub fn with_retry_after(mut self, wait: Duration) -> Self {
+        self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Keeps the original error as the [`source`](Error::source).
+    #[must_use]
+    pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// Tells the retry layers above to make no further attempt: one has already done its part, or
+    /// the server asked for none.
+    #[must_use]
+    pub fn without_retries(mut self) -> Self {
+        self.0.retries_allowed = false;
+        self
+    }
+
+    /// Makes the failure ambiguous, because something before it had an effect or may have had one.
+    ///
+    /// ```
+    /// # use tower_classify::{Class, Failure};
+    /// # fn charge_card() -> Result<(), Failure> { Ok(()) }
+    /// # fn send_receipt() -> Result<(), Failure> { Err(Failure::retryable("mail is down")) }
+    /// fn checkout() -> Result<(), Failure> {
+    ///     charge_card()?;
+    ///     send_receipt().map_err(Failure::after_effect)
+    /// }
+    /// assert_eq!(checkout().unwrap_err().class(), Class::Ambiguous);
+    /// ```
+    #[must_use]
+    pub fn after_effect(self) -> Self {
+        self.with_class(Class::Ambiguous)
+    }
+
+    /// Whether the effect happened.
+    pub fn class(&self) -> Class {
+        self.0.class
+    }
+
+    /// The stable name of what went wrong.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// What went wrong, in words.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The least time to wait before another attempt, if one was given.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Who can fix it.
+    pub fn route(&self) -> Route {
+        self.guide().route()
+    }
+
+    /// What a model should do next.
+    pub fn advice(&self) -> &'static str {
+        self.guide().advice()
+    }
+
+    /// Whether a retry layer may act on the class at all.
+    ///
+    /// It may not for a [refusal](Code::is_refusal), an error that a tool reported, or after
+    /// [`without_retries`](Self::without_retries).
+    pub fn allows_retries(&self) -> bool {
+        self.0.retries_allowed && !self.is_deliberate()
+    }
+
+    /// Whether the failure is a sign of an unhealthy service, as a breaker counts them.
+    pub fn is_outage(&self) -> bool {
+        self.0.class != Class::Fatal && !self.is_deliberate()
+    }
+
+    fn is_deliberate(&self) -> bool {
+        self.0.code.is_refusal() || self.0.code == Code::ToolError
+    }
+
+    /// The code whose route and advice apply. Where the class has changed, the code's own advice
+    /// would be wrong: "nothing was changed" must never be said of a call in doubt.
+    fn guide(&self) -> Code {
+        match self.0.class {
+            class if class == self.0.code.class() => self.0.code,
+            Class::Retryable => Code::Unavailable,
+            Class::Fatal => Code::Rejected,
+            Class::Ambiguous => Code::Failed,
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let message = self.message();
+        let stop = if message.ends_with(['.', '!', '?', '\n']) {
+            ""
+        } else {
+            "."
+        };
+        write!(f, "{}: {message}{stop} {}", self.code(), self.advice())?;
+        match self.retry_after() {
+            Some(wait) if self.class() == Class::Retryable => {
+                write!(f, " Wait at least {} s.", wait.as_secs_f64().ceil())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl fmt::Debug for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Failure")
+            .field("code", &self.0.code)
+            .field("class", &self.0.class)
+            .field("message", &self.0.message)
+            .field("retry_after", &self.0.retry_after)
+            .field("source", &self.0.source)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Error for Failure {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}
+
+impl From<BoxError> for Failure {
+    fn from(error: BoxError) -> Self {
+        Self::from_error(error)
+    }
+}
+
+impl From<Infallible> for Failure {
+    fn from(never: Infallible) -> Self {
+        match never {}
+    }
+}
