@@ -2,6 +2,7 @@
 
 mod error;
 mod key;
+mod memory;
 mod query;
 mod record;
 mod store;
@@ -9,6 +10,7 @@ mod version;
 
 pub use error::StoreError;
 pub use key::{Key, ParseKeyError};
+pub use memory::MemoryStore;
 pub use query::{Cursor, Filter, Query};
 pub use record::{Entry, Record, Written};
 pub use store::{Store, StoreFuture};

@@ -1,0 +1,186 @@
+use std::{borrow::Cow, collections::BTreeMap, iter, mem, ops::RangeInclusive};
+
+use hashbrown::HashTable;
+
+use super::{
+    clock::Tick,
+    slots::{Slot, Slots},
+};
+use crate::{Entry, Key};
+
+/// A sweep looks at four times as many slots, so expired records cannot pile up.
+const INSERTS_PER_SWEEP: u32 = 32;
+
+/// Where a record stands among those with its tag: creation time, group, id.
+pub(super) type Place = (Tick, u64, u128);
+
+type TagKey = (&'static str, Cow<'static, str>, Place);
+
+/// A hash table's entry. It holds its hash, so that growing the table reads no slot.
+#[derive(Clone, Copy)]
+struct Link {
+    hash: u32,
+    index: u32,
+}
+
+/// The records behind one lock, indexed by key, group and tag.
+#[derive(Default)]
+pub(super) struct Shard {
+    slots: Slots,
+    by_key: HashTable<Link>,
+    /// The newest record of each group, from which the others are chained.
+    by_group: HashTable<Link>,
+    by_tag: BTreeMap<TagKey, u32>,
+    bytes: usize,
+    inserts: u32,
+}
+
+impl Shard {
+    pub(super) fn slot(&self, index: u32) -> &Slot {
+        &self.slots[index]
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn find(&self, key: Key, hash: u32) -> Option<u32> {
+        let is_it = |link: &Link| link.hash == hash && self.slots[link.index].key == key;
+        self.by_key.find(widen(hash), is_it).map(|link| link.index)
+    }
+
+    pub(super) fn add(&mut self, key: Key, hash: u32, group_hash: u32, entry: Entry, now: Tick) {
+        let index = self.slots.add(Slot {
+            key,
+            entry,
+            created: now,
+            written: now,
+            hash,
+            group_hash,
+            newer: None,
+            older: None,
+        });
+        Link { hash, index }.add_to(&mut self.by_key);
+        // Groups whose hashes collide share a chain, which spares a look at the slot here.
+        let hash = group_hash;
+        match self
+            .by_group
+            .find_mut(widen(hash), |link| link.hash == hash)
+        {
+            Some(newest) => {
+                let older = mem::replace(&mut newest.index, index);
+                self.slots[older].newer = Some(index);
+                self.slots[index].older = Some(older);
+            }
+            None => Link { hash, index }.add_to(&mut self.by_group),
+        }
+        self.count_entry(index);
+    }
+
+    pub(super) fn replace(&mut self, index: u32, entry: Entry, now: Tick) {
+        self.discount_entry(index);
+        let slot = &mut self.slots[index];
+        (slot.entry, slot.written) = (entry, now);
+        self.slots.note_expiry(index);
+        self.count_entry(index);
+    }
+
+    pub(super) fn remove(&mut self, index: u32) {
+        self.discount_entry(index);
+        let slot = self.slots.remove(index);
+        let is_it = |link: &Link| link.index == index;
+        if let Ok(link) = self.by_key.find_entry(widen(slot.hash), is_it) {
+            link.remove();
+        }
+        if let Some(older) = slot.older {
+            self.slots[older].newer = slot.newer;
+        }
+        if let Some(newer) = slot.newer {
+            self.slots[newer].older = slot.older;
+        } else if let Ok(mut newest) = self.by_group.find_entry(widen(slot.group_hash), is_it) {
+            match slot.older {
+                Some(older) => newest.get_mut().index = older,
+                None => drop(newest.remove()),
+            }
+        }
+    }
+
+    fn count_entry(&mut self, index: u32) {
+        let slot = &self.slots[index];
+        self.bytes += slot.entry.body.capacity();
+        if let Some(tag) = tag_key(slot) {
+            self.by_tag.insert(tag, index);
+        }
+    }
+
+    fn discount_entry(&mut self, index: u32) {
+        let slot = &self.slots[index];
+        self.bytes -= slot.entry.body.capacity();
+        if let Some(tag) = tag_key(slot) {
+            self.by_tag.remove(&tag);
+        }
+    }
+
+    /// One insert's share of the sweeping. Returns how many records it freed.
+    pub(super) fn tidy(&mut self, now: Tick) -> usize {
+        self.inserts = (self.inserts + 1) % INSERTS_PER_SWEEP;
+        match self.inserts {
+            0 => self.sweep(now, usize::MAX).unwrap_or(0),
+            _ => 0,
+        }
+    }
+
+    pub(super) fn expire(&mut self, now: Tick, limit: usize) -> usize {
+        let mut total = 0;
+        while total < limit
+            && let Some(freed) = self.sweep(now, limit - total)
+        {
+            total += freed;
+        }
+        total
+    }
+
+    fn sweep(&mut self, now: Tick, limit: usize) -> Option<usize> {
+        let expired = self.slots.next_expired(now, limit)?;
+        expired.iter().for_each(|&index| self.remove(index));
+        Some(expired.len())
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &Slot> {
+        self.slots.iter()
+    }
+
+    /// The records of every group with this hash, in every space.
+    pub(super) fn chain(&self, hash: u32) -> impl Iterator<Item = &Slot> {
+        let newest = self.by_group.find(widen(hash), |link| link.hash == hash);
+        iter::successors(newest.map(|link| self.slot(link.index)), |slot| {
+            slot.older.map(|older| self.slot(older))
+        })
+    }
+
+    pub(super) fn tagged(
+        &self,
+        space: &'static str,
+        tag: Cow<'static, str>,
+        places: RangeInclusive<Place>,
+    ) -> impl DoubleEndedIterator<Item = &Slot> {
+        let range = (space, tag.clone(), *places.start())..=(space, tag, *places.end());
+        self.by_tag.range(range).map(|(_, &index)| self.slot(index))
+    }
+}
+
+impl Link {
+    fn add_to(self, table: &mut HashTable<Self>) {
+        table.insert_unique(widen(self.hash), self, |link| widen(link.hash));
+    }
+}
+
+fn tag_key(slot: &Slot) -> Option<TagKey> {
+    let place = (slot.created, slot.key.group, slot.key.id);
+    Some((slot.key.space, slot.entry.tag.clone()?, place))
+}
+
+/// The table reads both ends of a 64-bit hash.
+fn widen(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
