@@ -1,9 +1,17 @@
 #![doc = include_str!("../README.md")]
 
 mod class;
+mod classify;
 mod code;
 mod failure;
+#[cfg(feature = "fingerprint")]
+mod fingerprint;
+mod observe;
 
 pub use class::{Class, Effect, Route};
+pub use classify::{Classify, ClassifyFuture, ClassifyLayer};
 pub use code::Code;
 pub use failure::{BoxError, Failure};
+#[cfg(feature = "fingerprint")]
+pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
+pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};

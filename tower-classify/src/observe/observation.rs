@@ -1,0 +1,104 @@
+use metrics::SharedString;
+use tokio::time::Instant;
+use tracing::{Span, field::Empty};
+
+use crate::Failure;
+
+/// What [`ObserveLayer`](crate::ObserveLayer) records about a request.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Call<'a> {
+    tool: SharedString,
+    run: Option<&'a str>,
+    id: Option<&'a str>,
+}
+
+impl<'a> Call<'a> {
+    /// A call to `tool`: a `&'static str`, a `String` or an `Arc<str>`.
+    ///
+    /// The name becomes a metric label, so it must come from a fixed set and not from a model.
+    pub fn new(tool: impl Into<SharedString>) -> Self {
+        Self {
+            tool: tool.into(),
+            run: None,
+            id: None,
+        }
+    }
+
+    /// Names the run on the span.
+    pub fn in_run(mut self, run: &'a str) -> Self {
+        self.run = Some(run);
+        self
+    }
+
+    /// Puts the model's id for the call on the span.
+    pub fn id(mut self, id: &'a str) -> Self {
+        self.id = Some(id);
+        self
+    }
+}
+
+/// One call's span and metrics. It reports once, also if the call is dropped.
+#[derive(Debug)]
+pub(super) struct Observation {
+    span: Span,
+    started: Instant,
+    unreported: Option<SharedString>,
+}
+
+impl Observation {
+    pub(super) fn start(Call { tool, run, id }: Call<'_>) -> Self {
+        let span = tracing::info_span!(
+            "execute_tool",
+            otel.name = %format_args!("execute_tool {tool}"),
+            otel.kind = "internal",
+            otel.status_code = Empty,
+            gen_ai.operation.name = "execute_tool",
+            gen_ai.tool.name = &*tool,
+            gen_ai.tool.call.id = id,
+            tool.run_id = run,
+            tool.idempotency_key = Empty,
+            tool.outcome = Empty,
+            tool.failure_class = Empty,
+            "error.type" = Empty,
+        );
+        Self {
+            span,
+            started: Instant::now(),
+            unreported: Some(tool),
+        }
+    }
+
+    pub(super) fn span(&self) -> &Span {
+        &self.span
+    }
+
+    pub(super) fn finish(&mut self, failure: Option<&Failure>) {
+        let Some(failure) = failure else {
+            return self.report("ok");
+        };
+        let code = failure.code().as_str();
+        self.span
+            .record("otel.status_code", "error")
+            .record("error.type", code)
+            .record("tool.failure_class", failure.class().as_str());
+        self.report(code);
+    }
+
+    fn report(&mut self, outcome: &'static str) {
+        let Some(tool) = self.unreported.take() else {
+            return;
+        };
+        self.span.record("tool.outcome", outcome);
+        metrics::counter!("tool_calls_total", "tool" => tool.clone(), "outcome" => outcome)
+            .increment(1);
+        metrics::histogram!("tool_call_duration_seconds", "tool" => tool)
+            .record(self.started.elapsed());
+    }
+}
+
+impl Drop for Observation {
+    fn drop(&mut self) {
+        self.report("dropped");
+    }
+}

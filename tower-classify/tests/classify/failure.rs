@@ -1,0 +1,86 @@
+use std::{error::Error, fmt, io, time::Duration};
+
+use tower_classify::{BoxError, Class, Code, Failure, Route};
+
+#[test]
+fn survives_a_trip_through_box_error() {
+    let original = Failure::new(Code::RateLimited, "slow down")
+        .with_retry_after(Duration::from_secs(2))
+        .with_source(io::Error::other("429"))
+        .without_retries();
+    let failure = Failure::from(BoxError::from(original.clone()));
+    assert_eq!(failure.to_string(), original.to_string());
+    assert!(failure.source().unwrap().is::<io::Error>());
+    assert!(!failure.allows_retries());
+}
+
+#[test]
+fn an_unknown_error_is_ambiguous_and_its_text_stays_in_the_source() {
+    let failure = Failure::from_error(io::Error::other("password=hunter2"));
+    assert_eq!(failure.class(), Class::Ambiguous);
+    assert!(!failure.to_string().contains("hunter2"));
+    assert_eq!(failure.source().unwrap().to_string(), "password=hunter2");
+}
+
+#[test]
+fn the_class_of_a_wrapped_failure_is_not_the_class_of_the_call() {
+    #[derive(Debug)]
+    struct Checkout(Failure);
+    impl fmt::Display for Checkout {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("charged, but sent no receipt")
+        }
+    }
+    impl Error for Checkout {
+        fn source(&self) -> Option<&(dyn Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+    let failure = Failure::from_error(Checkout(Failure::retryable("mail is down")));
+    assert_eq!(failure.class(), Class::Ambiguous);
+}
+
+#[test]
+fn a_failure_in_doubt_never_advises_a_repeat() {
+    for &code in Code::ALL
+        .iter()
+        .filter(|code| code.class() != Class::Ambiguous)
+    {
+        let failure = Failure::new(code, "x")
+            .with_retry_after(Duration::from_secs(1))
+            .after_effect();
+        assert_eq!(
+            (failure.code(), failure.route()),
+            (code, Route::StatusCheck)
+        );
+        assert!(
+            failure
+                .to_string()
+                .ends_with(Failure::ambiguous("x").advice()),
+            "{failure}"
+        );
+    }
+}
+
+#[test]
+fn refusals_and_tool_errors_are_neither_retried_nor_outages() {
+    for &code in Code::ALL {
+        let failure = Failure::new(code, "x");
+        let deliberate = code.is_refusal() || code == Code::ToolError;
+        assert_eq!(failure.allows_retries(), !deliberate, "{code}");
+        assert_eq!(
+            failure.is_outage(),
+            !deliberate && code.class() != Class::Fatal,
+            "{code}"
+        );
+    }
+}
+
+#[test]
+fn names_read_back() {
+    for &code in Code::ALL {
+        assert_eq!(Code::from_name(code.as_str()), Some(code));
+        assert_eq!(Class::from_name(code.class().as_str()), Some(code.class()));
+    }
+    assert_eq!(Code::from_name("timeout"), None);
+}
