@@ -7,6 +7,7 @@ mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;
 mod observe;
+mod tool_name;
 
 pub use class::{Class, Effect, Route};
 pub use classify::{Classify, ClassifyFuture, ClassifyLayer};
@@ -15,3 +16,4 @@ pub use failure::{BoxError, Failure};
 #[cfg(feature = "fingerprint")]
 pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
 pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};
+pub use tool_name::ToolName;

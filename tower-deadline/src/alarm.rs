@@ -1,0 +1,94 @@
+//! One timer for a whole stack of deadlines.
+//!
+//! Arming a timer is the dearest part of a call. So a future that is polled inside a deadline layer,
+//! with the same waker, asks that layer for its wake-up and arms nothing. The timer belongs to the
+//! parent: a child that is dropped costs a needless wake-up at worst, and one that is moved
+//! elsewhere arms its own timer when it is polled there.
+//!
+//! An alarm only wakes the task. The clock decides whether a deadline has passed.
+
+use std::{
+    cell::Cell,
+    pin::Pin,
+    ptr,
+    task::{Context, Waker},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+use tokio::time::{Instant, Sleep, sleep_until};
+
+use crate::ambient::earliest;
+
+thread_local! {
+    static REQUESTS: Cell<Requests> = const { Cell::new(Requests { waker: ptr::null(), first: None }) };
+}
+
+#[derive(Clone, Copy)]
+struct Requests {
+    /// The waker that the collecting layer was polled with. Compared, never followed.
+    waker: *const Waker,
+    first: Option<Instant>,
+}
+
+/// Runs `poll`, and returns the first wake-up that it asked for. The caller must set an alarm for it.
+#[inline]
+pub(crate) fn collect<T>(
+    cx: &mut Context<'_>,
+    poll: impl FnOnce(&mut Context<'_>) -> T,
+) -> (T, Option<Instant>) {
+    struct Restore(Requests);
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            REQUESTS.set(self.0);
+        }
+    }
+
+    let _outer = Restore(REQUESTS.replace(Requests {
+        waker: cx.waker(),
+        first: None,
+    }));
+    (poll(cx), REQUESTS.get().first)
+}
+
+/// Asks the enclosing layer for a wake-up. False if there is none that wakes the same task.
+pub(crate) fn delegate(at: Instant, cx: &Context<'_>) -> bool {
+    let Requests { waker, first } = REQUESTS.get();
+    let same_task = ptr::eq(waker, cx.waker());
+    if same_task {
+        let first = earliest(first, Some(at));
+        REQUESTS.set(Requests { waker, first });
+    }
+    same_task
+}
+
+pin_project! {
+    #[derive(Debug, Default)]
+    pub(crate) struct Alarm {
+        #[pin]
+        timer: Option<Sleep>,
+    }
+}
+
+impl Alarm {
+    /// Has the task woken no later than `at`. Call it on every poll that returns `Pending`.
+    pub(crate) fn set(self: Pin<&mut Self>, at: Instant, cx: &mut Context<'_>) {
+        let mut timer = self.project().timer;
+        if timer.is_none() && delegate(at, cx) {
+            return;
+        }
+        // Tokio rounds an instant up, which overflows at the very end of time.
+        if at.checked_add(Duration::from_millis(1)).is_none() {
+            return;
+        }
+        match timer.as_mut().as_pin_mut() {
+            None => timer.set(Some(sleep_until(at))),
+            Some(timer) if at < timer.deadline() || timer.is_elapsed() => timer.reset(at),
+            Some(_) => {}
+        }
+        if timer.as_pin_mut().is_some_and(|t| t.poll(cx).is_ready()) {
+            cx.waker().wake_by_ref();
+        }
+    }
+}

@@ -1,0 +1,112 @@
+use std::{
+    pin::Pin,
+    task::{Context, Poll},
+};
+
+use pin_project_lite::pin_project;
+use tokio::time::Instant;
+use tower_classify::{BoxError, Code, Failure, ToolName};
+
+use crate::{
+    Expired,
+    alarm::{self, Alarm},
+    ambient::{Ambient, earliest, has_passed},
+};
+
+pin_project! {
+    /// The future of [`Deadline`](crate::Deadline).
+    #[derive(Debug)]
+    #[must_use = "futures do nothing unless polled"]
+    pub struct ResponseFuture<F> {
+        // `None` if the request was not sent.
+        #[pin]
+        call: Option<F>,
+        // What this layer alone allows.
+        own: Option<Instant>,
+        // The sooner of that and the caller's deadline, which binds wherever the future is polled.
+        deadline: Option<Instant>,
+        name: ToolName,
+        #[pin]
+        alarm: Alarm,
+    }
+}
+
+impl<F> ResponseFuture<F> {
+    #[inline]
+    pub(crate) fn sent(
+        call: F,
+        own: Option<Instant>,
+        deadline: Option<Instant>,
+        name: ToolName,
+    ) -> Self {
+        Self {
+            call: Some(call),
+            own,
+            deadline,
+            name,
+            alarm: Alarm::default(),
+        }
+    }
+
+    pub(crate) fn not_sent(name: ToolName) -> Self {
+        Self {
+            call: None,
+            own: None,
+            deadline: None,
+            name,
+            alarm: Alarm::default(),
+        }
+    }
+}
+
+impl<F, T, E> Future for ResponseFuture<F>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    type Output = Result<T, Failure>;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let mut this = self.project();
+        let Some(mut call) = this.call.as_mut().as_pin_mut() else {
+            return Poll::Ready(Err(counted(Expired.into(), this.name)));
+        };
+        let ambient = Ambient::get().tightened(*this.deadline);
+        let _entered = ambient.enforced().enter();
+
+        let (poll, wake_at) = alarm::collect(cx, |cx| call.as_mut().poll(cx));
+        if let Poll::Ready(result) = poll {
+            return Poll::Ready(result.map_err(Failure::from_error));
+        }
+
+        // A parent's deadline is left to the parent, so that a breaker in between sees a caller
+        // who left, and not a service that timed out.
+        let due = if ambient.enforced {
+            *this.own
+        } else {
+            ambient.deadline
+        };
+        if !has_passed(due) {
+            if let Some(at) = earliest(wake_at, due) {
+                this.alarm.set(at, cx);
+            }
+            return Poll::Pending;
+        }
+
+        // The deadline may have passed since that poll. After this one, whoever was waiting to send
+        // has seen it pass too, and has had the chance to say so.
+        if let Poll::Ready(result) = call.poll(cx) {
+            return Poll::Ready(result.map_err(Failure::from_error));
+        }
+        this.call.set(None);
+        let failure = Failure::new(Code::Timeout, "no answer came in time");
+        Poll::Ready(Err(counted(failure, this.name)))
+    }
+}
+
+#[cold]
+pub(crate) fn counted(timeout: Failure, name: &ToolName) -> Failure {
+    metrics::counter!("tool_timeouts_total", "tool" => name.label()).increment(1);
+    timeout
+}

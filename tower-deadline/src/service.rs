@@ -1,0 +1,96 @@
+use std::{
+    fmt,
+    task::{Context, Poll},
+};
+
+use tokio::time::Instant;
+use tower_classify::{BoxError, Failure};
+use tower_service::Service;
+
+use crate::{
+    DeadlineLayer, RequestDeadline, ResponseFuture,
+    ambient::{Ambient, earliest},
+    readiness::Wait,
+};
+
+/// The service of [`DeadlineLayer`].
+pub struct Deadline<S, D = ()> {
+    inner: S,
+    options: DeadlineLayer<D>,
+    wait: Option<Wait>,
+}
+
+impl<S, D> Deadline<S, D> {
+    pub(crate) fn new(inner: S, options: DeadlineLayer<D>) -> Self {
+        Self {
+            inner,
+            options,
+            wait: None,
+        }
+    }
+}
+
+impl<S, D, Request> Service<Request> for Deadline<S, D>
+where
+    S: Service<Request>,
+    S::Error: Into<BoxError>,
+    D: RequestDeadline<Request>,
+{
+    type Response = S::Response;
+    type Error = Failure;
+    type Future = ResponseFuture<S::Future>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        if let Poll::Ready(ready) = self.inner.poll_ready(cx) {
+            if let Some(wait) = &mut self.wait {
+                wait.on_ready();
+            }
+            return Poll::Ready(ready.map_err(Failure::from_ready_error));
+        }
+        let wait = self.wait.get_or_insert_with(Wait::start);
+        if wait.on_pending(self.options.limit, cx) {
+            // An error here would condemn the service, so it is the call that fails.
+            Poll::Ready(Ok(()))
+        } else {
+            Poll::Pending
+        }
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        let name = self.options.name.clone();
+        let now = Instant::now();
+        let start = match self.wait.take().map(|wait| wait.length()) {
+            None => now,
+            Some(Some(waited)) => now - waited,
+            Some(None) => return ResponseFuture::not_sent(name),
+        };
+        let own = earliest(
+            self.options.limit.deadline(start),
+            self.options.per_request.deadline(&request),
+        );
+        let ambient = Ambient::get().tightened(own);
+        if ambient.deadline.is_some_and(|deadline| deadline <= now) {
+            return ResponseFuture::not_sent(name);
+        }
+        let _entered = ambient.enter();
+        ResponseFuture::sent(self.inner.call(request), own, ambient.deadline, name)
+    }
+}
+
+impl<S: Clone, D: Clone> Clone for Deadline<S, D> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(self.inner.clone(), self.options.clone())
+    }
+}
+
+impl<S: fmt::Debug, D> fmt::Debug for Deadline<S, D> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Deadline")
+            .field("inner", &self.inner)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}
