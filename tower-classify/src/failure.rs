@@ -30,6 +30,7 @@ struct Inner {
     code: Code,
     class: Class,
     message: Cow<'static, str>,
+    hint: Option<Cow<'static, str>>,
     retry_after: Option<Duration>,
     retries_allowed: bool,
     source: Option<Arc<dyn Error + Send + Sync>>,
@@ -42,6 +43,7 @@ impl Failure {
             code,
             class: code.class(),
             message: message.into(),
+            hint: None,
             retry_after: None,
             retries_allowed: true,
             source: None,
@@ -100,6 +102,13 @@ impl Failure {
         self
     }
 
+    /// Adds a sentence for the model, which follows the advice. The message stays whole.
+    #[must_use]
+    pub fn with_hint(mut self, hint: impl Into<Cow<'static, str>>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
     /// Keeps the original error as the [`source`](Error::source).
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
@@ -145,6 +154,11 @@ impl Failure {
     /// What went wrong, in words.
     pub fn message(&self) -> &str {
         &self.0.message
+    }
+
+    /// The sentence that [`with_hint`](Self::with_hint) added.
+    pub fn hint(&self) -> Option<&str> {
+        self.0.hint.as_deref()
     }
 
     /// The least time to wait before another attempt, if one was given.
@@ -200,12 +214,10 @@ impl fmt::Display for Failure {
             "."
         };
         write!(f, "{}: {message}{stop} {}", self.code(), self.advice())?;
-        match self.retry_after() {
-            Some(wait) if self.class() == Class::Retryable => {
-                write!(f, " Wait at least {} s.", wait.as_secs_f64().ceil())
-            }
-            _ => Ok(()),
+        if let (Some(wait), Class::Retryable) = (self.retry_after(), self.class()) {
+            write!(f, " Wait at least {} s.", wait.as_secs_f64().ceil())?;
         }
+        self.hint().map_or(Ok(()), |hint| write!(f, " {hint}"))
     }
 }
 

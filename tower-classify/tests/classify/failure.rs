@@ -84,3 +84,15 @@ fn names_read_back() {
     }
     assert_eq!(Code::from_name("timeout"), None);
 }
+
+#[test]
+fn a_model_reads_the_code_the_cause_the_next_step_and_any_hint() {
+    let failure = Failure::new(Code::RateLimited, "too many searches")
+        .with_retry_after(Duration::from_millis(1500))
+        .with_hint("Try the archive.");
+    assert_eq!(
+        failure.to_string(),
+        "RATE_LIMITED: too many searches. Nothing was changed. Wait, then send the same call again. \
+         Wait at least 2 s. Try the archive.",
+    );
+}
