@@ -1,0 +1,122 @@
+use std::{any::Any, fmt, sync::Arc};
+
+use serde_json::Value;
+
+/// A model's request to use a tool.
+#[derive(Clone)]
+#[must_use]
+pub struct ToolCall {
+    pub(crate) name: String,
+    pub(crate) id: Option<String>,
+    pub(crate) arguments: Arguments,
+    pub(crate) run: Option<String>,
+    pub(crate) caller: Option<String>,
+    pub(crate) sequence: Option<u64>,
+    pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Arguments {
+    Parsed(Value),
+    /// Parsed by the harness, under the policy's limits.
+    Text(String),
+    /// Why the call must not run, however complete it looks.
+    Unusable(String),
+}
+
+impl ToolCall {
+    /// A call with arguments that are already parsed.
+    pub fn new(name: impl Into<String>, arguments: Value) -> Self {
+        Self::with_arguments(name.into(), Arguments::Parsed(arguments))
+    }
+
+    /// A call with arguments as the model wrote them. Text that is not whole JSON fails the call,
+    /// and empty text means `{}`.
+    pub fn from_text(name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self::with_arguments(name.into(), Arguments::Text(arguments.into()))
+    }
+
+    /// A call that must be answered but not run, such as one from a reply that was cut off.
+    pub fn unusable(name: impl Into<String>, reason: impl Into<String>) -> Self {
+        Self::with_arguments(name.into(), Arguments::Unusable(reason.into()))
+    }
+
+    fn with_arguments(name: String, arguments: Arguments) -> Self {
+        Self {
+            name,
+            id: None,
+            arguments,
+            run: None,
+            caller: None,
+            sequence: None,
+            attachment: None,
+        }
+    }
+
+    /// Sets the model's id for the call, which its result repeats.
+    ///
+    /// It plays no part in finding duplicates: a model's retry has a new id, and ids recur.
+    pub fn with_id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
+    }
+
+    /// Names the run that the call belongs to.
+    ///
+    /// A call without one has no run budget, and its duplicates are suppressed for the policy's
+    /// [`window`](crate::policy::RunPolicy::window).
+    pub fn in_run(mut self, run: impl Into<String>) -> Self {
+        self.run = Some(run.into());
+        self
+    }
+
+    /// Names whose call it is. Callers share no record, approval, cached result or budget.
+    pub fn by_caller(mut self, caller: impl Into<String>) -> Self {
+        self.caller = Some(caller.into());
+        self
+    }
+
+    /// Tells apart writes that are meant to be alike, such as the instalments of a loop.
+    ///
+    /// The number must come from your code and never from the model.
+    pub fn with_sequence(mut self, sequence: u64) -> Self {
+        self.sequence = Some(sequence);
+        self
+    }
+
+    /// Hands the tool a value that the model cannot see or set, such as a user's credentials.
+    /// It is never stored, logged or fingerprinted.
+    pub fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
+        self.attachment = Some(Arc::new(attachment));
+        self
+    }
+
+    /// The name of the tool.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The model's id for the call.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// The arguments as JSON text, or `None` if the call is [unusable](Self::unusable).
+    pub fn arguments_text(&self) -> Option<String> {
+        match &self.arguments {
+            Arguments::Parsed(value) => Some(value.to_string()),
+            Arguments::Text(text) => Some(text.clone()),
+            Arguments::Unusable(_) => None,
+        }
+    }
+}
+
+impl fmt::Debug for ToolCall {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolCall")
+            .field("name", &self.name)
+            .field("id", &self.id)
+            .field("run", &self.run)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,62 @@
+use std::collections::HashSet;
+
+use serde_json::Value;
+
+/// A tool as a model is told of it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct ToolDefinition {
+    /// The name that calls and the policy use.
+    pub name: String,
+    /// What the tool does. May be empty.
+    pub description: String,
+    /// The JSON Schema of its arguments.
+    pub parameters: Value,
+    /// The JSON Schema of its result.
+    pub result: Option<Value>,
+}
+
+impl ToolDefinition {
+    /// A definition with no result schema.
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            parameters,
+            result: None,
+        }
+    }
+
+    /// Sets the JSON Schema that every result must satisfy.
+    #[must_use]
+    pub fn with_result(mut self, schema: Value) -> Self {
+        self.result = Some(schema);
+        self
+    }
+
+    /// The top-level arguments that the schema names, also through `$ref` and its combinators.
+    pub(crate) fn argument_names(&self) -> Vec<&str> {
+        let mut names = Vec::new();
+        let mut followed = HashSet::new();
+        let mut schemas = vec![&self.parameters];
+        while let Some(schema) = schemas.pop() {
+            let properties = schema["properties"].as_object();
+            names.extend(
+                properties
+                    .into_iter()
+                    .flat_map(|map| map.keys().map(String::as_str)),
+            );
+            for keyword in ["allOf", "anyOf", "oneOf"] {
+                schemas.extend(schema[keyword].as_array().into_iter().flatten());
+            }
+            let pointer = schema["$ref"]
+                .as_str()
+                .and_then(|uri| uri.strip_prefix('#'));
+            let unseen = pointer.filter(|&pointer| followed.insert(pointer));
+            schemas.extend(unseen.and_then(|pointer| self.parameters.pointer(pointer)));
+        }
+        names.sort_unstable();
+        names.dedup();
+        names
+    }
+}

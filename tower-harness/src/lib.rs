@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+
+mod call;
+mod definition;
+mod output;
+pub mod policy;
+mod result;
+
+pub use call::ToolCall;
+pub use definition::ToolDefinition;
+pub use output::ToolOutput;
+pub use policy::Policy;
+pub use result::ToolResult;
+pub use tower_classify::{Class, Code, Effect, Failure};

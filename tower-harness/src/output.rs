@@ -1,0 +1,77 @@
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+/// A tool's result, and how it was come by.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolOutput {
+    pub(crate) value: Arc<Value>,
+    #[serde(skip)]
+    pub(crate) replayed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) edit: Option<Arc<Value>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) degraded: Option<String>,
+}
+
+impl ToolOutput {
+    /// A fresh result of the tool that was called.
+    pub fn new(value: Value) -> Self {
+        Self {
+            value: Arc::new(value),
+            replayed: false,
+            edit: None,
+            degraded: None,
+        }
+    }
+
+    /// What the tool returned.
+    pub fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// What the tool returned, without its [`notes`](Self::notes).
+    pub fn into_value(self) -> Value {
+        Arc::unwrap_or_clone(self.value)
+    }
+
+    /// Whether this is the stored result of an earlier call, so that nothing ran now.
+    pub fn is_replay(&self) -> bool {
+        self.replayed
+    }
+
+    /// The arguments that the tool ran with, if a reviewer changed them.
+    pub fn edited_arguments(&self) -> Option<&Value> {
+        self.edit.as_deref()
+    }
+
+    /// Whether the result came from the cache or from a fallback tool.
+    pub fn is_degraded(&self) -> bool {
+        self.degraded.is_some()
+    }
+
+    /// What a model must be told along with the value: one line for each way in which this is not
+    /// the fresh result of the call as it was made.
+    pub fn notes(&self) -> impl Iterator<Item = String> {
+        let replay = self.replayed.then(|| {
+            "REPLAYED: this action was already done and was not repeated. This is its result."
+                .to_owned()
+        });
+        let edit = self.edit.as_ref().map(|arguments| {
+            format!("EDITED: a reviewer changed the arguments. It ran with {arguments}")
+        });
+        let degraded = self.degraded.as_ref().map(|how| format!("DEGRADED: {how}"));
+        [replay, edit, degraded].into_iter().flatten()
+    }
+}
+
+impl fmt::Debug for ToolOutput {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ToolOutput")
+            .field("replayed", &self.replayed)
+            .field("edited", &self.edit.is_some())
+            .field("degraded", &self.degraded)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,141 @@
+//! What each tool does, and what the harness may therefore do with it.
+//!
+//! A policy file and the builder methods fill the same structs.
+
+mod check;
+mod complaints;
+mod error;
+mod file;
+mod identity;
+mod run;
+mod server;
+mod tool;
+
+use std::{collections::BTreeMap, fmt, time::Duration};
+
+use serde::Deserialize;
+
+use self::file::Origin;
+pub use self::{
+    error::{Fault, PolicyError},
+    identity::{Identity, Scope},
+    run::{ModelPolicy, RunPolicy},
+    server::ServerPolicy,
+    tool::{Risk, ToolPolicy},
+};
+
+/// The rules for every run and every tool.
+///
+/// ```
+/// use tower_harness::policy::{Policy, Risk, ToolPolicy};
+///
+/// let built = Policy::new()
+///     .tool("issue_refund", ToolPolicy::write(Risk::Review).identity(["order_id"]));
+///
+/// let parsed: Policy = r#"
+///     [tools.issue_refund]
+///     effect = "write"
+///     risk = "review"
+///     identity = ["order_id"]
+/// "#.parse()?;
+///
+/// assert_eq!(built.tools, parsed.tools);
+/// # Ok::<(), tower_harness::policy::PolicyError>(())
+/// ```
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The budgets of a run.
+    pub run: RunPolicy,
+    /// Calls to the model.
+    pub model: ModelPolicy,
+    /// Where records are kept.
+    pub store: StorePolicy,
+    /// Waiting for people.
+    pub approval: ApprovalPolicy,
+    /// The largest arguments that are accepted.
+    pub arguments: ArgumentPolicy,
+    /// The MCP servers behind a gateway, by name.
+    pub servers: BTreeMap<String, ServerPolicy>,
+    /// The tools, by name. A tool that is not listed is never retried, and every call needs review.
+    pub tools: BTreeMap<String, ToolPolicy>,
+    #[serde(skip)]
+    origin: Option<Origin>,
+}
+
+impl Policy {
+    /// The defaults, with no tool listed.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Lists a tool.
+    #[must_use]
+    pub fn tool(mut self, name: impl Into<String>, policy: ToolPolicy) -> Self {
+        self.tools.insert(name.into(), policy);
+        self
+    }
+}
+
+/// The `[store]` table.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StorePolicy {
+    /// `memory:`, `sqlite:PATH` or `postgres://…`. In a file, a relative path starts at the file's
+    /// folder.
+    pub url: Option<String>,
+    /// The environment variable that holds the URL, for one that has a password.
+    pub url_env: Option<String>,
+}
+
+impl fmt::Debug for StorePolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StorePolicy")
+            .field("url_env", &self.url_env)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The `[approval]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ApprovalPolicy {
+    /// How long a call waits for a decision before it returns `APPROVAL_PENDING`. Five minutes by
+    /// default.
+    #[serde(with = "humantime_serde")]
+    pub wait: Duration,
+    /// How long a request, or an approval that was not used, lasts. 24 hours by default.
+    #[serde(with = "humantime_serde")]
+    pub expires_after: Duration,
+}
+
+impl Default for ApprovalPolicy {
+    fn default() -> Self {
+        Self {
+            wait: Duration::from_mins(5),
+            expires_after: Duration::from_hours(24),
+        }
+    }
+}
+
+/// The `[arguments]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ArgumentPolicy {
+    /// The most bytes of JSON. 1 MiB by default.
+    pub max_bytes: usize,
+    /// The deepest nesting. 64 by default.
+    pub max_depth: usize,
+}
+
+impl Default for ArgumentPolicy {
+    fn default() -> Self {
+        Self {
+            max_bytes: 1 << 20,
+            max_depth: 64,
+        }
+    }
+}

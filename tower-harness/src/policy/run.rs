@@ -1,0 +1,56 @@
+use std::time::Duration;
+
+use serde::Deserialize;
+
+/// The `[run]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct RunPolicy {
+    /// The time that a run may take, less its waits for approval. Five minutes by default.
+    #[serde(with = "humantime_serde")]
+    pub deadline: Duration,
+    /// The tool calls that a run may make. 50 by default.
+    pub max_steps: u32,
+    /// The tokens that a run's model calls may use.
+    pub max_tokens: Option<u64>,
+    /// What a run's model calls may cost, in the unit that they report.
+    pub max_cost: Option<f64>,
+    /// How long a finished write suppresses its duplicates, for calls that name no run. Ten minutes
+    /// by default.
+    #[serde(with = "humantime_serde")]
+    pub window: Duration,
+}
+
+impl Default for RunPolicy {
+    fn default() -> Self {
+        Self {
+            deadline: Duration::from_mins(5),
+            max_steps: 50,
+            max_tokens: None,
+            max_cost: None,
+            window: Duration::from_mins(10),
+        }
+    }
+}
+
+/// The `[model]` table.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ModelPolicy {
+    /// The time for one attempt. Two minutes by default.
+    #[serde(with = "humantime_serde")]
+    pub timeout: Duration,
+    /// The attempts at each model. Three by default.
+    pub max_attempts: u32,
+}
+
+impl Default for ModelPolicy {
+    fn default() -> Self {
+        Self {
+            timeout: Duration::from_mins(2),
+            max_attempts: 3,
+        }
+    }
+}
