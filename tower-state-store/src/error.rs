@@ -19,6 +19,9 @@ pub enum StoreError {
         /// The newest format that this release reads.
         supported: u16,
     },
+    /// The store's URL or options cannot be used. The message never holds a password.
+    #[error("{0}")]
+    Config(String),
     /// The database failed, or could not be reached.
     #[error("the store failed: {0}")]
     Backend(#[source] std::sync::Arc<dyn Error + Send + Sync>),

@@ -1,17 +1,31 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
+#[cfg(any(feature = "postgres", feature = "sqlite"))]
+mod durable;
 mod error;
 mod key;
 mod memory;
+mod open;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod query;
 mod record;
+#[cfg(feature = "sqlite")]
+mod sqlite;
 mod store;
 mod version;
 
 pub use error::StoreError;
 pub use key::{Key, ParseKeyError};
 pub use memory::MemoryStore;
+pub use open::open;
+#[cfg(feature = "postgres")]
+pub use postgres::{PostgresBuilder, PostgresStore};
 pub use query::{Cursor, Filter, Query};
 pub use record::{Entry, Record, Written};
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
 pub use store::{Store, StoreFuture};
 pub use version::Version;

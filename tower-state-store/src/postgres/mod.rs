@@ -1,0 +1,125 @@
+mod connections;
+mod database;
+mod fault;
+mod schema;
+mod tls;
+mod url;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use deadpool_postgres::{Manager, Pool};
+
+use self::{connections::Connections, database::Postgres, url::Url};
+use crate::{
+    StoreError,
+    durable::{Queues, TIMEOUT, forward_to_queues},
+};
+
+/// Records in PostgreSQL 12 or later, which any number of machines may share. Clones share their
+/// connections.
+///
+/// Every time is the database's. Concurrent writes share a commit, so the store uses at most two
+/// connections at once, and it replaces one that breaks. Its work is done by two tasks on the
+/// runtime that connected.
+///
+/// ```no_run
+/// use tower_state_store::PostgresStore;
+///
+/// # async fn connect(url: &str) -> Result<(), tower_state_store::StoreError> {
+/// let store = PostgresStore::connect("postgres://app@db.example/shop?sslmode=verify-full").await?;
+/// let store = PostgresStore::builder().schema("agents").connect(url).await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct PostgresStore {
+    queues: Queues,
+    table: Arc<str>,
+}
+
+impl PostgresStore {
+    /// Connects, and creates the tables if need be. See [`PostgresBuilder::connect`] for the URL.
+    pub async fn connect(url: &str) -> Result<Self, StoreError> {
+        Self::builder().connect(url).await
+    }
+
+    /// For another table, schema, time limit or pool.
+    pub fn builder() -> PostgresBuilder {
+        PostgresBuilder {
+            schema: None,
+            table: None,
+            timeout: TIMEOUT,
+        }
+    }
+}
+
+forward_to_queues!(PostgresStore);
+
+impl fmt::Debug for PostgresStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PostgresStore").field(&self.table).finish()
+    }
+}
+
+/// The options of a [`PostgresStore`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct PostgresBuilder {
+    schema: Option<String>,
+    table: Option<String>,
+    timeout: Duration,
+}
+
+impl PostgresBuilder {
+    /// The schema, which is created if need be. By default the search path decides.
+    pub fn schema(mut self, name: impl Into<String>) -> Self {
+        self.schema = Some(name.into());
+        self
+    }
+
+    /// The table, `tower_state` by default. Stores with different tables share nothing.
+    pub fn table(mut self, name: impl Into<String>) -> Self {
+        self.table = Some(name.into());
+        self
+    }
+
+    /// How long one exchange with the database may take, connecting included: 10 s by default.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = limit;
+        self
+    }
+
+    /// Connects with a pool of the store's own.
+    ///
+    /// The URL is libpq's: `postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE`. Its `sslmode`,
+    /// `sslrootcert`, `sslcert` and `sslkey` mean what they do to `psql`, so only
+    /// `sslmode=verify-full` proves which server answers. Those four and the password may also come
+    /// from `PGSSLMODE`, `PGPASSWORD` and so on. `schema` and `table` stand in for this builder's.
+    pub async fn connect(mut self, url: &str) -> Result<PostgresStore, StoreError> {
+        let url = Url::parse(url)?;
+        self.schema = self.schema.or(url.schema);
+        self.table = self.table.or(url.table);
+        let tls = tokio::task::spawn_blocking(move || url.tls.connector());
+        let tls = tls.await.map_err(StoreError::backend)??;
+        let pool = Pool::builder(Manager::new(url.config, tls)).max_size(2);
+        self.with_pool(pool.build().map_err(StoreError::backend)?)
+            .await
+    }
+
+    /// Borrows connections from your own pool, one exchange at a time.
+    pub async fn with_pool(self, pool: Pool) -> Result<PostgresStore, StoreError> {
+        if self.timeout.is_zero() {
+            let message = "the store's timeout must be more than zero";
+            return Err(StoreError::Config(message.into()));
+        }
+        let connections = Connections::new(pool, self.timeout);
+        let table = self.table.as_deref().unwrap_or("tower_state");
+        let names = schema::prepare(&connections, self.schema.as_deref(), table).await?;
+        let (queues, workers) = Queues::new();
+        for worker in workers {
+            tokio::spawn(worker.run(Postgres::new(connections.clone(), &names)));
+        }
+        let table = names.table.into();
+        Ok(PostgresStore { queues, table })
+    }
+}

@@ -1,0 +1,92 @@
+use std::{collections::HashMap, env, error::Error, time::Duration};
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+
+use super::tls::Tls;
+use crate::StoreError;
+
+/// The parameters that the driver does not know, or not in full.
+const OURS: [&str; 6] = [
+    "schema",
+    "table",
+    "sslmode",
+    "sslrootcert",
+    "sslcert",
+    "sslkey",
+];
+
+/// Short enough to keep a firewall from forgetting an idle connection.
+const KEEPALIVE: Duration = Duration::from_secs(30);
+
+/// What a `postgres://` URL says. No error quotes it, since it may hold a password.
+pub(super) struct Url {
+    pub(super) config: Config,
+    pub(super) tls: Tls,
+    pub(super) schema: Option<String>,
+    pub(super) table: Option<String>,
+}
+
+impl Url {
+    pub(super) fn parse(url: &str) -> Result<Self, StoreError> {
+        if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
+            return Err(invalid("it must begin with `postgres://`"));
+        }
+        // Otherwise a piece of the password would be taken for the host, and looked up.
+        if url.matches('@').count() > 1 {
+            return Err(invalid("write an `@` in a name or password as `%40`"));
+        }
+        let host = url.find('@').unwrap_or(0);
+        let query = url[host..].find('?').map_or(url.len(), |at| host + at);
+        let (address, query) = url.split_at(query);
+
+        let (mut ours, mut theirs) = (HashMap::new(), Vec::new());
+        for pair in query.trim_start_matches('?').split_terminator('&') {
+            match pair.split_once('=') {
+                Some((name, value)) if OURS.contains(&name) => {
+                    let value = percent_decode_str(value).decode_utf8().map_err(invalid)?;
+                    ours.insert(name, value.into_owned());
+                }
+                _ => theirs.push(pair),
+            }
+        }
+        let config = format!("{address}?{}", theirs.join("&")).parse::<Config>();
+        let mut config = config.map_err(|error| invalid(error.source().unwrap_or(&error)))?;
+        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
+            return Err(invalid("it names no host"));
+        }
+
+        let mut setting = |name| ours.remove(name).or_else(|| environment(name));
+        let mode = setting("sslmode");
+        let tls = Tls::new(
+            mode.as_deref(),
+            setting("sslrootcert"),
+            (setting("sslcert"), setting("sslkey")),
+        )?;
+        config.ssl_mode(tls.mode());
+        if let (None, Some(password)) = (config.get_password(), environment("password")) {
+            config.password(password);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("tower-state-store");
+        }
+        if !query.contains("keepalives_idle=") {
+            config.keepalives_idle(KEEPALIVE);
+        }
+        Ok(Self {
+            config,
+            tls,
+            schema: ours.remove("schema"),
+            table: ours.remove("table"),
+        })
+    }
+}
+
+fn environment(parameter: &str) -> Option<String> {
+    let value = env::var(format!("PG{}", parameter.to_uppercase()));
+    value.ok().filter(|value| !value.is_empty())
+}
+
+pub(super) fn invalid(reason: impl std::fmt::Display) -> StoreError {
+    StoreError::Config(format!("the PostgreSQL URL cannot be used: {reason}"))
+}

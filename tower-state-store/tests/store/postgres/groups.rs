@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use tower_state_store::{PostgresStore, Store, Written};
+
+use super::Schema;
+use crate::records::{entry, eventually, key, put, put_all};
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn concurrent_writes_share_a_commit() {
+    let schema = Schema::new().await;
+    put_all(&schema.open().await, (0..100).map(|_| entry(""))).await;
+    let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
+    assert_eq!(schema.count(commits).await, 1);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_record_that_the_database_refuses_fails_alone_and_is_not_quoted() {
+    let schema = Schema::new().await;
+    let store = schema.open().await;
+    schema
+        .sql("ALTER TABLE tower_state ADD CHECK (body <> 'secret')")
+        .await;
+    let mut answers = put_all(&store, ["a", "secret", "b"].map(entry)).await;
+    let error = answers.remove(1).unwrap_err();
+    assert!(
+        !format!("{error} {error:?}").contains("secret"),
+        "{error:?}"
+    );
+    assert!(
+        answers
+            .iter()
+            .all(|answer| matches!(answer, Ok(Written::Stored { .. })))
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_row_that_an_operator_holds_fails_only_its_own_writer() {
+    let schema = Schema::new().await;
+    let (store, first) = (schema.open().await, entry("first"));
+    let _ = store.insert(key(1), first.clone()).await.unwrap();
+    schema
+        .sql("BEGIN; SELECT FROM tower_state FOR UPDATE")
+        .await;
+    let blocked = store.swap(key(1), first.version, entry("second"));
+    put(&store, 2, "").await.unwrap();
+    assert!(
+        blocked
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("lock timeout")
+    );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn groups_that_hold_the_same_keys_in_opposite_orders_do_not_deadlock() {
+    let schema = Schema::new().await;
+    let (a, b) = (schema.open().await, schema.open().await);
+    // Slow rows make the groups overlap. The sequence counts attempts, even those rolled back.
+    let slow = "CREATE SEQUENCE attempts;
+        CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM nextval(''{schema}.attempts''), pg_sleep(0.1); RETURN new; END';
+        CREATE TRIGGER slow BEFORE INSERT ON tower_state FOR EACH ROW EXECUTE FUNCTION slow()";
+    schema.sql(slow).await;
+    let writes = [(&a, 1), (&a, 2), (&b, 2), (&b, 1)];
+    for write in writes.map(|(store, id)| store.insert(key(id), entry(""))) {
+        let _ = write.await.unwrap();
+    }
+    assert_eq!(schema.count("SELECT last_value FROM attempts").await, 4);
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn commits_are_synchronous_even_where_the_default_is_not() {
+    let schema = Schema::new().await;
+    let url = format!("{}&options=-csynchronous_commit%3Doff", schema.url());
+    let store = PostgresStore::connect(&url).await.unwrap();
+    let at_commit = "CREATE FUNCTION check_it() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN ASSERT current_setting(''synchronous_commit'') = ''on''; RETURN new; END';
+        CREATE CONSTRAINT TRIGGER check_it AFTER INSERT ON tower_state INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION check_it()";
+    schema.sql(at_commit).await;
+    put(&store, 1, "").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn expired_rows_go_by_themselves() {
+    let schema = Schema::new().await;
+    let store = schema.open().await;
+    let brief = (0..1500).map(|_| entry("").expires_in(Duration::from_millis(1)));
+    put_all(&store, brief.chain([entry("for ever")])).await;
+    let rows = "SELECT count(*) FROM tower_state";
+    eventually("one row is left", async || schema.count(rows).await == 1).await;
+}

@@ -1,0 +1,116 @@
+//! These need the certificates that `scripts/postgres` makes.
+
+use std::{path::PathBuf, process::Command};
+
+use tokio::{io::AsyncWriteExt, net::TcpListener};
+use tower_state_store::PostgresStore;
+
+use super::Schema;
+use crate::records::put;
+
+async fn server_file(schema: &Schema, name: &str) -> String {
+    let row = schema.client.query_one("SHOW data_directory", &[]).await;
+    let directory = PathBuf::from(row.unwrap().get::<_, &str>(0));
+    directory.join(name).display().to_string()
+}
+
+fn openssl(directory: &tempfile::TempDir, name: &str, signer: &[&str]) -> [String; 2] {
+    let [certificate, key] =
+        ["crt", "key"].map(|end| format!("{}/{name}.{end}", directory.path().display()));
+    let output = Command::new("openssl")
+        .args(["req", "-x509", "-nodes", "-newkey", "rsa:2048", "-subj"])
+        .args([
+            &format!("/CN={name}"),
+            "-out",
+            &certificate,
+            "-keyout",
+            &key,
+        ])
+        .args(signer)
+        .output();
+    assert!(output.unwrap().status.success());
+    [certificate, key]
+}
+
+/// What the server says of the connection: whether it is encrypted, and who the client is.
+async fn connect(host: &str, parameters: &str) -> Result<(bool, Option<String>), String> {
+    let schema = Schema::new().await;
+    let url = format!("{}&{parameters}", schema.url());
+    let url = url.replace("@127.0.0.1", &format!("@{host}"));
+    let store = PostgresStore::connect(&url).await;
+    let store = store.map_err(|error| error.to_string())?;
+    put(&store, 1, "").await.unwrap();
+    let query = "SELECT ssl, client_dn FROM pg_stat_ssl JOIN pg_stat_activity USING (pid)
+        WHERE application_name = $1";
+    let row = schema
+        .client
+        .query_one(query, &[&schema.name])
+        .await
+        .unwrap();
+    Ok((row.get(0), row.get(1)))
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn each_sslmode_checks_what_it_does_in_libpq() {
+    let (schema, directory) = (Schema::new().await, tempfile::tempdir().unwrap());
+    let ours = server_file(&schema, "../ca.crt").await;
+    let itself = server_file(&schema, "server.crt").await;
+    let [other, _] = openssl(&directory, "other", &[]);
+    let with = |mode, roots: &str| format!("sslmode={mode}&sslrootcert={roots}");
+    // The certificate names `localhost`, and not its address.
+    let (name, address) = ("localhost", "127.0.0.1");
+    let (stranger, misnamed) = (Err("UnknownIssuer"), Err("not valid for name"));
+    let cases = [
+        (address, String::new(), Ok(true)),
+        (address, "sslmode=disable".into(), Ok(false)),
+        (address, "sslmode=require".into(), Ok(true)),
+        (address, with("require", &other), stranger),
+        (address, with("verify-ca", &ours), Ok(true)),
+        (address, with("verify-ca", &other), stranger),
+        (name, with("verify-full", &ours), Ok(true)),
+        (name, with("verify-full", &itself), Ok(true)),
+        (address, with("verify-full", &ours), misnamed),
+        (address, with("verify-full", &itself), misnamed),
+        (name, with("verify-full", &other), stranger),
+        (name, "sslmode=verify-full".into(), stranger),
+        (name, "sslrootcert=system".into(), stranger),
+    ];
+    for (host, parameters, expected) in cases {
+        match (connect(host, &parameters).await, expected) {
+            (Ok((is_encrypted, _)), Ok(expected)) if is_encrypted == expected => {}
+            (Err(error), Err(expected)) if error.contains(expected) => {}
+            (found, _) => panic!("{host} with {parameters}: {found:?}, not {expected:?}"),
+        }
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn the_client_shows_its_certificate() {
+    let (schema, directory) = (Schema::new().await, tempfile::tempdir().unwrap());
+    let authority = server_file(&schema, "../ca.crt").await;
+    let secret = server_file(&schema, "../ca.key").await;
+    let [certificate, key] = openssl(&directory, "agent", &["-CA", &authority, "-CAkey", &secret]);
+    let seen = connect("127.0.0.1", &format!("sslcert={certificate}&sslkey={key}")).await;
+    assert_eq!(seen, Ok((true, Some("/CN=agent".into()))));
+}
+
+#[tokio::test]
+async fn require_does_not_fall_back_to_plain_text() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    let url = format!("postgres://app@{address}/shop?sslmode=require");
+    let decline_tls = async {
+        let (mut socket, _) = listener.accept().await.unwrap();
+        socket.write_all(b"N").await.unwrap();
+        socket
+    };
+    let (result, _socket) = tokio::join!(PostgresStore::connect(&url), decline_tls);
+    assert!(
+        result
+            .unwrap_err()
+            .to_string()
+            .contains("does not support TLS")
+    );
+}
