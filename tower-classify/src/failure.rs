@@ -33,6 +33,9 @@ struct Inner {
     hint: Option<Cow<'static, str>>,
     retry_after: Option<Duration>,
     retries_allowed: bool,
+    retries_invited: bool,
+    /// Whether the class is only the default for an error that nobody recognised.
+    unclassified: bool,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -46,6 +49,8 @@ impl Failure {
             hint: None,
             retry_after: None,
             retries_allowed: true,
+            retries_invited: false,
+            unclassified: false,
             source: None,
         }))
     }
@@ -70,7 +75,11 @@ impl Failure {
     /// A `Failure` deeper in the chain of sources is not trusted, since it describes a part of the
     /// call and not the whole.
     pub fn from_error(error: impl Into<BoxError>) -> Self {
-        Self::recover(error.into(), || Self::ambiguous("the call failed"))
+        Self::recover(error.into(), || {
+            let mut unknown = Self::ambiguous("the call failed");
+            unknown.0.unclassified = true;
+            unknown
+        })
     }
 
     /// The error of `poll_ready`: itself if it is a `Failure`, otherwise retryable, because no
@@ -92,6 +101,7 @@ impl Failure {
     #[must_use]
     pub fn with_class(mut self, class: Class) -> Self {
         self.0.class = class;
+        self.0.unclassified = false;
         self
     }
 
@@ -181,7 +191,7 @@ impl Failure {
     /// It may not for a [refusal](Code::is_refusal), an error that a tool reported, or after
     /// [`without_retries`](Self::without_retries).
     pub fn allows_retries(&self) -> bool {
-        self.0.retries_allowed && !self.is_deliberate()
+        self.0.retries_allowed && (self.0.retries_invited || !self.is_deliberate())
     }
 
     /// Whether the failure is a sign of an unhealthy service, as a breaker counts them.
@@ -195,13 +205,33 @@ impl Failure {
 
     /// The code whose route and advice apply. Where the class has changed, the code's own advice
     /// would be wrong: "nothing was changed" must never be said of a call in doubt.
-    fn guide(&self) -> Code {
+    pub(crate) fn guide(&self) -> Code {
         match self.0.class {
             class if class == self.0.code.class() => self.0.code,
             Class::Retryable => Code::Unavailable,
             Class::Fatal => Code::Rejected,
             Class::Ambiguous => Code::Failed,
         }
+    }
+}
+
+#[cfg(feature = "http")]
+impl Failure {
+    /// Allows retries although the code is a refusal, because it is a server's and it expects them.
+    pub(crate) fn inviting_retries(mut self) -> Self {
+        self.0.retries_invited = true;
+        self
+    }
+
+    /// The original error, if no layer has classified it or acted on it.
+    pub(crate) fn unclassified_source(&self) -> Option<&(dyn Error + 'static)> {
+        self.source()
+            .filter(|_| self.0.unclassified && self.0.retries_allowed)
+    }
+
+    pub(crate) fn with_source_of(mut self, other: Self) -> Self {
+        self.0.source = other.0.source;
+        self
     }
 }
 

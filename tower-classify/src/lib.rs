@@ -6,6 +6,10 @@ mod code;
 mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;
+#[cfg(feature = "grpc")]
+pub mod grpc;
+#[cfg(feature = "http")]
+pub mod http;
 mod observe;
 mod tool_name;
 
@@ -17,3 +21,6 @@ pub use failure::{BoxError, Failure};
 pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
 pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};
 pub use tool_name::ToolName;
+
+#[cfg(feature = "http")]
+pub use self::http::RespondLayer;

@@ -4,4 +4,10 @@ mod classify;
 mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;
+#[cfg(feature = "grpc")]
+mod grpc;
+#[cfg(feature = "http")]
+mod http_responses;
 mod observe;
+#[cfg(feature = "http")]
+mod respond;

@@ -1,0 +1,150 @@
+use std::{
+    collections::VecDeque,
+    fmt,
+    pin::Pin,
+    task::{Context, Poll, ready},
+};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use http_body::{Body, Frame, SizeHint};
+use pin_project_lite::pin_project;
+
+pin_project! {
+    /// A body whose start may have been read ahead. It yields all that the original would have.
+    pub struct Buffered<B: Body> {
+        chunks: VecDeque<Bytes>,
+        // What ended the original, if that was read too.
+        last: Option<Result<Box<HeaderMap>, B::Error>>,
+        #[pin]
+        rest: Option<B>,
+    }
+}
+
+impl<B: Body<Data = Bytes>> Buffered<B> {
+    /// Wraps a body, and reads nothing yet.
+    pub fn new(body: B) -> Self {
+        Self {
+            chunks: VecDeque::new(),
+            last: None,
+            rest: Some(body),
+        }
+    }
+
+    /// Reads ahead until the body ends or fails, or more than `limit` bytes are held.
+    pub fn poll_fill(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()>
+    where
+        B: Unpin,
+    {
+        let mut held = self.held();
+        while held <= limit
+            && let Some(rest) = &mut self.rest
+        {
+            let frame = ready!(Pin::new(rest).poll_frame(cx));
+            self.last = match frame.map(|frame| frame.map(Frame::into_data)) {
+                Some(Ok(Ok(chunk))) => {
+                    held += chunk.len();
+                    self.chunks.extend((!chunk.is_empty()).then_some(chunk));
+                    continue;
+                }
+                Some(Ok(Err(frame))) => frame.into_trailers().ok().map(Box::new).map(Ok),
+                Some(Err(error)) => Some(Err(error)),
+                None => None,
+            };
+            self.rest = None;
+        }
+        Poll::Ready(())
+    }
+
+    /// The bytes that were read ahead.
+    pub fn bytes(&self) -> Bytes {
+        match self.chunks.as_slices() {
+            ([only], []) => only.clone(),
+            (front, back) => [front, back].concat().concat().into(),
+        }
+    }
+
+    /// The trailers, if they were read ahead.
+    pub fn trailers(&self) -> Option<&HeaderMap> {
+        self.last.as_ref()?.as_deref().ok()
+    }
+
+    /// Whether reading ahead met an error.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.last, Some(Err(_)))
+    }
+
+    /// Whether all of the body was read ahead, without an error.
+    pub fn is_whole(&self) -> bool {
+        self.rest.is_none() && !self.has_failed()
+    }
+
+    fn held(&self) -> usize {
+        self.chunks.iter().map(Bytes::len).sum()
+    }
+
+    /// A body of these bytes and trailers.
+    pub fn whole(bytes: Bytes, trailers: Option<HeaderMap>) -> Self {
+        Self {
+            chunks: (!bytes.is_empty()).then_some(bytes).into_iter().collect(),
+            last: trailers.map(Box::new).map(Ok),
+            rest: None,
+        }
+    }
+}
+
+impl<B: Body<Data = Bytes>> Default for Buffered<B> {
+    fn default() -> Self {
+        Self::whole(Bytes::new(), None)
+    }
+}
+
+impl<B: Body<Data = Bytes>> Body for Buffered<B> {
+    type Data = Bytes;
+    type Error = B::Error;
+
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
+        let this = self.project();
+        if let Some(chunk) = this.chunks.pop_front() {
+            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        }
+        match this.rest.as_pin_mut() {
+            Some(rest) => rest.poll_frame(cx),
+            None => {
+                let last = this.last.take();
+                Poll::Ready(last.map(|last| last.map(|trailers| Frame::trailers(*trailers))))
+            }
+        }
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.chunks.is_empty()
+            && self.last.is_none()
+            && self.rest.as_ref().is_none_or(B::is_end_stream)
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        let held = self.held() as u64;
+        let rest = match (&self.rest, &self.last) {
+            (Some(rest), _) => rest.size_hint(),
+            (None, None) => SizeHint::with_exact(0),
+            // A stated length would pass a broken body off as whole, and HTTP/1 would drop trailers.
+            (None, Some(_)) => SizeHint::new(),
+        };
+        let mut hint = SizeHint::new();
+        hint.set_lower(rest.lower().saturating_add(held));
+        if let Some(upper) = rest.upper() {
+            hint.set_upper(upper.saturating_add(held));
+        }
+        hint
+    }
+}
+
+impl<B: Body> fmt::Debug for Buffered<B> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffered").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,143 @@
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use tower_layer::Layer;
+use tower_service::Service;
+
+use super::{
+    Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::Asked,
+    protocol::Protocol,
+};
+use crate::{BoxError, ClassifyLayer, Effect, Failure};
+
+impl ClassifyLayer<()> {
+    /// Turns an HTTP client's error responses and transport errors into classified failures.
+    ///
+    /// It reads the status, `Retry-After` and its kin, and up to 16 KiB of an error's body. The
+    /// response is the failure's source, as an [`ErrorResponse`](super::ErrorResponse).
+    ///
+    /// ```
+    /// use tower::{ServiceBuilder, ServiceExt};
+    /// use tower_classify::{Class, ClassifyLayer, Failure};
+    ///
+    /// # #[tokio::main(flavor = "current_thread")]
+    /// # async fn main() {
+    /// # let client = tower::service_fn(|_: http::Request<String>| async {
+    /// #     Ok::<_, Failure>(http::Response::new(String::from("<h1>Please log in</h1>")))
+    /// # });
+    /// let client = ServiceBuilder::new()
+    ///     .layer(ClassifyLayer::http().content_type("application/json"))
+    ///     .service(client);
+    ///
+    /// let login_page = client.oneshot(http::Request::default()).await.unwrap_err();
+    /// assert_eq!(login_page.class(), Class::Ambiguous);
+    /// # }
+    /// ```
+    pub fn http() -> HttpClassifyLayer {
+        HttpClassifyLayer::new(Protocol::Http)
+    }
+
+    /// Turns the statuses and transport errors of a tonic `Channel` into classified failures.
+    ///
+    /// A status in the trailers is seen if no message comes before it. For one that ends a stream
+    /// later, there is [`classify_status`](crate::grpc::classify_status).
+    #[cfg(feature = "grpc")]
+    pub fn grpc() -> HttpClassifyLayer {
+        HttpClassifyLayer::new(Protocol::Grpc)
+    }
+}
+
+/// The layer of [`ClassifyLayer::http`] and its gRPC twin. It goes innermost.
+#[derive(Clone, Debug)]
+pub struct HttpClassifyLayer {
+    pub(super) protocol: Protocol,
+    pub(super) content_types: Option<Arc<[String]>>,
+    pub(super) passes_responses: bool,
+    follows_redirects: bool,
+}
+
+impl HttpClassifyLayer {
+    fn new(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            content_types: None,
+            passes_responses: false,
+            follows_redirects: true,
+        }
+    }
+
+    /// Fails a success whose content is not of this media type, such as a login page in place of
+    /// JSON, with `INVALID_RESULT`. Call it again to allow a further type.
+    #[must_use]
+    pub fn content_type(mut self, media_type: impl Into<String>) -> Self {
+        let known = self.content_types.as_deref().unwrap_or_default();
+        self.content_types = Some(known.iter().cloned().chain([media_type.into()]).collect());
+        self
+    }
+
+    /// Hands error responses on as they came, each with its [`Failure`] among its extensions.
+    #[must_use]
+    pub fn pass_responses(mut self) -> Self {
+        self.passes_responses = true;
+        self
+    }
+
+    /// Declares that the `reqwest::Client` was built with `redirect(Policy::none())`.
+    ///
+    /// reqwest reports a refused connection in the same way before a request and after it was
+    /// carried out and redirected. So without this, that error is ambiguous for all but reads.
+    #[must_use]
+    pub fn no_redirects(mut self) -> Self {
+        self.follows_redirects = false;
+        self
+    }
+}
+
+impl<S> Layer<S> for HttpClassifyLayer {
+    type Service = HttpClassify<S>;
+
+    fn layer(&self, inner: S) -> HttpClassify<S> {
+        HttpClassify {
+            inner,
+            rules: self.clone(),
+        }
+    }
+}
+
+/// The service of [`HttpClassifyLayer`].
+#[derive(Clone, Debug)]
+pub struct HttpClassify<S> {
+    inner: S,
+    rules: HttpClassifyLayer,
+}
+
+impl<S, Request, B> Service<Request> for HttpClassify<S>
+where
+    Request: HttpRequest,
+    S: Service<Request>,
+    S::Response: HttpResponse<Body = B> + WithBody<Buffered<B>>,
+    S::Error: Into<BoxError>,
+    B: http_body::Body<Data = bytes::Bytes> + Unpin,
+{
+    type Response = <S::Response as WithBody<Buffered<B>>>::Output;
+    type Error = Failure;
+    type Future = HttpClassifyFuture<S::Future, B>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        let head = request.head();
+        let redirect_matters = self.rules.follows_redirects && head.effect() != Effect::Read;
+        let asked = Asked {
+            keyed: head.is_keyed(),
+            url: redirect_matters
+                .then(|| request.redirectable_url())
+                .flatten(),
+        };
+        HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), asked)
+    }
+}

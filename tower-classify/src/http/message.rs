@@ -1,0 +1,129 @@
+use bytes::Bytes;
+use http::{HeaderMap, Method, Request, Response};
+use http_body::Body;
+
+use crate::Effect;
+
+/// All of a request but its body, whichever library it belongs to.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Head<'a> {
+    /// The method.
+    pub method: &'a Method,
+    /// The host, if the request's target names one.
+    pub host: Option<&'a str>,
+    /// The port, if the request's target names one.
+    pub port: Option<u16>,
+    /// The path, without the query. In gRPC it is `/package.Service/Method`.
+    pub path: &'a str,
+    /// The headers, or the metadata of a gRPC call.
+    pub headers: &'a HeaderMap,
+}
+
+impl Head<'_> {
+    /// What repeating the request would do, by its method alone.
+    pub fn effect(&self) -> Effect {
+        if self.method.is_safe() {
+            Effect::Read
+        } else if self.method.is_idempotent() {
+            Effect::Idempotent
+        } else {
+            Effect::Write
+        }
+    }
+
+    /// Whether the request carries an `Idempotency-Key`.
+    pub fn is_keyed(&self) -> bool {
+        self.headers
+            .get("idempotency-key")
+            .is_some_and(|key| !key.is_empty())
+    }
+}
+
+impl std::fmt::Debug for Head<'_> {
+    // The headers hold credentials, and the path may hold arguments.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Head")
+            .field("method", &self.method)
+            .field("host", &self.host)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A request that the HTTP presets take: [`http::Request`], or with the feature `reqwest`, its own.
+#[diagnostic::on_unimplemented(note = "`reqwest::Request` needs the feature `reqwest`")]
+pub trait HttpRequest {
+    /// All of it but the body.
+    fn head(&self) -> Head<'_>;
+
+    /// Its headers, to change.
+    fn headers_mut(&mut self) -> &mut HeaderMap;
+
+    /// Its URL, if it belongs to a client that follows redirects by itself.
+    fn redirectable_url(&self) -> Option<String> {
+        None
+    }
+}
+
+impl<B> HttpRequest for Request<B> {
+    fn head(&self) -> Head<'_> {
+        Head {
+            method: self.method(),
+            host: self.uri().host(),
+            port: self.uri().port_u16(),
+            path: self.uri().path(),
+            headers: self.headers(),
+        }
+    }
+
+    fn headers_mut(&mut self) -> &mut HeaderMap {
+        self.headers_mut()
+    }
+}
+
+/// A response that the HTTP presets read: [`http::Response`], or with the feature `reqwest`, its own.
+#[diagnostic::on_unimplemented(note = "`reqwest::Response` needs the feature `reqwest`")]
+pub trait HttpResponse {
+    /// Its body.
+    type Body: Body<Data = Bytes>;
+
+    /// Its extensions.
+    fn extensions(&self) -> &http::Extensions;
+
+    /// Whether it came from another URL than the request's [own](HttpRequest::redirectable_url).
+    fn was_redirected_from(&self, _url: &str) -> bool {
+        false
+    }
+
+    /// Takes it apart, in such a way that [`WithBody::from_http`] loses nothing.
+    fn into_http(self) -> Response<Self::Body>;
+}
+
+/// A response that can be put together again around a body of type `B`.
+pub trait WithBody<B>: HttpResponse {
+    /// The same library's response, with that body.
+    type Output;
+
+    /// Undoes [`HttpResponse::into_http`].
+    fn from_http(response: Response<B>) -> Self::Output;
+}
+
+impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
+    type Body = B;
+
+    fn extensions(&self) -> &http::Extensions {
+        self.extensions()
+    }
+
+    fn into_http(self) -> Self {
+        self
+    }
+}
+
+impl<A: Body<Data = Bytes>, B> WithBody<B> for Response<A> {
+    type Output = Response<B>;
+
+    fn from_http(response: Response<B>) -> Response<B> {
+        response
+    }
+}

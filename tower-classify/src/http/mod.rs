@@ -1,0 +1,29 @@
+//! What HTTP responses and transport errors mean, and how a failure is written as a response.
+//!
+//! Start at [`ClassifyLayer::http`](crate::ClassifyLayer::http) for a client and
+//! [`RespondLayer::http`](crate::RespondLayer::http) for a server.
+
+mod buffered;
+mod error_response;
+mod future;
+mod layer;
+mod message;
+mod problem;
+mod protocol;
+mod provider;
+#[cfg(feature = "reqwest")]
+mod reqwest;
+mod respond;
+mod retry_after;
+pub(crate) mod stated;
+pub(crate) mod status;
+pub(crate) mod transport;
+
+pub use buffered::Buffered;
+pub use error_response::ErrorResponse;
+pub use future::HttpClassifyFuture;
+pub use layer::{HttpClassify, HttpClassifyLayer};
+pub use message::{Head, HttpRequest, HttpResponse, WithBody};
+pub use problem::problem;
+pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};
+pub use stated::{FAILURE_CLASS, FAILURE_CODE};

@@ -1,0 +1,66 @@
+use bytes::Bytes;
+use http::{HeaderValue, Response, StatusCode, header};
+use serde_json::json;
+
+use super::stated;
+use crate::{Class, Code, Failure};
+
+/// Writes a failure as an RFC 9457 problem, with its class and code in the body and the headers.
+///
+/// The source is never written, and the message only for a refusal or a fault in the arguments.
+pub fn problem(failure: &Failure) -> Response<Bytes> {
+    let status = status(stated::rendered_code(failure));
+    let body = json!({
+        "type": "about:blank",
+        "title": status.canonical_reason(),
+        "status": status.as_u16(),
+        "detail": stated::public_message(failure),
+        "code": failure.code().as_str(),
+        "class": failure.class().as_str(),
+    });
+    let mut response = Response::new(Bytes::from(body.to_string()));
+    *response.status_mut() = status;
+
+    let headers = response.headers_mut();
+    let media_type = HeaderValue::from_static("application/problem+json");
+    headers.insert(header::CONTENT_TYPE, media_type);
+    stated::write(failure, headers);
+    // Only with `Retry-After` does a 503 say that nothing happened.
+    let fallback = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(stated::DEFAULT_WAIT);
+    if let Some(wait) = stated::wait(failure).or(fallback) {
+        let seconds = wait
+            .as_secs()
+            .saturating_add((wait.subsec_nanos() > 0).into());
+        headers.insert(header::RETRY_AFTER, seconds.into());
+    }
+    response
+}
+
+fn status(code: Code) -> StatusCode {
+    match code {
+        Code::Timeout => StatusCode::GATEWAY_TIMEOUT,
+        Code::InvalidResult => StatusCode::BAD_GATEWAY,
+        Code::RateLimited => StatusCode::TOO_MANY_REQUESTS,
+        Code::CircuitOpen | Code::ApprovalUnavailable => StatusCode::SERVICE_UNAVAILABLE,
+        Code::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+        Code::UnknownTool | Code::NotFound => StatusCode::NOT_FOUND,
+        Code::Conflict => StatusCode::UNPROCESSABLE_ENTITY,
+        Code::Unauthorized => StatusCode::UNAUTHORIZED,
+        Code::Forbidden | Code::Denied => StatusCode::FORBIDDEN,
+        Code::QuotaExhausted => StatusCode::PAYMENT_REQUIRED,
+        code if code.is_refusal() => StatusCode::CONFLICT,
+        code => match code.class() {
+            Class::Retryable => StatusCode::SERVICE_UNAVAILABLE,
+            Class::Fatal => StatusCode::BAD_REQUEST,
+            Class::Ambiguous => StatusCode::INTERNAL_SERVER_ERROR,
+        },
+    }
+}
+
+/// A handler can return a failure, which is written as a [`problem`].
+#[cfg(feature = "axum")]
+impl axum::response::IntoResponse for Failure {
+    fn into_response(self) -> axum::response::Response {
+        problem(&self).map(axum::body::Body::from)
+    }
+}

@@ -1,0 +1,78 @@
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::Response;
+use http_body::Body;
+
+use super::{Buffered, problem, provider, status};
+use crate::Failure;
+
+/// How far to read into a body before classifying its response, and how long to wait for that.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct ReadAhead {
+    pub(super) bytes: usize,
+    pub(super) patience: Duration,
+}
+
+const ERROR_BODY: ReadAhead = ReadAhead {
+    bytes: 16 * 1024,
+    patience: Duration::from_secs(1),
+};
+
+/// Brief, because a stream may send its headers and then wait for the client.
+#[cfg(feature = "grpc")]
+const FIRST_FRAME: ReadAhead = ReadAhead {
+    bytes: 0,
+    patience: Duration::from_millis(100),
+};
+
+/// Everything in which plain HTTP and gRPC differ.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Protocol {
+    Http,
+    #[cfg(feature = "grpc")]
+    Grpc,
+}
+
+impl Protocol {
+    /// `discarding` says that a bad response will not reach the caller, so its body is seen now or
+    /// never.
+    pub(super) fn read_ahead<B>(
+        self,
+        response: &Response<B>,
+        discarding: bool,
+    ) -> Option<ReadAhead> {
+        let code = response.status();
+        match self {
+            #[cfg(feature = "grpc")]
+            Self::Grpc if !status::is_error(code) => {
+                (!crate::grpc::has_status(response.headers())).then_some(FIRST_FRAME)
+            }
+            _ => (provider::may_refine(code) || discarding && status::is_error(code))
+                .then_some(ERROR_BODY),
+        }
+    }
+
+    pub(super) fn classify<B: Body<Data = Bytes>>(
+        self,
+        response: &Response<Buffered<B>>,
+        keyed: bool,
+    ) -> Option<Failure> {
+        match self {
+            Self::Http => {
+                let body = response.body().bytes();
+                status::classify(response.status(), response.headers(), &body, keyed)
+            }
+            #[cfg(feature = "grpc")]
+            Self::Grpc => crate::grpc::classify_response(response, keyed),
+        }
+    }
+
+    pub(super) fn render(self, failure: &Failure) -> Response<Bytes> {
+        match self {
+            Self::Http => problem(failure),
+            #[cfg(feature = "grpc")]
+            Self::Grpc => crate::grpc::response(failure),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+use std::time::{Duration, SystemTime};
+
+use http::{HeaderMap, header};
+
+/// Longer than anyone waits, yet safe to add to an instant.
+const LONGEST: f64 = u32::MAX as f64;
+
+/// The wait that `retry-after-ms` or else `Retry-After` asks for.
+pub(super) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
+    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
+    let retry_after = header::RETRY_AFTER;
+
+    text("retry-after-ms")
+        .and_then(|millis| from_decimal(millis, 1000.0))
+        .or_else(|| from_decimal(text(retry_after.as_str())?, 1.0))
+        .or_else(|| {
+            let then = date(retry_after.as_str())?;
+            // By the server's own clock where it gives one, so that ours being wrong is harmless.
+            let now = date("date").unwrap_or_else(SystemTime::now);
+            Some(then.duration_since(now).unwrap_or_default())
+        })
+}
+
+/// A decimal number of units, of which `per_second` make a second.
+pub(super) fn from_decimal(text: &str, per_second: f64) -> Option<Duration> {
+    // `f64` would also read signs, exponents, "inf" and "NaN".
+    if !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) {
+        return None;
+    }
+    let seconds = text.parse::<f64>().ok()? / per_second;
+    Duration::try_from_secs_f64(seconds.min(LONGEST)).ok()
+}

@@ -1,0 +1,103 @@
+use http::{HeaderMap, StatusCode, header};
+
+use super::{provider::ProviderError, retry_after, stated};
+use crate::{Class, Code, Failure};
+
+pub(super) fn is_error(status: StatusCode) -> bool {
+    status.as_u16() >= 400
+}
+
+/// The failure that a response amounts to. `keyed` says whether its request had an idempotency key.
+pub(crate) fn classify(
+    status: StatusCode,
+    headers: &HeaderMap,
+    body: &[u8],
+    keyed: bool,
+) -> Option<Failure> {
+    if !is_error(status) {
+        return None;
+    }
+    let provider = super::provider::may_refine(status)
+        .then(|| ProviderError::parse(body))
+        .flatten();
+    let wait = retry_after::from_headers(headers).or_else(|| provider.as_ref()?.retry_delay());
+
+    let message = match status.canonical_reason() {
+        Some(reason) => format!("the service answered {} {reason}", status.as_u16()),
+        None => format!("the service answered {}", status.as_u16()),
+    };
+    let guess = match provider.and_then(|error| error.failure()) {
+        Some(failure) => failure,
+        None if keyed && status == StatusCode::CONFLICT => stated::in_progress(message),
+        None => Failure::new(code(status, wait.is_some()), message),
+    };
+
+    let mut failure = stated::read(headers, guess);
+    match should_retry(headers) {
+        Some(false) => failure = failure.without_retries(),
+        // A wish for a retry does not say that nothing happened, so doubt stays.
+        Some(true) if failure.class() == Class::Fatal => {
+            failure = Failure::retryable(failure.message().to_owned());
+        }
+        _ => {}
+    }
+    Some(match wait {
+        Some(wait) => failure.with_retry_after(wait),
+        None => failure,
+    })
+}
+
+fn code(status: StatusCode, has_retry_after: bool) -> Code {
+    match status.as_u16() {
+        400 | 422 => Code::InvalidArguments,
+        401 | 407 | 511 => Code::Unauthorized,
+        402 => Code::QuotaExhausted,
+        403 => Code::Forbidden,
+        404 | 410 => Code::NotFound,
+        408 | 421 | 425 | 529 => Code::Unavailable,
+        413 | 414 | 431 => Code::TooLarge,
+        429 => Code::RateLimited,
+        499 => Code::Cancelled,
+        // A proxy also says 503 when it loses the reply, but then it names no wait.
+        503 if has_retry_after => Code::Unavailable,
+        504 | 522 | 524 => Code::Timeout,
+        ..=499 | 501 | 505 => Code::Rejected,
+        _ => Code::Failed,
+    }
+}
+
+fn should_retry(headers: &HeaderMap) -> Option<bool> {
+    ["x-should-retry", "stripe-should-retry"]
+        .into_iter()
+        .find_map(|name| headers.get(name)?.to_str().ok()?.trim().parse().ok())
+}
+
+/// Refuses a response whose content is of none of the `expected` media types.
+pub(crate) fn check_content_type(
+    status: StatusCode,
+    headers: &HeaderMap,
+    expected: &[impl AsRef<str>],
+) -> Option<Failure> {
+    let has_content = !status.is_informational() && !matches!(status.as_u16(), 204 | 205 | 304);
+    let first = expected.first().filter(|_| has_content)?.as_ref();
+    let actual = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|value| value.to_str().ok()?.split(';').next())
+        .unwrap_or("")
+        .trim();
+    if expected.iter().any(|it| is_kind_of(actual, it.as_ref())) {
+        return None;
+    }
+    let message = format!("the service answered with something other than {first}");
+    Some(Failure::new(Code::InvalidResult, message))
+}
+
+/// `application/ld+json` is a kind of `application/json`, and `application/grpc+proto` of
+/// `application/grpc`.
+fn is_kind_of(actual: &str, expected: &str) -> bool {
+    actual.eq_ignore_ascii_case(expected)
+        || actual.rsplit_once('+').is_some_and(|(base, suffix)| {
+            let syntax = expected.strip_prefix("application/").unwrap_or(expected);
+            base.eq_ignore_ascii_case(expected) || suffix.eq_ignore_ascii_case(syntax)
+        })
+}
