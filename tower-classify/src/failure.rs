@@ -119,6 +119,13 @@ impl Failure {
         self
     }
 
+    /// Replaces the message, and keeps all else.
+    #[must_use]
+    pub fn with_message(mut self, message: impl Into<Cow<'static, str>>) -> Self {
+        self.0.message = message.into();
+        self
+    }
+
     /// Keeps the original error as the [`source`](Error::source).
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {

@@ -1,0 +1,176 @@
+use std::fmt;
+
+use futures_util::future::BoxFuture;
+use serde::Serialize;
+use serde_json::Value;
+use tower_classify::{Code, Failure, Fingerprint};
+
+use crate::{Answer, Request, Risk};
+
+/// What a call would do, as a person will be asked about it.
+///
+/// An approval is bound to the tool, risk, run, caller and arguments. For [`Risk::Auto`] every
+/// method here does nothing, so such a call is never serialized or hashed.
+#[must_use]
+pub struct Action(pub(crate) Option<Box<Gated>>);
+
+pub(crate) struct Gated {
+    pub(crate) draft: Draft,
+    pub(crate) hooks: Hooks,
+}
+
+/// What the user's closure has said about a call, not yet checked.
+pub(crate) struct Draft {
+    pub(crate) tool: String,
+    pub(crate) risk: Risk,
+    pub(crate) run: Option<String>,
+    pub(crate) caller: Option<String>,
+    pub(crate) summary: Option<String>,
+    pub(crate) arguments: Option<(Value, Fingerprint)>,
+    pub(crate) free_text: Vec<String>,
+    pub(crate) bindings: Vec<Fingerprint>,
+    pub(crate) safe_to_repeat: bool,
+    pub(crate) fault: Option<Failure>,
+}
+
+pub(crate) type Approver =
+    Box<dyn FnOnce(Request) -> BoxFuture<'static, Result<Answer, Failure>> + Send>;
+
+#[derive(Default)]
+pub(crate) struct Hooks {
+    pub(crate) approver: Option<Approver>,
+    pub(crate) while_waiting: Option<Box<dyn FnMut() -> Box<dyn Send> + Send>>,
+}
+
+impl Action {
+    /// A call to `tool`. Unless it is `Auto`, it needs its [`arguments`](Self::arguments).
+    #[inline]
+    pub fn new(tool: impl AsRef<str>, risk: Risk) -> Self {
+        Self((risk != Risk::Auto).then(|| {
+            let draft = Draft {
+                tool: tool.as_ref().to_owned(),
+                risk,
+                run: None,
+                caller: None,
+                summary: None,
+                arguments: None,
+                free_text: Vec::new(),
+                bindings: Vec::new(),
+                safe_to_repeat: false,
+                fault: None,
+            };
+            let hooks = Hooks::default();
+            Box::new(Gated { draft, hooks })
+        }))
+    }
+
+    /// Names the run. Without one, a caller's calls share their requests, and a denial is
+    /// remembered only for a [window](crate::Approvals::window_without_run).
+    pub fn in_run(self, run: impl fmt::Display) -> Self {
+        self.with(|gated| gated.draft.run = Some(run.to_string()))
+    }
+
+    /// Names who is calling. One caller's approval is of no use to another.
+    pub fn caller(self, caller: impl fmt::Display) -> Self {
+        self.with(|gated| gated.draft.caller = Some(caller.to_string()))
+    }
+
+    /// Sets what is shown and approved: everything that decides the call's effect.
+    ///
+    /// More than 1 MiB of JSON, or nesting deeper than 100, fails the call with `TOO_LARGE`.
+    pub fn arguments(self, arguments: &(impl Serialize + ?Sized)) -> Self {
+        self.with(|Gated { draft, .. }| match to_json(arguments) {
+            Ok(arguments) => draft.arguments = Some(arguments),
+            Err(fault) => draft.fault = Some(fault),
+        })
+    }
+
+    /// Names the top-level arguments that a model may reword without meaning another action.
+    ///
+    /// A denial holds whatever they say. An approval is still for the exact words that were shown.
+    pub fn free_text(self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
+        let names = names.into_iter().map(|name| name.as_ref().to_owned());
+        self.with(|gated| gated.draft.free_text.extend(names))
+    }
+
+    /// Sets the line that a person confirms. The default is the start of the arguments.
+    pub fn summary(self, summary: impl fmt::Display) -> Self {
+        self.with(|gated| gated.draft.summary = Some(summary.to_string()))
+    }
+
+    /// Tells this action from others with the same arguments, by something that is not shown, such
+    /// as a workflow's step number.
+    pub fn bound_to(self, value: &(impl Serialize + ?Sized)) -> Self {
+        self.with(|Gated { draft, .. }| match Fingerprint::of(value) {
+            Ok(binding) => draft.bindings.push(binding),
+            Err(error) => draft.fault = Some(error.into()),
+        })
+    }
+
+    /// Declares that a repeat cannot have a second effect, because a ledger sits below the gate or
+    /// the call is a read.
+    ///
+    /// The approval then covers repeats for as long as the call's outcome is unknown, so that a
+    /// ledger can recover it. Otherwise they get `IN_PROGRESS` for five minutes, and after that a
+    /// person is asked again and [warned](crate::Notice::EarlierCallInDoubt).
+    pub fn safe_to_repeat(self) -> Self {
+        self.with(|gated| gated.draft.safe_to_repeat = true)
+    }
+
+    /// Asks about a `Confirm` through the caller's own channel, as well as in the queue.
+    /// A `Review` never uses it.
+    ///
+    /// Of identical calls in one process, one asks at a time. A failure with `INPUT_REQUIRED`
+    /// reaches the caller unchanged, and the repeat is asked about under the same
+    /// [id](Request::id). Any other failure becomes `APPROVAL_UNAVAILABLE`.
+    pub fn confirm_with<F, Fut>(self, approver: F) -> Self
+    where
+        F: FnOnce(Request) -> Fut + Send + 'static,
+        Fut: Future<Output = Result<Answer, Failure>> + Send + 'static,
+    {
+        self.with(|gated| {
+            if gated.draft.risk == Risk::Confirm {
+                gated.hooks.approver = Some(Box::new(|request| Box::pin(approver(request))));
+            }
+        })
+    }
+
+    /// Calls `begin` when the call has to wait for a person, and drops its value when the wait ends
+    /// in any way. A run's clock can be stopped like this.
+    pub fn while_waiting<G: Send + 'static>(
+        self,
+        mut begin: impl FnMut() -> G + Send + 'static,
+    ) -> Self {
+        self.with(|gated| gated.hooks.while_waiting = Some(Box::new(move || Box::new(begin()))))
+    }
+
+    #[inline]
+    fn with(mut self, change: impl FnOnce(&mut Gated)) -> Self {
+        if let Some(gated) = &mut self.0 {
+            change(gated);
+        }
+        self
+    }
+}
+
+fn to_json(arguments: &(impl Serialize + ?Sized)) -> Result<(Value, Fingerprint), Failure> {
+    // Of the original, since JSON writes NaN, infinity and `None` alike.
+    let exact = Fingerprint::of(arguments)?;
+    let json = serde_json::to_value(arguments).map_err(|error| {
+        Failure::new(Code::InvalidArguments, "the arguments have no JSON form").with_source(error)
+    })?;
+    Ok((json, exact))
+}
+
+impl fmt::Debug for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut action = f.debug_struct("Action");
+        match &self.0 {
+            Some(gated) => action
+                .field("tool", &gated.draft.tool)
+                .field("risk", &gated.draft.risk),
+            None => action.field("risk", &Risk::Auto),
+        }
+        .finish_non_exhaustive()
+    }
+}

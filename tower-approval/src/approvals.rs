@@ -1,0 +1,231 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use futures_util::future::BoxFuture;
+use serde_json::Value;
+use tower_state_store::Store;
+
+use crate::{
+    ApprovalError, Page, PageToken, Request, RequestId, Verdict,
+    proposal::bounded_text,
+    records::Records,
+    retention::{LONGEST, Retention},
+    transition,
+};
+
+const HOOK_TIME: Duration = Duration::from_secs(60);
+
+type Hook = dyn Fn(Request) -> BoxFuture<'static, ()> + Send + Sync;
+type EditCheck = dyn Fn(&Request, &Value) -> Result<(), String> + Send + Sync;
+
+/// The queue of requests: gates add to it, and people decide.
+///
+/// Everything is in the store, so any process that shares it can do either. Set the options before
+/// cloning: a clone keeps those that it was made with.
+#[derive(Clone)]
+pub struct Approvals {
+    pub(crate) records: Records,
+    pub(crate) grantor: Option<Arc<str>>,
+    hook: Option<Arc<Hook>>,
+    edit_check: Option<Arc<EditCheck>>,
+}
+
+impl Approvals {
+    /// Keeps requests and decisions in `store`.
+    pub fn new(store: impl Store) -> Self {
+        let records = Records {
+            store: Arc::new(store),
+            waiters: Arc::default(),
+            retention: Retention::default(),
+        };
+        Self {
+            records,
+            grantor: None,
+            hook: None,
+            edit_check: None,
+        }
+    }
+
+    /// Sets how long a request, and an approval of it, lasts from when it is asked. Default 24 h.
+    #[must_use]
+    pub fn expires_after(mut self, time: Duration) -> Self {
+        self.records.retention.request = time.min(LONGEST);
+        self
+    }
+
+    /// Sets how long a run's denials are remembered. Default 7 days.
+    #[must_use]
+    pub fn remember_denials_for(mut self, time: Duration) -> Self {
+        self.records.retention.in_run = time.min(LONGEST);
+        self
+    }
+
+    /// Sets how long denials are remembered for calls with no run. Default 10 minutes.
+    #[must_use]
+    pub fn window_without_run(mut self, time: Duration) -> Self {
+        self.records.retention.without_run = time.min(LONGEST);
+        self
+    }
+
+    /// Sets how long decisions stay in the [history](Self::history). Default 90 days.
+    #[must_use]
+    pub fn keep_history_for(mut self, time: Duration) -> Self {
+        self.records.retention.history = time.min(LONGEST);
+        self
+    }
+
+    /// Runs `hook` for each request that this process opens, to send a notice by chat or mail.
+    ///
+    /// It runs in a task of its own for at most a minute, so it cannot delay or fail a call.
+    #[must_use]
+    pub fn on_request<F, Fut>(mut self, hook: F) -> Self
+    where
+        F: Fn(Request) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = ()> + Send + 'static,
+    {
+        self.hook = Some(Arc::new(move |request| Box::pin(hook(request))));
+        self
+    }
+
+    /// Checks an edit when it is made, so that the reviewer hears of a mistake at once.
+    #[must_use]
+    pub fn validate_edits<E: fmt::Display>(
+        mut self,
+        check: impl Fn(&Request, &Value) -> Result<(), E> + Send + Sync + 'static,
+    ) -> Self {
+        self.edit_check = Some(Arc::new(move |request, arguments| {
+            check(request, arguments).map_err(|why| why.to_string())
+        }));
+        self
+    }
+
+    /// Approves every request at once in the name of `by`, for dry runs and tests.
+    #[must_use]
+    pub fn grant_all(mut self, by: impl AsRef<str>) -> Self {
+        self.grantor = Some(by.as_ref().into());
+        self
+    }
+
+    /// Every pending request, oldest first. For a long queue, use [`queue`](Self::queue).
+    pub async fn pending(&self) -> Result<Vec<Request>, ApprovalError> {
+        let mut all = self.queue(None, 500).await?;
+        while all.next.is_some() {
+            let page = self.queue(all.next, 500).await?;
+            all.requests.extend(page.requests);
+            all.next = page.next;
+        }
+        Ok(all.requests)
+    }
+
+    /// One page of the pending requests, oldest first.
+    pub async fn queue(
+        &self,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, ApprovalError> {
+        Ok(self.records.queue(after, limit).await?)
+    }
+
+    /// One page of the audit trail, newest first: each request as it was decided.
+    pub async fn history(
+        &self,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, ApprovalError> {
+        Ok(self.records.history(after, limit).await?)
+    }
+
+    /// A request as it stands now or, once that record has gone, as the history has it.
+    pub async fn get(&self, id: impl Into<RequestId>) -> Result<Request, ApprovalError> {
+        let id = id.into();
+        match self.records.current(id).await? {
+            Some(ticket) => Ok(ticket.request),
+            None => (self.records.decided(id).await?).ok_or(ApprovalError::NotFound),
+        }
+    }
+
+    /// Lets the call run once, with the arguments in the request.
+    ///
+    /// Making the same decision twice is harmless. A different one is a
+    /// [conflict](ApprovalError::Conflict).
+    pub async fn approve(
+        &self,
+        request: impl Into<RequestId>,
+        by: impl AsRef<str>,
+    ) -> Result<(), ApprovalError> {
+        self.decide(request.into(), by.as_ref(), Verdict::Approved)
+            .await
+    }
+
+    /// Lets the call run once, with `arguments` in place of its own.
+    pub async fn edit(
+        &self,
+        request: impl Into<RequestId>,
+        by: impl AsRef<str>,
+        arguments: Value,
+    ) -> Result<(), ApprovalError> {
+        bounded_text(&arguments).map_err(|why| ApprovalError::InvalidEdit(why.into()))?;
+        self.decide(request.into(), by.as_ref(), Verdict::Edited { arguments })
+            .await
+    }
+
+    /// Refuses the call and its rewordings. The caller is told the `reason`.
+    pub async fn deny(
+        &self,
+        request: impl Into<RequestId>,
+        by: impl AsRef<str>,
+        reason: impl Into<String>,
+    ) -> Result<(), ApprovalError> {
+        let reason = reason.into();
+        self.decide(request.into(), by.as_ref(), Verdict::Denied { reason })
+            .await
+    }
+
+    pub(crate) async fn decide(
+        &self,
+        id: RequestId,
+        by: &str,
+        mut verdict: Verdict,
+    ) -> Result<(), ApprovalError> {
+        loop {
+            let ticket = (self.records.current(id).await?).ok_or(ApprovalError::NotFound)?;
+            let asked = &ticket.request;
+            if matches!(&verdict, Verdict::Edited { arguments } if *arguments == asked.arguments) {
+                verdict = Verdict::Approved;
+            }
+            let Some(decided) = transition::decide(asked, by, &verdict, ticket.now)? else {
+                return Ok(self.records.publish(&ticket).await?);
+            };
+            if let (Some(check), Some(arguments)) = (&self.edit_check, decided.edit()) {
+                check(asked, arguments).map_err(ApprovalError::InvalidEdit)?;
+            }
+            let decided = ticket.succeeded_by(decided);
+            let written = self.records.write(&decided, Some(ticket.version)).await?;
+            if written.is_some() {
+                return Ok(self.records.publish(&decided).await?);
+            }
+        }
+    }
+
+    pub(crate) fn announce(&self, request: Request) {
+        if let Some(hook) = self.hook.clone() {
+            tokio::spawn(async move {
+                let id = request.id;
+                if tokio::time::timeout(HOOK_TIME, hook(request))
+                    .await
+                    .is_err()
+                {
+                    tracing::warn!(%id, "gave up on the hook for a new approval request");
+                }
+            });
+        }
+    }
+}
+
+impl fmt::Debug for Approvals {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Approvals")
+            .field("store", &self.records.store)
+            .field("retention", &self.records.retention)
+            .finish_non_exhaustive()
+    }
+}

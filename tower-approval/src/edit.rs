@@ -1,0 +1,58 @@
+use std::fmt;
+
+use serde_json::Value;
+
+use crate::Request;
+
+/// A reviewer's change to a call. `Display` gives a sentence for the model.
+#[derive(Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Edit {
+    /// Who made it.
+    pub by: String,
+    /// The arguments that the call ran with.
+    pub arguments: Value,
+}
+
+impl Edit {
+    pub(crate) fn of(request: &Request) -> Option<Self> {
+        Some(Self {
+            by: request.decision.as_ref()?.by.clone(),
+            arguments: request.edit()?.clone(),
+        })
+    }
+}
+
+impl fmt::Display for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "A reviewer changed the arguments to {}.", self.arguments)
+    }
+}
+
+impl fmt::Debug for Edit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Edit")
+            .field("by", &self.by)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Marks the response of an edited call. See [`on_edit`](crate::ApprovalLayer::on_edit).
+pub trait OnEdit<Res> {
+    /// Writes the edit into the response.
+    fn mark(&self, response: &mut Res, edit: &Edit);
+}
+
+impl<Res, F: Fn(&mut Res, &Edit)> OnEdit<Res> for F {
+    fn mark(&self, response: &mut Res, edit: &Edit) {
+        self(response, edit);
+    }
+}
+
+/// Leaves responses as they are.
+#[derive(Clone, Copy, Debug)]
+pub struct Unmarked;
+
+impl<Res> OnEdit<Res> for Unmarked {
+    fn mark(&self, _: &mut Res, _: &Edit) {}
+}

@@ -1,0 +1,30 @@
+use tower_state_store::StoreError;
+
+use crate::Decision;
+
+/// Why a request could not be read or decided.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ApprovalError {
+    /// The text is not a request's id.
+    #[error("a request's id is 64 hex digits")]
+    BadId,
+    /// The text is not a [`PageToken`](crate::PageToken).
+    #[error("that is not a page of this list: start again from the first")]
+    BadPage,
+    /// The request has expired, or there never was one with this id.
+    #[error("there is no such request, or it has expired")]
+    NotFound,
+    /// Somebody has already decided otherwise.
+    #[error("the request was already {} by {:?}", .0.verdict.as_str(), .0.by)]
+    Conflict(Box<Decision>),
+    /// The request is a `Confirm`, or its gate has no [`apply_edit`](crate::ApprovalLayer::apply_edit).
+    #[error("this request cannot be edited: approve or deny it as it is")]
+    NotEditable,
+    /// The edited arguments are not valid. The request is still pending.
+    #[error("the edit is not valid: {0}")]
+    InvalidEdit(String),
+    /// The store failed. A decision may have been recorded, and it is safe to make it again.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}

@@ -1,0 +1,230 @@
+//! The way of one gated call: wait, take the approval, send, report.
+
+use std::{future::poll_fn, sync::Arc, time::Duration};
+
+use serde_json::Value;
+use tokio::time::Instant;
+use tower_classify::{BoxError, Failure};
+use tower_service::Service;
+use tower_state_store::{Key, StoreError};
+
+use crate::{
+    Action, Approvals, Edit, Notice, OnEdit, Risk,
+    action::Gated,
+    admission::{Admission, Grant, Stage},
+    lookup::Lookup,
+    outcome::{self, count},
+    permit::Permit,
+    proposal::{Proposal, excerpt},
+    records::Memo,
+    refusal,
+    ticket::Ticket,
+    transition::Outcome,
+};
+
+type ApplyEdit<Req> = dyn Fn(&Req, Value) -> Result<Req, String> + Send + Sync;
+
+pub(crate) struct Gate<Req> {
+    pub(crate) approvals: Approvals,
+    pub(crate) describe: Arc<dyn Fn(&Req) -> Action + Send + Sync>,
+    pub(crate) apply_edit: Option<Arc<ApplyEdit<Req>>>,
+    pub(crate) wait: Duration,
+}
+
+/// A call that may be sent, and the ready service to send it to.
+struct Cleared<S, Req> {
+    service: S,
+    request: Req,
+    permit: Permit,
+    edit: Option<Edit>,
+}
+
+/// A call with a reviewer's arguments, and its subject if it is gated.
+struct Rewritten<Req> {
+    request: Req,
+    subject: Option<Key>,
+}
+
+impl<Req> Gate<Req> {
+    pub(crate) async fn call<S>(
+        &self,
+        inner: S,
+        request: Req,
+        Gated { draft, hooks }: Gated,
+        on_edit: impl OnEdit<S::Response>,
+    ) -> Result<S::Response, Failure>
+    where
+        S: Service<Req, Error: Into<BoxError>> + Clone,
+    {
+        let lookup = Lookup {
+            approvals: &self.approvals,
+            proposal: draft.try_into()?,
+            can_edit: self.apply_edit.is_some(),
+            joined: None,
+        };
+        let mut admission = Admission {
+            lookup,
+            hooks,
+            stage: Stage::Store,
+            until: Instant::now() + self.wait,
+        };
+        let cleared = tower_deadline::within(self.clear(&mut admission, inner, request)).await;
+        let Cleared {
+            mut service,
+            request,
+            mut permit,
+            edit,
+        } = cleared
+            .unwrap_or_else(|_| Err(admission.stage.out_of_time()))
+            .inspect_err(|failure| {
+                count(
+                    &admission.lookup.proposal.tool,
+                    outcome::of_refusal(failure),
+                );
+            })?;
+        drop(admission);
+
+        permit.assume(Outcome::Unknown);
+        let response = service.call(request);
+        let result = response.await.map_err(Failure::from_error);
+        drop(service);
+        permit.finish(Outcome::of(&result)).await;
+        match (result, edit) {
+            (result, None) => result,
+            (Err(failure), Some(edit)) => Err(refusal::with_edit(&failure, &edit)),
+            (Ok(mut response), Some(edit)) => {
+                on_edit.mark(&mut response, &edit);
+                Ok(response)
+            }
+        }
+    }
+
+    async fn clear<S>(
+        &self,
+        admission: &mut Admission<'_>,
+        inner: S,
+        request: Req,
+    ) -> Result<Cleared<S, Req>, Failure>
+    where
+        S: Service<Req, Error: Into<BoxError>> + Clone,
+    {
+        loop {
+            let (ticket, fresh) = match admission.granted().await? {
+                Grant::Fresh(ticket) => (ticket, true),
+                Grant::Recovery(ticket) => (ticket, false),
+            };
+            let lookup = &mut admission.lookup;
+            if let Some(stricter) = self.stricter(&request, &lookup.proposal) {
+                (lookup.proposal, lookup.joined) = (stricter.draft.try_into()?, None);
+                admission.hooks = stricter.hooks;
+                continue;
+            }
+            let rewritten = match self.rewrite(&request, &lookup.proposal, &ticket) {
+                Ok(rewritten) => rewritten,
+                Err(_) if !fresh => return Err(refusal::in_doubt()),
+                Err(why) => {
+                    let notice = Some(Notice::EditRefused(excerpt(&why)));
+                    let reopened = lookup.open(Some(ticket.version), notice).await;
+                    reopened.map_err(refusal::store_failed)?;
+                    continue;
+                }
+            };
+
+            // Readiness comes first, so that a call that never gets it leaves the approval alone.
+            admission.stage = Stage::Service;
+            let mut service = inner.clone();
+            poll_fn(|cx| service.poll_ready(cx).map_err(Failure::from_ready_error)).await?;
+
+            admission.stage = Stage::Store;
+            let edit = Edit::of(&ticket.request);
+            let (permit, outcome) = if fresh {
+                let subjects = [
+                    lookup.proposal.has_free_text.then_some(ticket.subject),
+                    rewritten.as_ref().and_then(|edited| edited.subject),
+                ];
+                let taken = self.take(&ticket, subjects).await;
+                let Some(permit) = taken.map_err(refusal::store_failed)? else {
+                    continue;
+                };
+                (permit, if edit.is_some() { "edited" } else { "approved" })
+            } else {
+                let permit = Permit::to_recover(&self.approvals.records, &ticket);
+                (permit, "recovery")
+            };
+            if tower_deadline::remaining() == Some(Duration::ZERO) {
+                return Err(refusal::not_ready());
+            }
+            count(&lookup.proposal.tool, outcome);
+            return Ok(Cleared {
+                service,
+                request: rewritten.map_or(request, |edited| edited.request),
+                permit,
+                edit,
+            });
+        }
+    }
+
+    /// The call's action, if its risk has risen since it arrived.
+    fn stricter(&self, request: &Req, proposal: &Proposal) -> Option<Box<Gated>> {
+        if proposal.risk == Risk::Review {
+            return None;
+        }
+        let now = (self.describe)(request).0;
+        now.filter(|now| now.draft.risk > proposal.risk)
+    }
+
+    /// The call with the arguments that were approved, unless it already has them.
+    fn rewrite(
+        &self,
+        request: &Req,
+        proposal: &Proposal,
+        ticket: &Ticket,
+    ) -> Result<Option<Rewritten<Req>>, String> {
+        let approved = ticket.request.approved_arguments();
+        let as_asked = ticket.request.id.key == proposal.key && ticket.request.edit().is_none();
+        if as_asked || *approved == proposal.arguments {
+            return Ok(None);
+        }
+        let apply = self.apply_edit.as_ref().ok_or("this gate takes no edits")?;
+        let request = apply(request, approved.clone())?;
+        let edited = (self.describe)(&request)
+            .0
+            .map(|gated| Proposal::try_from(gated.draft))
+            .transpose()
+            .map_err(|failure| failure.message().to_owned())?;
+        if edited
+            .as_ref()
+            .is_some_and(|edited| !edited.same_scope(proposal))
+        {
+            return Err("an edit cannot change the tool, the run or the caller".into());
+        }
+        let subject = edited.map(|edited| edited.subject);
+        Ok(Some(Rewritten { request, subject }))
+    }
+
+    /// Takes the approval, once it is in the history and its other wordings can find it.
+    async fn take(
+        &self,
+        ticket: &Ticket,
+        subjects: [Option<Key>; 2],
+    ) -> Result<Option<Permit>, StoreError> {
+        let records = &self.approvals.records;
+        records.publish(ticket).await?;
+        let (memo, ttl) = (Memo::Taken(ticket.request.id), records.retention.taken());
+        for subject in subjects.into_iter().flatten() {
+            records.remember(subject, &memo, ttl).await?;
+        }
+        Permit::take(records, ticket).await
+    }
+}
+
+impl<Req> Clone for Gate<Req> {
+    fn clone(&self) -> Self {
+        Self {
+            approvals: self.approvals.clone(),
+            describe: self.describe.clone(),
+            apply_edit: self.apply_edit.clone(),
+            wait: self.wait,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+#![doc = include_str!("../README.md")]
+
+mod action;
+mod admission;
+mod answer;
+mod approvals;
+mod edit;
+mod error;
+mod future;
+mod gate;
+mod layer;
+mod lookup;
+mod outcome;
+mod page;
+mod permit;
+mod proposal;
+mod records;
+mod refusal;
+mod request;
+mod retention;
+mod risk;
+mod service;
+mod ticket;
+mod transition;
+mod waiters;
+
+pub use action::Action;
+pub use answer::Answer;
+pub use approvals::Approvals;
+pub use edit::{Edit, OnEdit, Unmarked};
+pub use error::ApprovalError;
+pub use future::ResponseFuture;
+pub use layer::ApprovalLayer;
+pub use page::{Page, PageToken};
+pub use request::{Decision, Notice, Request, RequestId, Status, Verdict};
+pub use risk::Risk;
+pub use service::Approval;

@@ -1,0 +1,174 @@
+//! One look at the store on behalf of a call, and the writes that follow from it.
+
+use std::time::{Duration, SystemTime};
+
+use tower_classify::Failure;
+use tower_state_store::{StoreError, Version};
+
+use crate::{
+    Approvals, Decision, Notice, Request, RequestId, Risk, Status,
+    outcome::count,
+    proposal::Proposal,
+    records::Memo,
+    refusal,
+    ticket::Ticket,
+    transition::{self, Arrival, Step},
+};
+
+/// What a look found.
+pub(crate) enum Found {
+    /// Something has just changed: look again.
+    Changed,
+    Undecided(Request),
+    /// An identical call holds the approval.
+    Twin,
+    /// An approval that nobody has taken.
+    Approved(Ticket),
+    /// An approval whose call has no known outcome, and which covers this repeat.
+    Covered(Ticket),
+    Refused(Failure),
+}
+
+pub(crate) struct Lookup<'a> {
+    pub(crate) approvals: &'a Approvals,
+    pub(crate) proposal: Proposal,
+    /// Whether the gate can put other arguments in the call.
+    pub(crate) can_edit: bool,
+    /// The request that the call has been waiting on.
+    pub(crate) joined: Option<RequestId>,
+}
+
+impl Lookup<'_> {
+    pub(crate) async fn look(&mut self) -> Result<Found, StoreError> {
+        let records = &self.approvals.records;
+        let own = records.ticket(self.proposal.key).await?;
+        let seen = own.as_ref().map(|ticket| (&ticket.request, ticket.age));
+        let step = transition::next(self.arrival(), seen);
+        if let Step::Open(notice) = step {
+            return self.consider_asking(own, notice).await;
+        }
+        let Some(ticket) = own else {
+            return Ok(Found::Refused(refusal::expired()));
+        };
+        self.joined = Some(ticket.request.id);
+        Ok(match step {
+            Step::AwaitDecision => match records.memo(ticket.subject).await? {
+                Some(Memo::Denied(denial)) => self.close(ticket, denial).await?,
+                _ => Found::Undecided(ticket.request),
+            },
+            Step::AwaitTwin => Found::Twin,
+            Step::Take => Found::Approved(ticket),
+            Step::Recover => Found::Covered(ticket),
+            Step::Denied => {
+                // The denial stands whether or not its copies can be written.
+                let _ = records.publish(&ticket).await;
+                Found::Refused(refusal::denied(ticket.request.decision.as_ref()))
+            }
+            Step::Done => Found::Refused(refusal::done(&ticket.request)),
+            Step::InDoubt => Found::Refused(refusal::in_doubt()),
+            Step::Expired | Step::Open(_) => Found::Refused(refusal::expired()),
+        })
+    }
+
+    fn arrival(&self) -> Arrival {
+        let retention = &self.approvals.records.retention;
+        Arrival {
+            joined: self.joined,
+            safe_to_repeat: self.proposal.safe_to_repeat,
+            memory: retention.memory(self.proposal.run.as_deref()),
+        }
+    }
+
+    /// Opens a request, unless another wording of the action has the answer.
+    async fn consider_asking(
+        &mut self,
+        own: Option<Ticket>,
+        mut notice: Option<Notice>,
+    ) -> Result<Found, StoreError> {
+        let records = &self.approvals.records;
+        let sibling = match records.memo(self.proposal.subject).await? {
+            Some(Memo::Denied(denial)) => {
+                return Ok(Found::Refused(refusal::denied(Some(&denial))));
+            }
+            Some(Memo::Taken(id)) if id.key != self.proposal.key => records.current(id).await?,
+            _ => None,
+        };
+        if let Some(sibling) = sibling {
+            let mut arrival = self.arrival();
+            // An approval covers only the words that were shown, so they must be put back.
+            let approved = sibling.request.approved_arguments();
+            arrival.safe_to_repeat &= sibling.request.risk >= self.proposal.risk
+                && (self.can_edit || *approved == self.proposal.arguments);
+            match transition::next(arrival, Some((&sibling.request, sibling.age))) {
+                Step::Recover => return Ok(Found::Covered(sibling)),
+                Step::AwaitTwin | Step::InDoubt => return Ok(Found::Refused(refusal::in_doubt())),
+                Step::Done => return Ok(Found::Refused(refusal::done(&sibling.request))),
+                Step::Open(warning) if notice != Some(Notice::EarlierCallInDoubt) => {
+                    notice = warning;
+                }
+                _ => {}
+            }
+        }
+        self.open(own.map(|ticket| ticket.version), notice).await?;
+        Ok(Found::Changed)
+    }
+
+    /// Puts a new request in the queue in place of the version `over`, unless a twin gets there first.
+    pub(crate) async fn open(
+        &mut self,
+        over: Option<Version>,
+        notice: Option<Notice>,
+    ) -> Result<(), StoreError> {
+        let (proposal, records) = (&self.proposal, &self.approvals.records);
+        let (version, now) = (Version::fresh(), SystemTime::now());
+        let request = Request {
+            id: RequestId {
+                key: proposal.key,
+                round: version.0,
+            },
+            tool: proposal.tool.clone(),
+            risk: proposal.risk,
+            run: proposal.run.clone(),
+            caller: proposal.caller.clone(),
+            summary: proposal.summary.clone(),
+            arguments: proposal.arguments.clone(),
+            editable: self.can_edit && proposal.risk == Risk::Review,
+            requested_at: now,
+            expires_at: now + records.retention.request,
+            notice,
+            status: Status::Pending,
+            decision: None,
+        };
+        let mut ticket = Ticket {
+            request,
+            subject: proposal.subject,
+            version,
+            age: Duration::ZERO,
+            now,
+        };
+        if let Some(at) = records.write(&ticket, over).await? {
+            ticket.stamp(at);
+            self.joined = Some(ticket.request.id);
+            count(&proposal.tool, "requested");
+            self.approvals.announce(ticket.request);
+        }
+        Ok(())
+    }
+
+    /// Takes a request out of the queue, because another wording of it was denied.
+    async fn close(&self, ticket: Ticket, denial: Decision) -> Result<Found, StoreError> {
+        let failure = refusal::denied(Some(&denial));
+        let mut closed = ticket.with_status(Status::Denied);
+        closed.request.decision = Some(denial);
+        let records = &self.approvals.records;
+        if records
+            .write(&closed, Some(ticket.version))
+            .await?
+            .is_none()
+        {
+            return Ok(Found::Changed);
+        }
+        let _ = records.publish(&closed).await;
+        Ok(Found::Refused(failure))
+    }
+}

@@ -1,0 +1,109 @@
+use serde_json::Value;
+use tower_classify::{Code, Failure, Fingerprint};
+use tower_state_store::Key;
+
+use crate::{
+    Risk,
+    action::Draft,
+    records::{REQUESTS, SUBJECTS},
+};
+
+const MAX_BYTES: usize = 1 << 20;
+/// serde_json reads 128 levels, and a record wraps the arguments in a few of its own.
+const MAX_DEPTH: usize = 100;
+const EXCERPT_CHARS: usize = 300;
+
+/// A checked [`Action`](crate::Action), with the keys of its records.
+pub(crate) struct Proposal {
+    pub(crate) tool: String,
+    pub(crate) risk: Risk,
+    pub(crate) run: Option<String>,
+    pub(crate) caller: Option<String>,
+    pub(crate) summary: String,
+    pub(crate) arguments: Value,
+    pub(crate) safe_to_repeat: bool,
+    /// Whether other wordings share its subject.
+    pub(crate) has_free_text: bool,
+    /// Of the request for exactly this call.
+    pub(crate) key: Key,
+    /// Of what is known about the action, whatever its risk and free text.
+    pub(crate) subject: Key,
+}
+
+impl TryFrom<Draft> for Proposal {
+    type Error = Failure;
+
+    fn try_from(draft: Draft) -> Result<Self, Failure> {
+        if let Some(fault) = draft.fault {
+            return Err(fault);
+        }
+        let Some((arguments, exact)) = draft.arguments else {
+            return Err(Failure::fatal(
+                "the action names no arguments to approve: the program must call `Action::arguments`",
+            ));
+        };
+        let text = bounded_text(&arguments).map_err(|why| Failure::new(Code::TooLarge, why))?;
+
+        let group = Fingerprint::of(&(&draft.caller, &draft.run))?.to_u64();
+        let action = (&draft.caller, &draft.run, &draft.tool, &draft.bindings);
+        let essence = match &arguments {
+            Value::Object(fields) if !draft.free_text.is_empty() => {
+                let mut fields = fields.clone();
+                fields.retain(|name, _| !draft.free_text.contains(name));
+                Fingerprint::of(&fields)?
+            }
+            _ => exact,
+        };
+        let key = |space, id: Fingerprint| Key {
+            space,
+            group,
+            id: id.to_u128(),
+        };
+        Ok(Self {
+            key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
+            subject: key(SUBJECTS, Fingerprint::of(&(action, essence))?),
+            summary: draft.summary.unwrap_or_else(|| excerpt(&text)),
+            has_free_text: !draft.free_text.is_empty(),
+            safe_to_repeat: draft.safe_to_repeat,
+            tool: draft.tool,
+            risk: draft.risk,
+            run: draft.run,
+            caller: draft.caller,
+            arguments,
+        })
+    }
+}
+
+impl Proposal {
+    /// Whether both are calls to one tool, by one caller, in one run.
+    pub(crate) fn same_scope(&self, other: &Self) -> bool {
+        (&self.tool, &self.run, &self.caller) == (&other.tool, &other.run, &other.caller)
+    }
+}
+
+/// The arguments as JSON text, unless a record cannot hold them.
+pub(crate) fn bounded_text(arguments: &Value) -> Result<String, &'static str> {
+    if !nests_within(arguments, MAX_DEPTH) {
+        return Err("arguments that nest more than 100 deep cannot be approved");
+    }
+    Some(arguments.to_string())
+        .filter(|text| text.len() <= MAX_BYTES)
+        .ok_or("more than 1 MiB of arguments cannot be approved")
+}
+
+fn nests_within(value: &Value, depth: usize) -> bool {
+    match value {
+        Value::Array(_) | Value::Object(_) if depth == 0 => false,
+        Value::Array(items) => items.iter().all(|item| nests_within(item, depth - 1)),
+        Value::Object(fields) => fields.values().all(|item| nests_within(item, depth - 1)),
+        _ => true,
+    }
+}
+
+/// The start of `text`, marked if it was cut.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(EXCERPT_CHARS) {
+        Some((end, _)) => format!("{}…", &text[..end]),
+        None => text.to_owned(),
+    }
+}

@@ -1,0 +1,193 @@
+//! How requests are kept in a store.
+
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use serde::{Deserialize, Serialize};
+use tower_state_store::{Cursor, Filter, Key, Query, Record, Store, StoreError, Version, Written};
+
+use crate::{
+    Decision, Page, PageToken, Request, RequestId, Status,
+    retention::Retention,
+    ticket::{Ticket, decode, entry},
+    waiters::Waiters,
+};
+
+/// The latest request for each exact call.
+pub(crate) const REQUESTS: &str = "approval";
+/// What holds for every wording of an action.
+pub(crate) const SUBJECTS: &str = "approval-subject";
+/// Each request as it was decided. Never rewritten.
+const HISTORY: &str = "approval-history";
+const PENDING: &str = "pending";
+const DECIDED: &str = "decided";
+
+/// What is known about a subject.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Memo {
+    Denied(Decision),
+    /// The approval of this request was the last to be taken.
+    Taken(RequestId),
+}
+
+#[derive(Clone)]
+pub(crate) struct Records {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) waiters: Arc<Waiters>,
+    pub(crate) retention: Retention,
+}
+
+impl Records {
+    pub(crate) async fn ticket(&self, key: Key) -> Result<Option<Ticket>, StoreError> {
+        self.store
+            .get(key)
+            .await?
+            .as_ref()
+            .map(Ticket::read)
+            .transpose()
+    }
+
+    /// The ticket of this very request, and not of a later one for the same call.
+    pub(crate) async fn current(&self, id: RequestId) -> Result<Option<Ticket>, StoreError> {
+        let found = self.ticket(id.key).await?;
+        Ok(found.filter(|ticket| ticket.request.id == id))
+    }
+
+    /// Writes `ticket` if its key holds the version `over`. Returns the store's time if it did.
+    pub(crate) async fn write(
+        &self,
+        ticket: &Ticket,
+        over: Option<Version>,
+    ) -> Result<Option<SystemTime>, StoreError> {
+        let key = ticket.request.id.key;
+        let mut entry = ticket.entry()?.expires_in(self.retention.left(ticket));
+        entry.tag = (ticket.request.status == Status::Pending).then_some(PENDING.into());
+        let written = match over {
+            Some(version) => self.store.swap(key, version, entry).await?,
+            None => self.store.insert(key, entry).await?,
+        };
+        let Written::Stored { at } = written else {
+            return Ok(None);
+        };
+        self.waiters.wake(key);
+        Ok(Some(at))
+    }
+
+    /// Copies a decision to the history and, if it is a denial, to its subject.
+    ///
+    /// The decider may crash before it gets here, so the gate repeats this before it acts.
+    pub(crate) async fn publish(&self, ticket: &Ticket) -> Result<(), StoreError> {
+        let mut request = ticket.request.clone();
+        match (request.status, &request.decision) {
+            (Status::Denied, Some(denial)) => {
+                let memo = Memo::Denied(denial.clone());
+                let left = self.retention.left(ticket);
+                self.remember(ticket.subject, &memo, left).await?;
+            }
+            _ => request.status = Status::Approved,
+        }
+        let entry = entry(&request)?.tagged(DECIDED);
+        let entry = entry.expires_in(self.retention.history);
+        let _ = self.store.insert(history_key(request.id), entry).await?;
+        Ok(())
+    }
+
+    pub(crate) async fn memo(&self, subject: Key) -> Result<Option<Memo>, StoreError> {
+        let found = self.store.get(subject).await?;
+        found.as_ref().map(decode).transpose()
+    }
+
+    /// Replaces any memo but a denial.
+    pub(crate) async fn remember(
+        &self,
+        subject: Key,
+        memo: &Memo,
+        ttl: Duration,
+    ) -> Result<(), StoreError> {
+        let mut over = None;
+        loop {
+            let entry = entry(memo)?.expires_in(ttl);
+            let written = match over {
+                Some(version) => self.store.swap(subject, version, entry).await?,
+                None => self.store.insert(subject, entry).await?,
+            };
+            over = match written {
+                Written::Stored { .. } => return Ok(()),
+                Written::Refused(None) => None,
+                Written::Refused(Some(held)) => match decode(&held)? {
+                    Memo::Denied(_) => return Ok(()),
+                    Memo::Taken(_) => Some(held.entry.version),
+                },
+            };
+        }
+    }
+
+    pub(crate) async fn decided(&self, id: RequestId) -> Result<Option<Request>, StoreError> {
+        let found = self.store.get(history_key(id)).await?;
+        let request: Option<Request> = found.as_ref().map(decode).transpose()?;
+        Ok(request.filter(|request| request.id == id))
+    }
+
+    pub(crate) async fn queue(
+        &self,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, StoreError> {
+        let read = |record: &Record| Ok(Ticket::read(record)?.request);
+        let filter = Filter::Tag(PENDING.into());
+        self.page(REQUESTS, filter, after, limit, read).await
+    }
+
+    pub(crate) async fn history(
+        &self,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, StoreError> {
+        let filter = Filter::TagNewestFirst(DECIDED.into());
+        self.page(HISTORY, filter, after, limit, decode).await
+    }
+
+    async fn page(
+        &self,
+        space: &'static str,
+        filter: Filter,
+        after: Option<PageToken>,
+        limit: usize,
+        read: fn(&Record) -> Result<Request, StoreError>,
+    ) -> Result<Page, StoreError> {
+        let limit = limit.max(1);
+        let query = Query {
+            space,
+            filter,
+            after: after.map(|PageToken(mut cursor)| {
+                cursor.key.space = space;
+                cursor
+            }),
+            // The extra record tells whether another page follows.
+            limit: limit.saturating_add(1),
+        };
+        let records = self.store.list(query).await?;
+        let next = (records.len() > limit).then(|| PageToken(Cursor::from(&records[limit - 1])));
+        let mut requests = Vec::new();
+        for record in records.iter().take(limit) {
+            match read(record) {
+                Ok(request) => requests.push(request),
+                Err(error @ StoreError::NewerFormat { .. }) => return Err(error),
+                // One damaged record must not hide the rest. Its own call fails closed.
+                Err(_) => tracing::warn!(key = ?record.key, "skipped an unreadable approval"),
+            }
+        }
+        Ok(Page { requests, next })
+    }
+}
+
+fn history_key(RequestId { key, round }: RequestId) -> Key {
+    Key {
+        space: HISTORY,
+        group: key.group,
+        id: key.id ^ u128::from(round),
+    }
+}

@@ -1,0 +1,87 @@
+use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tower_state_store::{Entry, Key, Record, StoreError, Version};
+
+use crate::{Request, Status, records::SUBJECTS};
+
+const FORMAT: u16 = 1;
+
+/// A request as the store holds it.
+#[derive(Clone)]
+pub(crate) struct Ticket {
+    pub(crate) request: Request,
+    pub(crate) subject: Key,
+    pub(crate) version: Version,
+    pub(crate) age: Duration,
+    /// The store's time when this was read.
+    pub(crate) now: SystemTime,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body<R> {
+    #[serde(flatten)]
+    request: R,
+    subject: String,
+}
+
+impl Ticket {
+    /// What would replace this ticket, with another request in it.
+    pub(crate) fn succeeded_by(&self, request: Request) -> Self {
+        Self {
+            request,
+            subject: self.subject,
+            version: Version::fresh(),
+            age: Duration::ZERO,
+            now: self.now,
+        }
+    }
+
+    pub(crate) fn with_status(&self, status: Status) -> Self {
+        let request = self.request.clone();
+        self.succeeded_by(Request { status, ..request })
+    }
+
+    /// Dates a pending request by the store's clock. It is written once, before that time is known.
+    pub(crate) fn stamp(&mut self, written_at: SystemTime) {
+        let request = &mut self.request;
+        let lifetime = request.expires_at.duration_since(request.requested_at);
+        request.requested_at = written_at;
+        request.expires_at = written_at + lifetime.unwrap_or_default();
+    }
+
+    pub(crate) fn entry(&self) -> Result<Entry, StoreError> {
+        let mut entry = entry(&Body {
+            request: &self.request,
+            subject: self.subject.to_string(),
+        })?;
+        entry.version = self.version;
+        Ok(entry)
+    }
+
+    pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
+        let Body { request, subject } = decode(record)?;
+        let mut ticket = Self {
+            request,
+            subject: Key::parse(SUBJECTS, &subject).map_err(StoreError::backend)?,
+            version: record.entry.version,
+            age: record.age(),
+            now: record.read_at,
+        };
+        if ticket.request.status == Status::Pending {
+            ticket.stamp(record.written_at);
+        }
+        Ok(ticket)
+    }
+}
+
+pub(crate) fn entry(body: &impl Serialize) -> Result<Entry, StoreError> {
+    let body = serde_json::to_string(body).map_err(StoreError::backend)?;
+    Ok(Entry::new(FORMAT, body))
+}
+
+pub(crate) fn decode<T: DeserializeOwned>(record: &Record) -> Result<T, StoreError> {
+    // The parser's own message may quote the arguments.
+    serde_json::from_str(record.body(FORMAT)?)
+        .map_err(|_| StoreError::backend(format!("record {:?} cannot be read", record.key)))
+}

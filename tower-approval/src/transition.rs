@@ -1,0 +1,146 @@
+//! The life of a request, apart from any I/O.
+//!
+//! ```text
+//! Pending ─┬─ Denied
+//!          └─ Approved ⇄ Running ─┬───────────── Used
+//!                                 └─ InDoubt ────┘
+//! ```
+
+use std::time::{Duration, SystemTime};
+
+use tower_classify::{Class, Code, Failure};
+
+use crate::{ApprovalError, Decision, Notice, Request, RequestId, Status, Verdict};
+
+/// How long a call of unknown outcome holds off its repeats, before a person is asked again.
+const HOLD: Duration = Duration::from_secs(5 * 60);
+
+/// What a call brings to the gate.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    /// The request that it has been waiting on.
+    pub(crate) joined: Option<RequestId>,
+    pub(crate) safe_to_repeat: bool,
+    /// How long an edited call answers for its original.
+    pub(crate) memory: Duration,
+}
+
+/// What a call does next.
+pub(crate) enum Step {
+    /// Ask a person.
+    Open(Option<Notice>),
+    AwaitDecision,
+    /// Wait for the identical call that took the approval.
+    AwaitTwin,
+    /// Take the approval and run.
+    Take,
+    /// Run under an approval whose call has no known outcome yet.
+    Recover,
+    Denied,
+    /// An identical call has succeeded.
+    Done,
+    /// An identical call may have had its effect.
+    InDoubt,
+    Expired,
+}
+
+/// The next step for a call whose key holds `found`, last written `age` ago.
+pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Step {
+    let Some((request, age)) = found else {
+        return call.joined.map_or(Step::Open(None), |_| Step::Expired);
+    };
+    if call.joined.is_some_and(|joined| joined != request.id) {
+        // The request that this call waited on has ended, and its successor says how.
+        match request.notice {
+            Some(Notice::EarlierCallDone) => return Step::Done,
+            Some(Notice::EarlierCallInDoubt) => return Step::InDoubt,
+            Some(Notice::EditRefused(_)) => {}
+            None => return Step::Expired,
+        }
+    }
+    match request.status {
+        Status::Pending => Step::AwaitDecision,
+        Status::Denied => Step::Denied,
+        Status::Approved => Step::Take,
+        Status::Running | Status::InDoubt if call.safe_to_repeat => Step::Recover,
+        Status::Running if age < HOLD => Step::AwaitTwin,
+        Status::InDoubt if age < HOLD => Step::InDoubt,
+        Status::Running | Status::InDoubt if call.joined.is_some() => Step::InDoubt,
+        Status::Running | Status::InDoubt => Step::Open(Some(Notice::EarlierCallInDoubt)),
+        Status::Used if call.joined.is_some() => Step::Done,
+        // With a ledger, a call that gets this far is a new action.
+        Status::Used if request.edit().is_some() && !call.safe_to_repeat && age < call.memory => {
+            Step::Done
+        }
+        Status::Used => Step::Open(Some(Notice::EarlierCallDone)),
+    }
+}
+
+/// The request after a person's verdict, or `None` if that was already its verdict.
+pub(crate) fn decide(
+    request: &Request,
+    by: &str,
+    verdict: &Verdict,
+    now: SystemTime,
+) -> Result<Option<Request>, ApprovalError> {
+    let status = match (&request.decision, verdict) {
+        (Some(earlier), _) if agree(&earlier.verdict, verdict) => return Ok(None),
+        (Some(earlier), _) => return Err(ApprovalError::Conflict(Box::new(earlier.clone()))),
+        (None, _) if now >= request.expires_at => return Err(ApprovalError::NotFound),
+        (None, Verdict::Edited { .. }) if !request.editable => {
+            return Err(ApprovalError::NotEditable);
+        }
+        (None, Verdict::Denied { .. }) => Status::Denied,
+        (None, _) => Status::Approved,
+    };
+    let decision = Some(Decision {
+        by: by.to_owned(),
+        at: now,
+        verdict: verdict.clone(),
+    });
+    Ok(Some(Request {
+        status,
+        decision,
+        ..request.clone()
+    }))
+}
+
+fn agree(one: &Verdict, other: &Verdict) -> bool {
+    one == other
+        || matches!(
+            (one, other),
+            (Verdict::Denied { .. }, Verdict::Denied { .. })
+        )
+}
+
+/// What became of an approved call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    NotRun,
+    Unknown,
+    Done,
+}
+
+impl Outcome {
+    pub(crate) fn of<T>(result: &Result<T, Failure>) -> Self {
+        match result {
+            Ok(_) => Self::Done,
+            Err(failure) if failure.code() == Code::ResultUnavailable => Self::Done,
+            Err(failure) if failure.class() == Class::Ambiguous => Self::Unknown,
+            Err(_) => Self::NotRun,
+        }
+    }
+}
+
+/// The status after a call has ended, if it changes.
+///
+/// Only the call that holds the approval can give it back: a repeat that did not run says nothing
+/// about the call before it.
+pub(crate) fn settle(status: Status, outcome: Outcome, holds_it: bool) -> Option<Status> {
+    match (status, outcome) {
+        (Status::Approved | Status::Running | Status::InDoubt, Outcome::Done) => Some(Status::Used),
+        (Status::Running, Outcome::NotRun) if holds_it => Some(Status::Approved),
+        (Status::Running, Outcome::Unknown) if holds_it => Some(Status::InDoubt),
+        _ => None,
+    }
+}

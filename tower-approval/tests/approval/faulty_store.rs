@@ -1,0 +1,126 @@
+//! The store fails or hangs at each operation in turn.
+
+use std::{
+    future::pending,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+};
+
+use tokio::time::sleep;
+use tower::Layer;
+use tower_approval::{ApprovalLayer, Approvals};
+use tower_classify::Code;
+use tower_deadline::DeadlineLayer;
+use tower_state_store::{
+    Entry, Key, MemoryStore, Query, Record, Store, StoreError, StoreFuture, Version, Written,
+};
+
+use crate::bank::*;
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    Refuse,
+    LoseAnswer,
+    HangAfterCommit,
+}
+
+#[derive(Debug)]
+struct Faulty {
+    store: MemoryStore,
+    trouble: Trouble,
+    countdown: AtomicI64,
+}
+
+impl Faulty {
+    fn run<'a, T: Send>(
+        &'a self,
+        operation: impl FnOnce(&'a MemoryStore) -> StoreFuture<'a, T> + Send + 'a,
+    ) -> StoreFuture<'a, T> {
+        Box::pin(async move {
+            if self.countdown.fetch_sub(1, Relaxed) != 0 {
+                return operation(&self.store).await;
+            }
+            if !matches!(self.trouble, Trouble::Refuse) {
+                operation(&self.store).await?;
+            }
+            match self.trouble {
+                Trouble::HangAfterCommit => pending().await,
+                _ => Err(StoreError::backend("connection reset")),
+            }
+        })
+    }
+}
+
+impl Store for Faulty {
+    fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
+        self.run(move |store| store.insert(key, entry))
+    }
+    fn swap(&self, key: Key, expected: Version, entry: Entry) -> StoreFuture<'_, Written> {
+        self.run(move |store| store.swap(key, expected, entry))
+    }
+    fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
+        self.run(move |store| store.get(key))
+    }
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {
+        self.store.list(query)
+    }
+    fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
+        self.store.expire(limit)
+    }
+}
+
+fn faulty(store: &MemoryStore, trouble: Trouble, at: i64) -> Arc<Faulty> {
+    let (store, countdown) = (store.clone(), at.into());
+    Arc::new(Faulty {
+        store,
+        trouble,
+        countdown,
+    })
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_store_fault_loses_an_approval_a_success_or_doubles_an_effect() {
+    for trouble in [
+        Trouble::Refuse,
+        Trouble::LoseAnswer,
+        Trouble::HangAfterCommit,
+    ] {
+        for at in 0.. {
+            let store = MemoryStore::new();
+            let approvals = Approvals::new(store.clone());
+            let (bank, healthy) = reviewed(&approvals);
+            start(&healthy, refund(10)).await.abort();
+            approve(&approvals).await;
+
+            let faulty = faulty(&store, trouble, at);
+            let gated = bank.behind(ApprovalLayer::new(Approvals::new(faulty.clone()), review));
+            let refunds = Refunds::new(DeadlineLayer::new(MINUTE).layer(gated));
+            if let Err(failure) = start(&refunds, refund(10)).await.await.unwrap() {
+                assert_eq!(failure.code(), Code::StoreUnavailable);
+                assert_eq!(bank.books(), [], "{trouble:?} at {at}");
+                start(&healthy, refund(10)).await.await.unwrap().unwrap();
+            }
+            sleep(SECOND).await;
+            assert_eq!(code(&healthy, refund(10)).await, Code::ApprovalPending);
+            assert_eq!(bank.books().len(), 1, "{trouble:?} at {at}");
+            if faulty.countdown.load(Relaxed) >= 0 {
+                break;
+            }
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_decision_reaches_the_history_although_its_decider_died() {
+    let store = MemoryStore::new();
+    let approvals = Approvals::new(store.clone());
+    let call = start(&reviewed(&approvals).1, refund(10)).await;
+    let decider = Approvals::new(faulty(&store, Trouble::LoseAnswer, 1));
+    let request = the_request(&approvals).await;
+    decider.approve(&request, "reviewer").await.unwrap_err();
+    assert_eq!(approvals.history(None, 9).await.unwrap().requests, []);
+    call.await.unwrap().unwrap();
+    assert_eq!(approvals.history(None, 9).await.unwrap().requests.len(), 1);
+}
