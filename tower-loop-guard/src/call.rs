@@ -1,0 +1,81 @@
+use serde::Serialize;
+use tower_classify::{Effect, Fingerprint};
+
+use crate::Run;
+
+/// A request as the guard sees it. Two calls are identical if tool and arguments are.
+///
+/// A call that names no run is judged among its caller's other such calls: its loops are refused
+/// for a [while](crate::LoopGuard::window), but it has no budget and is never stopped for good.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Call<'a> {
+    pub(crate) tool: &'a str,
+    pub(crate) arguments: Option<u64>,
+    pub(crate) effect: Effect,
+    pub(crate) polled: bool,
+    pub(crate) caller: &'a str,
+    pub(crate) scope: Scope<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scope<'a> {
+    Caller,
+    Id(&'a str),
+    Handle(&'a Run),
+}
+
+impl<'a> Call<'a> {
+    /// A call to `tool`, whose name is also a metric label.
+    ///
+    /// Arguments that have no [`Fingerprint`] cannot be compared: the call uses a step, and is no
+    /// repeat. For arguments that do not parse, pass their text.
+    pub fn new(tool: &'a str, arguments: &(impl Serialize + ?Sized)) -> Self {
+        Self {
+            arguments: Fingerprint::of(arguments).ok().map(|hash| hash.to_u64()),
+            ..Self::hashed(tool, 0)
+        }
+    }
+
+    /// A call whose arguments are already hashed. The hash never leaves the process.
+    pub fn hashed(tool: &'a str, arguments: u64) -> Self {
+        Self {
+            tool,
+            arguments: Some(arguments),
+            effect: Effect::default(),
+            polled: false,
+            caller: "",
+            scope: Scope::Caller,
+        }
+    }
+
+    /// Names the run that the call belongs to.
+    pub fn in_run(mut self, id: &'a str) -> Self {
+        self.scope = Scope::Id(id);
+        self
+    }
+
+    /// Gives the run itself, and with it the caller and the budgets. This saves a look-up.
+    pub fn within(mut self, run: &'a Run) -> Self {
+        self.scope = Scope::Handle(run);
+        self
+    }
+
+    /// Names the caller. Callers share nothing, even if their run ids are the same.
+    pub fn caller(mut self, caller: &'a str) -> Self {
+        self.caller = caller;
+        self
+    }
+
+    /// Says whether the call only reads. The default is [`Effect::Write`].
+    pub fn effect(mut self, effect: Effect) -> Self {
+        self.effect = effect;
+        self
+    }
+
+    /// Lets the call repeat, as a status check must. It still uses steps.
+    pub fn polled(mut self, polled: bool) -> Self {
+        self.polled = polled;
+        self
+    }
+}

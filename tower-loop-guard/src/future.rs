@@ -1,0 +1,117 @@
+use std::{
+    fmt,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use pin_project_lite::pin_project;
+use tower_classify::{BoxError, Failure};
+
+use crate::{ReadReply, Reply, run::Slot, state::Step};
+
+pin_project! {
+    /// The future of [`Guarded`](crate::Guarded).
+    pub struct ResponseFuture<F, R> {
+        #[pin]
+        stage: Stage<F, R>,
+    }
+}
+
+pin_project! {
+    #[project = StageProjection]
+    enum Stage<F, R> {
+        Running { #[pin] future: F, ticket: Ticket, replies: R },
+        Refused { refusal: Option<Failure> },
+    }
+}
+
+impl<F, R> ResponseFuture<F, R> {
+    pub(crate) fn running(future: F, ticket: Ticket, replies: R) -> Self {
+        let stage = Stage::Running {
+            future,
+            ticket,
+            replies,
+        };
+        Self { stage }
+    }
+
+    pub(crate) fn refused(refusal: Failure) -> Self {
+        let refusal = Some(refusal);
+        let stage = Stage::Refused { refusal };
+        Self { stage }
+    }
+}
+
+impl<F, R, Res, E> Future for ResponseFuture<F, R>
+where
+    F: Future<Output = Result<Res, E>>,
+    E: Into<BoxError>,
+    R: ReadReply<Res>,
+{
+    type Output = Result<Res, Failure>;
+
+    fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        Poll::Ready(match self.project().stage.project() {
+            StageProjection::Running {
+                future,
+                ticket,
+                replies,
+            } => match ready!(future.poll(cx)) {
+                Ok(response) => {
+                    ticket.succeed(replies.read(&response, Reply::new(ticket.step.is_read)));
+                    Ok(response)
+                }
+                Err(error) => Err(ticket.fail(Failure::from_error(error))),
+            },
+            StageProjection::Refused { refusal } => {
+                Err(refusal.take().expect("polled after completion"))
+            }
+        })
+    }
+}
+
+impl<F, R> fmt::Debug for ResponseFuture<F, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}
+
+/// Settles an admitted call exactly once, also if its future is dropped.
+pub(crate) struct Ticket {
+    slot: Option<Arc<Slot>>,
+    step: Step,
+}
+
+impl Ticket {
+    pub(crate) fn new(slot: Arc<Slot>, step: Step) -> Self {
+        let slot = Some(slot);
+        Self { slot, step }
+    }
+
+    fn succeed(&mut self, reply: Reply) {
+        if let Some(slot) = self.slot.take() {
+            slot.state.lock().succeed(self.step, reply);
+        }
+    }
+
+    fn fail(&mut self, failure: Failure) -> Failure {
+        let streak =
+            (self.slot.take()).and_then(|slot| slot.state.lock().fail(self.step, &failure));
+        match streak {
+            Some(calls) => failure.with_hint(format!(
+                "{calls} different calls in a row have failed in this way, so small changes will \
+                 not help. Read the error and the tool's description again, or ask the user."
+            )),
+            None => failure,
+        }
+    }
+}
+
+impl Drop for Ticket {
+    fn drop(&mut self) {
+        if let Some(slot) = self.slot.take() {
+            slot.state.lock().abandon(self.step);
+        }
+    }
+}

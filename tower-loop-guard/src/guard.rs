@@ -1,0 +1,182 @@
+use std::{fmt, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tower_classify::{Code, Failure};
+
+use crate::{
+    Call, Run, Stop,
+    budget::Budgets,
+    call::Scope,
+    future::Ticket,
+    history::Window,
+    run::Slot,
+    state::Refusal,
+    table::{Name, Retention, Table},
+};
+
+/// The budgets, and the state of every run. Share one among all tools.
+///
+/// Clones share the runs but not later changes to the options, so that
+/// `guard.clone().max_steps(200).run(caller, id)` gives one run a budget of its own.
+#[derive(Clone)]
+pub struct LoopGuard {
+    budgets: Arc<Budgets>,
+    retention: Retention,
+    window: Duration,
+    table: Arc<Mutex<Table>>,
+}
+
+impl LoopGuard {
+    /// A guard that allows each run 50 steps.
+    pub fn new() -> Self {
+        Self {
+            budgets: Arc::default(),
+            retention: Retention {
+                max_runs: 10_000,
+                idle_expiry: Duration::from_secs(24 * 60 * 60),
+            },
+            window: Duration::from_secs(60),
+            table: Arc::default(),
+        }
+    }
+
+    /// Sets how many calls a run may ask for. The default is 50.
+    #[must_use]
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        Arc::make_mut(&mut self.budgets).steps = steps;
+        self
+    }
+
+    /// Sets how often a run may call one tool. Past that, other tools still run.
+    #[must_use]
+    pub fn max_tool_calls(mut self, tool: impl Into<String>, calls: u32) -> Self {
+        let budgets = Arc::make_mut(&mut self.budgets);
+        budgets.tool_calls.insert(tool.into(), calls);
+        self
+    }
+
+    /// Starts nothing more once a run has been [charged](Run::charge) this many tokens.
+    #[must_use]
+    pub fn max_tokens(mut self, tokens: u64) -> Self {
+        Arc::make_mut(&mut self.budgets).tokens = Some(tokens);
+        self
+    }
+
+    /// Starts nothing more once a run has been [charged](Run::charge) this much, in a unit of your
+    /// choice such as millionths of a dollar.
+    #[must_use]
+    pub fn max_cost(mut self, cost: u64) -> Self {
+        Arc::make_mut(&mut self.budgets).cost = Some(cost);
+        self
+    }
+
+    /// Sets how many runs are remembered, besides those with a handle or a call in flight. The
+    /// default is 10,000.
+    ///
+    /// # Panics
+    ///
+    /// If `runs` is zero.
+    #[must_use]
+    pub fn max_runs(mut self, runs: usize) -> Self {
+        assert!(runs > 0, "max_runs must be at least 1");
+        self.retention.max_runs = runs;
+        self
+    }
+
+    /// Sets how long an unused run is remembered. The default is 24 hours.
+    ///
+    /// # Panics
+    ///
+    /// If `time` is zero.
+    #[must_use]
+    pub fn idle_expiry(mut self, time: Duration) -> Self {
+        assert!(!time.is_zero(), "idle_expiry must be more than zero");
+        self.retention.idle_expiry = time;
+        self
+    }
+
+    /// Sets how long a call outside any run counts as a repeat after it ran. The default is one
+    /// minute.
+    #[must_use]
+    pub fn window(mut self, time: Duration) -> Self {
+        self.window = time;
+        self
+    }
+
+    /// Finds or starts a run. `caller` is empty for calls that name none.
+    ///
+    /// # Errors
+    ///
+    /// A retryable failure, if the guard is full of spent runs that are still calling.
+    pub fn run(&self, caller: &str, id: &str) -> Result<Run, Failure> {
+        Ok(Run {
+            slot: self.open((caller, Some(id)), Instant::now())?,
+            budgets: self.budgets.clone(),
+        })
+    }
+
+    fn open(&self, name: Name<'_>, now: Instant) -> Result<Arc<Slot>, Failure> {
+        let mut table = self.table.lock();
+        table
+            .open(name, &self.budgets, self.retention, now)
+            .ok_or_else(|| Failure::retryable("the loop guard has no room for another run"))
+    }
+
+    pub(crate) fn admit(&self, call: &Call<'_>) -> Result<Ticket, Failure> {
+        let (slot, budgets, window) = match call.scope {
+            Scope::Handle(run) => (run.slot.clone(), &run.budgets, None),
+            Scope::Id(id) => {
+                let slot = self.open((call.caller, Some(id)), Instant::now())?;
+                (slot, &self.budgets, None)
+            }
+            Scope::Caller => {
+                let (now, length) = (Instant::now(), self.window);
+                let slot = self.open((call.caller, None), now)?;
+                (slot, &self.budgets, Some(Window { now, length }))
+            }
+        };
+        let decision = slot.state.lock().admit(call, budgets, window);
+        match decision {
+            Ok(step) => Ok(Ticket::new(slot, step)),
+            Err(refusal) => Err(refuse(refusal, call.tool)),
+        }
+    }
+}
+
+fn refuse(refusal: Refusal, tool: &str) -> Failure {
+    if let Refusal::Repeat { .. } | Refusal::RepeatAfterWarning = refusal {
+        metrics::counter!("tool_loop_trips_total", "tool" => tool.to_owned()).increment(1);
+    }
+    match refusal {
+        Refusal::Stopped(stop) => stop.into(),
+        Refusal::RepeatAfterWarning => Stop::Loop.into(),
+        Refusal::ToolBudget => Failure::new(
+            Code::BudgetExceeded,
+            format!("the run may not call `{tool}` any more, but other tools still work"),
+        ),
+        Refusal::Repeat { runs } => Failure::new(
+            Code::LoopDetected,
+            format!(
+                "this call was not sent: the same call was already made {runs} times, \
+                     and nothing has changed since"
+            ),
+        ),
+    }
+}
+
+impl Default for LoopGuard {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for LoopGuard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LoopGuard")
+            .field("budgets", &self.budgets)
+            .field("retention", &self.retention)
+            .field("window", &self.window)
+            .finish_non_exhaustive()
+    }
+}

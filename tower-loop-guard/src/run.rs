@@ -1,0 +1,128 @@
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use tower_classify::Failure;
+
+use crate::{Stop, Usage, budget::Budgets, state::State};
+
+/// A handle to one run, from [`LoopGuard::run`](crate::LoopGuard::run).
+///
+/// The guard never forgets a run while a handle to it exists.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub(crate) slot: Arc<Slot>,
+    pub(crate) budgets: Arc<Budgets>,
+}
+
+impl Run {
+    /// Reports new input from the user. It is progress, but does not revive a stopped run.
+    pub fn user_input(&self) {
+        self.slot.state.lock().user_input();
+    }
+
+    /// Charges work that did not pass the layer, such as a model call.
+    pub fn charge(&self, tokens: u64, cost: u64) {
+        self.slot.state.lock().charge(tokens, cost);
+    }
+
+    /// Asks whether work that uses no step, such as a model call, may start.
+    ///
+    /// # Errors
+    ///
+    /// If the run is stopped. Spent tokens or cost stop it now.
+    pub fn check(&self) -> Result<(), Failure> {
+        let usage = &mut self.slot.state.lock().usage;
+        usage.stop = self.budgets.bars_work(usage);
+        usage.stop.map_or(Ok(()), |stop| Err(stop.into()))
+    }
+
+    /// Refuses every later call. A run that is already stopped keeps its first reason.
+    pub fn stop(&self, reason: Stop) {
+        self.slot.state.lock().usage.stop.get_or_insert(reason);
+    }
+
+    /// Why the run is stopped. A budget stops it only once something more is asked for.
+    pub fn stopped(&self) -> Option<Stop> {
+        self.slot.state.lock().usage.stop
+    }
+
+    /// A snapshot of what the run has spent.
+    pub fn usage(&self) -> Usage {
+        self.slot.state.lock().usage.clone()
+    }
+
+    /// Carries a snapshot over after a resume. No count falls, and no stop is lifted.
+    pub fn restore(&self, usage: &Usage) {
+        self.slot.state.lock().usage.raise_to(usage);
+    }
+
+    /// Reports the run's metrics, frees its history, and gives its usage.
+    ///
+    /// If the same id is used again while the guard remembers it, its usage carries over.
+    pub fn end(&self) -> Usage {
+        let mut state = self.slot.state.lock();
+        let (unreported, usage) = (state.end(), state.usage.clone());
+        drop(state);
+        if unreported {
+            report_end(&usage, "finished");
+        }
+        usage
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        self.slot.touch(Instant::now(), &self.budgets);
+    }
+}
+
+/// What the table keeps for a run, or for a caller's calls outside any run.
+#[derive(Debug)]
+pub(crate) struct Slot {
+    pub(crate) state: Mutex<State>,
+    pub(crate) last_use: Mutex<(Instant, Arc<Budgets>)>,
+}
+
+impl Slot {
+    pub(crate) fn new(now: Instant, budgets: &Arc<Budgets>) -> Self {
+        Self {
+            state: Mutex::default(),
+            last_use: Mutex::new((now, budgets.clone())),
+        }
+    }
+
+    pub(crate) fn touch(&self, now: Instant, budgets: &Arc<Budgets>) {
+        let mut last_use = self.last_use.lock();
+        last_use.0 = now;
+        if !Arc::ptr_eq(&last_use.1, budgets) {
+            last_use.1 = budgets.clone();
+        }
+    }
+
+    pub(crate) fn last_used(&self) -> Instant {
+        self.last_use.lock().0
+    }
+
+    /// Whether forgetting the run would let through a call that is now refused.
+    pub(crate) fn is_spent(&self) -> bool {
+        let budgets = self.last_use.lock().1.clone();
+        let state = self.state.lock();
+        !state.ended && budgets.any_spent(&state.usage)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let state = self.state.get_mut();
+        if !state.ended && state.usage.steps > 0 {
+            report_end(&state.usage, "abandoned");
+        }
+    }
+}
+
+fn report_end(usage: &Usage, unstopped: &'static str) {
+    metrics::histogram!("run_steps").record(usage.steps);
+    metrics::counter!("runs_total", "end" => usage.stop.map_or(unstopped, Stop::as_str))
+        .increment(1);
+}

@@ -1,0 +1,107 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tower_classify::{Code, Failure};
+
+/// What a run has spent, and whether it was stopped. It can be stored, and [restored].
+///
+/// [restored]: crate::Run::restore
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    version: Version,
+    /// Calls asked for, with those that failed or were refused as repeats.
+    pub steps: u32,
+    /// Calls let through, for each tool that has a budget of its own.
+    pub tool_calls: BTreeMap<String, u32>,
+    /// Tokens charged.
+    pub tokens: u64,
+    /// Cost charged, in the unit of [`max_cost`](crate::LoopGuard::max_cost).
+    pub cost: u64,
+    /// Why the run takes no more calls.
+    pub stop: Option<Stop>,
+}
+
+impl Usage {
+    /// Takes the higher of each count, so that an old snapshot gives nothing back.
+    pub(crate) fn raise_to(&mut self, other: &Self) {
+        self.steps = self.steps.max(other.steps);
+        self.tokens = self.tokens.max(other.tokens);
+        self.cost = self.cost.max(other.cost);
+        self.stop = self.stop.or(other.stop);
+        for (tool, &calls) in &other.tool_calls {
+            let ours = self.tool_calls.entry(tool.clone()).or_default();
+            *ours = calls.max(*ours);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+struct Version;
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
+
+impl TryFrom<u32> for Version {
+    type Error = String;
+
+    fn try_from(found: u32) -> Result<Self, String> {
+        if found == u32::from(Self) {
+            return Ok(Self);
+        }
+        Err(format!(
+            "the run's usage is in format {found}, which this release cannot read"
+        ))
+    }
+}
+
+/// Why a run takes no more calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Stop {
+    /// It repeated a call after a warning.
+    Loop,
+    /// It spent its steps.
+    Steps,
+    /// It spent its tokens.
+    Tokens,
+    /// It spent its cost budget.
+    Cost,
+    /// It spent its time, as its owner [reported](crate::Run::stop).
+    Time,
+    /// Its owner [cancelled](crate::Run::stop) it.
+    Cancelled,
+}
+
+impl Stop {
+    /// The stable, lowercase name.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Loop => "loop",
+            Self::Steps => "steps",
+            Self::Tokens => "tokens",
+            Self::Cost => "cost",
+            Self::Time => "time",
+            Self::Cancelled => "cancelled",
+        }
+    }
+}
+
+impl From<Stop> for Failure {
+    fn from(stop: Stop) -> Self {
+        let spent = |message| Self::new(Code::BudgetExceeded, message);
+        let stopped = |message| Self::new(Code::RunStopped, message);
+        match stop {
+            Stop::Loop => stopped("the run was stopped for repeating a call after a warning"),
+            Stop::Steps => spent("the run has used all of its steps"),
+            Stop::Tokens => spent("the run has used all of its tokens"),
+            Stop::Cost => spent("the run has reached its cost limit"),
+            Stop::Time => spent("the run has used all of its time"),
+            Stop::Cancelled => stopped("the run was cancelled"),
+        }
+    }
+}

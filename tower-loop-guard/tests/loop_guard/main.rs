@@ -1,0 +1,10 @@
+//! The loop guard, through its public API.
+
+mod agent;
+mod budgets;
+mod concurrency;
+mod hints;
+mod model;
+mod repeats;
+mod reporting;
+mod retention;

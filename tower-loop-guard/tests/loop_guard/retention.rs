@@ -1,0 +1,56 @@
+use std::time::Duration;
+
+use tokio::time::advance;
+use tower_classify::Code;
+use tower_loop_guard::LoopGuard;
+
+use crate::agent::{Agent, RAN, SPENT, STOPPED, read, write};
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[tokio::test(start_paused = true)]
+async fn a_flood_of_runs_revives_none_that_is_spent_or_held() {
+    let guard = LoopGuard::new().max_runs(8).max_steps(5);
+    let guard = guard.max_tool_calls("write", 1);
+    let agent = Agent::new(&guard);
+    let _held = guard.run("", "held").unwrap();
+    agent.ask(read(0).in_run("held")).await.unwrap();
+    agent.ask(read(0).in_run("idle")).await.unwrap();
+    agent.ask(write(0).in_run("tool")).await.unwrap();
+    agent.play((0..5).map(|n| read(n).in_run("steps"))).await;
+    agent.play((0..4).map(|_| read(0).in_run("loop"))).await;
+
+    for run in 0..100 {
+        advance(Duration::from_millis(1)).await;
+        assert_eq!(agent.ask(read(0).in_run(run)).await, RAN);
+    }
+    assert_eq!(agent.ask(write(9).in_run("tool")).await, SPENT);
+    assert_eq!(agent.ask(read(9).in_run("steps")).await, SPENT);
+    assert_eq!(agent.ask(read(9).in_run("loop")).await, STOPPED);
+    assert_eq!(guard.run("", "held").unwrap().usage().steps, 1);
+    assert_eq!(guard.run("", "idle").unwrap().usage().steps, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_guard_full_of_spent_runs_refuses_new_ones_until_they_go_quiet() {
+    let agent = Agent::new(&LoopGuard::new().max_runs(2).max_steps(1));
+    let verdicts = agent.play((0..3).map(|run| read(0).in_run(run))).await;
+    assert_eq!(verdicts, [RAN, RAN, Err(Code::Unavailable)]);
+    advance(HOUR).await;
+    assert_eq!(agent.ask(read(0).in_run(2)).await, RAN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_expires_only_after_it_is_let_go_and_left_alone() {
+    let guard = LoopGuard::new().max_steps(1).idle_expiry(HOUR);
+    let (agent, run) = (Agent::new(&guard), guard.run("", "run").unwrap());
+    assert_eq!(agent.ask(read(0)).await, RAN);
+    advance(5 * HOUR).await;
+    drop(run);
+    for _ in 0..4 {
+        advance(HOUR / 2).await;
+        assert_eq!(agent.ask(read(1)).await, SPENT);
+    }
+    advance(HOUR).await;
+    assert_eq!(agent.ask(read(1)).await, RAN);
+}
