@@ -1,0 +1,28 @@
+#![doc = include_str!("../README.md")]
+
+mod arguments;
+mod coerce;
+mod describe;
+mod future;
+mod invalid;
+mod limits;
+mod number;
+mod output;
+mod parse;
+mod repair;
+mod report;
+mod result;
+mod schema;
+mod select;
+mod tokens;
+mod unions;
+
+pub use arguments::{ArgumentsLayer, CheckArguments};
+pub use future::{ArgumentsFuture, ResultFuture};
+pub use invalid::{Fault, Invalid};
+pub use limits::Limits;
+pub use output::{Checked, Output, OutputError};
+pub use repair::{CheckOutput, OutputLayer};
+pub use result::{CheckResult, ResultLayer};
+pub use schema::{Schema, SchemaError};
+pub use select::{Optional, Select, Serialized};

@@ -1,0 +1,131 @@
+use serde_json::Value;
+
+use crate::{Invalid, parse};
+
+/// The deepest nesting that serde_json parses.
+const DEEPEST: usize = 127;
+
+/// How large and how deep a value may be: by default 4 MiB, and 64 levels of arrays and objects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub(crate) bytes: usize,
+    pub(crate) depth: usize,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Past {
+    Size,
+    Depth,
+}
+
+impl Limits {
+    /// The default limits.
+    pub const fn new() -> Self {
+        Self {
+            bytes: 4 << 20,
+            depth: 64,
+        }
+    }
+
+    /// Sets the size limit. A parsed value counts as compact JSON without escapes, and a number
+    /// with a fraction as three bytes.
+    #[must_use]
+    pub const fn max_bytes(mut self, bytes: usize) -> Self {
+        self.bytes = bytes;
+        self
+    }
+
+    /// Sets the depth limit. `{}` has a depth of one.
+    ///
+    /// # Panics
+    ///
+    /// If `depth` is more than 127.
+    #[must_use]
+    pub const fn max_depth(mut self, depth: usize) -> Self {
+        assert!(depth <= DEEPEST, "max_depth must be at most 127");
+        self.depth = depth;
+        self
+    }
+
+    /// Parses argument text, with no schema. Blank text is `{}`, as some models send it for a call
+    /// without arguments.
+    ///
+    /// # Errors
+    ///
+    /// If the text is past a limit, cut off or not JSON, or if parsing would change what it says:
+    /// it has a key twice, or an integer that cannot be kept exactly.
+    pub fn parse(&self, text: &str) -> Result<Value, Invalid> {
+        if text.len() <= self.bytes && text.trim_ascii().is_empty() {
+            return Ok(Value::Object(serde_json::Map::new()));
+        }
+        parse::exactly(text, self)
+    }
+
+    /// Checks a parsed value, and looks no further than the limits.
+    ///
+    /// # Errors
+    ///
+    /// If the value is past a limit.
+    pub fn check(&self, value: &Value) -> Result<(), Invalid> {
+        self.measure(value).map(drop)
+    }
+
+    /// The size of a value that is within the limits.
+    pub(crate) fn measure(&self, value: &Value) -> Result<usize, Invalid> {
+        match room_after(value, self.bytes, self.depth) {
+            Ok(room) => Ok(self.bytes - room),
+            Err(past) => Err(self.refuse(past)),
+        }
+    }
+
+    pub(crate) fn refuse(&self, past: Past) -> Invalid {
+        Invalid::too_large(match past {
+            Past::Size => format!("must be at most {} bytes of JSON", self.bytes),
+            Past::Depth => format!("must be nested at most {} levels deep", self.depth),
+        })
+    }
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[inline]
+fn room_after(value: &Value, room: usize, depth: usize) -> Result<usize, Past> {
+    let digits = |n: u64| n.checked_ilog10().map_or(1, |log| log as usize + 1);
+    let size = match value {
+        Value::Null | Value::Bool(true) => 4,
+        Value::Bool(false) => 5,
+        Value::String(text) => text.len() + 2,
+        Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+            (Some(n), _) => digits(n),
+            (_, Some(n)) => digits(n.unsigned_abs()) + 1,
+            _ => 3,
+        },
+        Value::Array(_) | Value::Object(_) => return room_after_container(value, room, depth),
+    };
+    take(room, size)
+}
+
+fn room_after_container(value: &Value, mut room: usize, depth: usize) -> Result<usize, Past> {
+    let depth = depth.checked_sub(1).ok_or(Past::Depth)?;
+    let brackets_and_commas = |members: usize| members.max(1) + 1;
+    if let Value::Array(items) = value {
+        room = take(room, brackets_and_commas(items.len()))?;
+        for item in items {
+            room = room_after(item, room, depth)?;
+        }
+    } else if let Value::Object(members) = value {
+        room = take(room, brackets_and_commas(members.len()))?;
+        for (key, member) in members {
+            room = room_after(member, take(room, key.len() + 3)?, depth)?;
+        }
+    }
+    Ok(room)
+}
+
+fn take(room: usize, size: usize) -> Result<usize, Past> {
+    room.checked_sub(size).ok_or(Past::Size)
+}

@@ -1,0 +1,191 @@
+use std::{
+    borrow::Cow,
+    error::Error,
+    fmt,
+    sync::{Arc, OnceLock},
+};
+
+use jsonschema::{Draft, ValidationError, Validator};
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde_json::Value;
+
+use crate::{Invalid, Limits, coerce::Coercer, describe, unions};
+
+/// Up to this size all of a value's faults are collected; past it, only the first.
+const SMALL_BYTES: usize = 4096;
+
+/// A compiled JSON Schema, with limits. Clones share the compiled form.
+#[derive(Clone)]
+pub struct Schema {
+    compiled: Arc<Compiled>,
+    limits: Limits,
+}
+
+struct Compiled {
+    json: Value,
+    validator: Validator,
+    /// Compiled at the first fault. Absent if the schema cannot be rewritten.
+    explainer: OnceLock<Option<Validator>>,
+}
+
+impl Schema {
+    /// Compiles a schema: draft 2020-12 unless `$schema` names another, with formats asserted.
+    ///
+    /// # Errors
+    ///
+    /// If it is not a valid schema, or refers to another document. Nothing is ever fetched.
+    pub fn new(json: Value) -> Result<Self, SchemaError> {
+        let validator = compile(&json).map_err(|error| SchemaError::new(&error))?;
+        Ok(Self {
+            compiled: Arc::new(Compiled {
+                json,
+                validator,
+                explainer: OnceLock::new(),
+            }),
+            limits: Limits::new(),
+        })
+    }
+
+    /// The schema of the JSON that `T` is read from, for arguments and model output.
+    ///
+    /// # Errors
+    ///
+    /// If the type's schema is not valid, as with a broken pattern.
+    pub fn of<T: JsonSchema + ?Sized>() -> Result<Self, SchemaError> {
+        Self::generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+    }
+
+    /// The schema of the JSON that `T` is written as, for results.
+    ///
+    /// # Errors
+    ///
+    /// As for [`of`](Self::of).
+    pub fn of_serialized<T: JsonSchema + ?Sized>() -> Result<Self, SchemaError> {
+        Self::generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+    }
+
+    fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Result<Self, SchemaError> {
+        Self::new(settings.into_generator().into_root_schema_for::<T>().into())
+    }
+
+    /// Sets the limits on size and depth.
+    #[must_use]
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.limits = limits;
+        self
+    }
+
+    /// The schema as JSON.
+    pub fn as_json(&self) -> &Value {
+        &self.compiled.json
+    }
+
+    /// Checks a value against the limits, and then the schema.
+    ///
+    /// # Errors
+    ///
+    /// With the value's first faults.
+    pub fn check(&self, value: &Value) -> Result<(), Invalid> {
+        let size = self.limits.measure(value)?;
+        if self.compiled.validator.is_valid(value) {
+            return Ok(());
+        }
+        Err(self.explain(value, size))
+    }
+
+    /// [Parses](Limits::parse) argument text, and checks it.
+    ///
+    /// # Errors
+    ///
+    /// If either step fails.
+    pub fn parse(&self, text: &str) -> Result<Value, Invalid> {
+        let value = self.limits.parse(text)?;
+        self.check(&value).map(|()| value)
+    }
+
+    /// Like [`check`](Self::check), but where the schema takes no string, a string that spells a
+    /// number, boolean, array or object exactly becomes one. A valid value is borrowed as it is.
+    ///
+    /// ```
+    /// # use serde_json::json;
+    /// let schema = tower_schema::Schema::of::<Vec<u64>>()?;
+    /// assert_eq!(*schema.coerce(&json!(["5", 6]))?, json!([5, 6]));
+    /// assert!(schema.coerce(&json!(["1.5"])).is_err());
+    /// # Ok::<_, Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// With the faults that remain.
+    pub fn coerce<'a>(&self, value: &'a Value) -> Result<Cow<'a, Value>, Invalid> {
+        let size = self.limits.measure(value)?;
+        if self.compiled.validator.is_valid(value) {
+            return Ok(Cow::Borrowed(value));
+        }
+        let (root, limits) = (self.as_json(), &self.limits);
+        let mut copy = value.clone();
+        if !(Coercer { root, limits }).coerce(&mut copy, &[root]) {
+            return Err(self.explain(value, size));
+        }
+        self.check(&copy).map(|()| Cow::Owned(copy))
+    }
+
+    pub(crate) fn current_limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    #[cold]
+    fn explain(&self, value: &Value, size: usize) -> Invalid {
+        let Compiled {
+            json,
+            validator,
+            explainer,
+        } = &*self.compiled;
+        let explainer = explainer.get_or_init(|| {
+            let has_conditions = !matches!(validator.draft(), Draft::Draft4 | Draft::Draft6);
+            has_conditions.then(|| compile(&unions::rewritten(json)).ok())?
+        });
+        let validator = explainer.as_ref().unwrap_or(validator);
+        let faults = |error| describe::faults(&error);
+        if size <= SMALL_BYTES {
+            Invalid::new(validator.iter_errors(value).flat_map(faults))
+        } else {
+            Invalid::new(validator.validate(value).err().into_iter().flat_map(faults))
+        }
+    }
+}
+
+fn compile(json: &Value) -> Result<Validator, ValidationError<'static>> {
+    let options = jsonschema::options().offline();
+    options.should_validate_formats(true).build(json)
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Schema")
+            .field("json", self.as_json())
+            .field("limits", &self.limits)
+            .finish()
+    }
+}
+
+/// A schema that cannot be compiled.
+#[derive(Clone, Debug)]
+pub struct SchemaError(String);
+
+impl SchemaError {
+    fn new(error: &ValidationError<'_>) -> Self {
+        Self(match error.instance_path().as_str() {
+            "" => format!("the schema is not valid: {error}"),
+            path => format!("the schema is not valid at {path}: {error}"),
+        })
+    }
+}
+
+impl fmt::Display for SchemaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Error for SchemaError {}
