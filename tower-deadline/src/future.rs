@@ -5,12 +5,12 @@ use std::{
 
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
-use tower_classify::{BoxError, Code, Failure, ToolName};
+use tower_classify::{BoxError, Failure, ToolName};
 
 use crate::{
-    Expired,
     alarm::{self, Alarm},
     ambient::{Ambient, earliest, has_passed},
+    timeout,
 };
 
 pin_project! {
@@ -70,7 +70,7 @@ where
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let mut this = self.project();
         let Some(mut call) = this.call.as_mut().as_pin_mut() else {
-            return Poll::Ready(Err(counted(Expired.into(), this.name)));
+            return Poll::Ready(Err(timeout::not_sent(this.name)));
         };
         let ambient = Ambient::get().tightened(*this.deadline);
         let _entered = ambient.enforced().enter();
@@ -99,14 +99,7 @@ where
         if let Poll::Ready(result) = call.poll(cx) {
             return Poll::Ready(result.map_err(Failure::from_error));
         }
-        this.call.set(None);
-        let failure = Failure::new(Code::Timeout, "no answer came in time");
-        Poll::Ready(Err(counted(failure, this.name)))
+        let failure = timeout::cut_off(this.call, "no answer came in time", this.name);
+        Poll::Ready(Err(failure))
     }
-}
-
-#[cold]
-pub(crate) fn counted(timeout: Failure, name: &ToolName) -> Failure {
-    metrics::counter!("tool_timeouts_total", "tool" => name.label()).increment(1);
-    timeout
 }

@@ -9,6 +9,7 @@ mod limit;
 mod readiness;
 mod scope;
 mod service;
+mod timeout;
 mod within;
 
 pub use ambient::{current, remaining};
@@ -18,4 +19,5 @@ pub use layer::DeadlineLayer;
 pub use limit::RequestDeadline;
 pub use scope::{Scope, detach, inherit, scope};
 pub use service::Deadline;
+pub use timeout::note_retried;
 pub use within::{Within, within};

@@ -1,0 +1,158 @@
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    State,
+    gauge::StateGauge,
+    machine::{Machine, Outcome, Ticket},
+    options::{Circuits, Options},
+};
+
+// The summary is the era, above these two flags.
+const CLOSED: u64 = 0b01;
+const SPOTLESS: u64 = 0b10;
+const ERA_SHIFT: u32 = 2;
+
+/// A handle to one circuit, to read its state or set it by hand.
+#[derive(Clone, Debug)]
+pub struct Circuit(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    /// All that a healthy call needs to know of the machine, so that it takes no lock. It guards
+    /// no other memory, so relaxed ordering is enough.
+    summary: AtomicU64,
+    machine: Mutex<Machine>,
+    family: Arc<Family>,
+}
+
+/// What the circuits of one layer have in common.
+#[derive(Debug)]
+pub(crate) struct Family {
+    pub(crate) options: Options,
+    gauge: StateGauge,
+}
+
+impl Family {
+    pub(crate) fn new(options: Options) -> Arc<Self> {
+        let gauge = StateGauge::default();
+        Arc::new(Self { options, gauge })
+    }
+}
+
+impl Circuit {
+    pub(crate) fn new(family: Arc<Family>) -> Self {
+        let machine = Machine::new(&family.options);
+        Self(Arc::new(Shared {
+            summary: AtomicU64::new(summarize(&machine)),
+            machine: Mutex::new(machine),
+            family,
+        }))
+    }
+
+    /// The state now.
+    pub fn state(&self) -> State {
+        let machine = self.0.machine.lock();
+        match machine.state() {
+            State::Open if machine.wait(self.options(), Instant::now()).is_none() => {
+                State::HalfOpen
+            }
+            state => state,
+        }
+    }
+
+    /// Opens the circuit until [`reset`](Self::reset). No probe goes through meanwhile.
+    pub fn open(&self) {
+        self.update(Machine::hold_open);
+    }
+
+    /// Closes the circuit, and forgets the calls so far and those in flight.
+    pub fn reset(&self) {
+        self.update(Machine::reset);
+    }
+
+    #[inline]
+    pub(crate) fn options(&self) -> &Options {
+        &self.0.family.options
+    }
+
+    #[inline]
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.summary.load(Relaxed) & CLOSED != 0
+    }
+
+    #[inline]
+    pub(crate) fn is_spotless(&self) -> bool {
+        self.0.summary.load(Relaxed) & SPOTLESS != 0
+    }
+
+    pub(crate) fn is_held_open(&self) -> bool {
+        self.0.machine.lock().is_held_open()
+    }
+
+    /// Whether a call or a user holds another handle.
+    pub(crate) fn is_in_use(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+
+    /// How long a caller should stay away, or `None` if a call would be admitted.
+    #[inline]
+    pub(crate) fn wait(&self) -> Option<Duration> {
+        if self.is_closed() {
+            return None;
+        }
+        self.0.machine.lock().wait(self.options(), Instant::now())
+    }
+
+    #[inline]
+    pub(crate) fn admit(&self) -> Result<Ticket, Duration> {
+        let summary = self.0.summary.load(Relaxed);
+        if summary & CLOSED != 0 {
+            let era = summary >> ERA_SHIFT;
+            return Ok(Ticket { era, probe: 0 });
+        }
+        self.update(|machine| machine.admit(self.options(), Instant::now()))
+    }
+
+    pub(crate) fn record(&self, ticket: Ticket, outcome: Outcome, slow: bool) {
+        self.update(|machine| machine.record(self.options(), ticket, outcome, slow, Instant::now));
+    }
+
+    #[cold]
+    fn update<T>(&self, change: impl FnOnce(&mut Machine) -> T) -> T {
+        let mut machine = self.0.machine.lock();
+        let before = machine.state();
+        let result = change(&mut machine);
+        self.0.summary.store(summarize(&machine), Relaxed);
+        let Family { options, gauge } = &*self.0.family;
+        gauge.moved(before, machine.state(), &options.name);
+        result
+    }
+}
+
+fn summarize(machine: &Machine) -> u64 {
+    let closed = u64::from(machine.state() == State::Closed) * CLOSED;
+    let spotless = u64::from(machine.is_spotless()) * SPOTLESS;
+    machine.era() << ERA_SHIFT | closed | spotless
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        let Family { options, gauge } = &*self.family;
+        gauge.moved(self.machine.get_mut().state(), State::Closed, &options.name);
+    }
+}
+
+impl Circuits for Circuit {
+    fn rebuild(self, options: Options) -> Self {
+        Self::new(Family::new(options))
+    }
+}

@@ -1,0 +1,21 @@
+#![doc = include_str!("../README.md")]
+
+mod circuit;
+mod future;
+mod gauge;
+mod judge;
+mod layer;
+mod machine;
+mod options;
+mod per_key;
+mod permit;
+mod service;
+mod window;
+
+pub use circuit::Circuit;
+pub use future::ResponseFuture;
+pub use judge::{FailureOf, Judge};
+pub use layer::BreakerLayer;
+pub use machine::State;
+pub use per_key::PerKey;
+pub use service::Breaker;

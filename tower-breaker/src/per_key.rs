@@ -1,0 +1,127 @@
+use std::{collections::HashMap, fmt, hash::Hash, sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{
+    Circuit,
+    circuit::Family,
+    options::{Circuits, Options},
+};
+
+/// The circuits of [`BreakerLayer::per_key`](crate::BreakerLayer::per_key).
+pub struct PerKey<K, F> {
+    key: F,
+    table: Arc<Mutex<Table<K>>>,
+}
+
+struct Table<K> {
+    entries: HashMap<K, Entry>,
+    swept: Option<Instant>,
+    family: Arc<Family>,
+}
+
+struct Entry {
+    circuit: Circuit,
+    used: Instant,
+}
+
+impl<K, F> PerKey<K, F> {
+    pub(crate) fn new(key: F, options: Options) -> Self {
+        let table = Table {
+            entries: HashMap::new(),
+            swept: None,
+            family: Family::new(options),
+        };
+        let table = Arc::new(Mutex::new(table));
+        Self { key, table }
+    }
+}
+
+impl<K: Hash + Eq, F> PerKey<K, F> {
+    pub(crate) fn circuit_of<Request>(&self, request: &Request) -> Circuit
+    where
+        F: Fn(&Request) -> K,
+    {
+        self.circuit((self.key)(request))
+    }
+
+    pub(crate) fn circuit(&self, key: K) -> Circuit {
+        let now = Instant::now();
+        self.table.lock().circuit(key, now)
+    }
+}
+
+impl<K: Hash + Eq> Table<K> {
+    fn circuit(&mut self, key: K, now: Instant) -> Circuit {
+        let expiry = self.family.options.key_expiry;
+        if now - *self.swept.get_or_insert(now) >= expiry {
+            self.swept = Some(now);
+            self.entries.retain(|_, e| !e.has_expired(expiry, now));
+        }
+        if let Some(entry) = self.entries.get_mut(&key) {
+            if entry.has_expired(expiry, now) {
+                entry.circuit = Circuit::new(self.family.clone());
+            }
+            entry.used = now;
+            return entry.circuit.clone();
+        }
+        if self.entries.len() >= self.family.options.max_keys {
+            self.make_room();
+        }
+        let circuit = Circuit::new(self.family.clone());
+        let entry = Entry {
+            circuit: circuit.clone(),
+            used: now,
+        };
+        self.entries.insert(key, entry);
+        circuit
+    }
+
+    /// Drops the eighth of the circuits that matter least. A batch, so that a flood of new keys does
+    /// not scan the table on each call.
+    fn make_room(&mut self) {
+        let mut entries: Vec<_> = self.entries.drain().collect();
+        entries.sort_by_cached_key(|(_, entry)| (entry.worth(), entry.used));
+        let dropped = entries.len().div_ceil(8);
+        self.entries.extend(entries.into_iter().skip(dropped));
+    }
+}
+
+impl Entry {
+    fn has_expired(&self, expiry: Duration, now: Instant) -> bool {
+        now - self.used >= expiry && !self.circuit.is_in_use() && self.circuit.wait().is_none()
+    }
+
+    fn worth(&self) -> u8 {
+        match (self.circuit.is_closed(), self.circuit.is_in_use()) {
+            (true, false) => 0,
+            (true, true) => 1,
+            (false, _) if !self.circuit.is_held_open() => 2,
+            (false, _) => 3,
+        }
+    }
+}
+
+impl<K, F> Circuits for PerKey<K, F> {
+    fn rebuild(self, options: Options) -> Self {
+        Self::new(self.key, options)
+    }
+}
+
+impl<K, F: Clone> Clone for PerKey<K, F> {
+    fn clone(&self) -> Self {
+        Self {
+            key: self.key.clone(),
+            table: self.table.clone(),
+        }
+    }
+}
+
+impl<K, F> fmt::Debug for PerKey<K, F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PerKey")
+            .field("circuits", &self.table.lock().entries.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,69 @@
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::{
+    Circuit,
+    machine::{Outcome, Ticket},
+};
+
+/// An admitted call. It reports to its circuit exactly once, if need be when it is dropped.
+#[derive(Debug)]
+pub(crate) struct Permit {
+    /// `None` once the outcome is reported.
+    circuit: Option<Circuit>,
+    ticket: Ticket,
+    started: Option<Instant>,
+}
+
+impl Permit {
+    /// Asks to make a call. The error is the time to stay away.
+    #[inline]
+    pub(crate) fn acquire(circuit: Circuit) -> Result<Self, Duration> {
+        Ok(Self {
+            ticket: circuit.admit()?,
+            started: circuit.options().slow_call_rate.map(|_| Instant::now()),
+            circuit: Some(circuit),
+        })
+    }
+
+    /// Without a slow-call rate only a hang needs timing, so the clock starts at the first wait.
+    #[inline]
+    pub(crate) fn on_pending(&mut self) {
+        self.started.get_or_insert_with(Instant::now);
+    }
+
+    #[inline]
+    pub(crate) fn finish(&mut self, outcome: Outcome) {
+        let Some(circuit) = self.circuit.take() else {
+            return;
+        };
+        let slow = circuit.options().slow_call_rate.is_some() && self.is_slow(&circuit);
+        if slow || outcome != Outcome::Success || !circuit.is_spotless() {
+            circuit.record(self.ticket, outcome, slow);
+        }
+    }
+
+    fn is_slow(&self, circuit: &Circuit) -> bool {
+        let limit = circuit.options().slow_call;
+        self.started.is_some_and(|start| start.elapsed() >= limit)
+    }
+
+    #[cold]
+    fn abandon(&self, circuit: &Circuit) {
+        if self.is_slow(circuit) {
+            circuit.record(self.ticket, Outcome::Failure, true);
+        } else {
+            circuit.record(self.ticket, Outcome::Neutral, false);
+        }
+    }
+}
+
+impl Drop for Permit {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(circuit) = &self.circuit {
+            self.abandon(circuit);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+use std::{
+    fmt,
+    hash::Hash,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tower_classify::{BoxError, Failure};
+use tower_service::Service;
+
+use crate::{Circuit, Judge, PerKey, ResponseFuture, permit::Permit};
+
+/// The service of [`BreakerLayer`](crate::BreakerLayer).
+pub struct Breaker<S, C = Circuit, J = ()> {
+    inner: S,
+    circuits: C,
+    judge: J,
+    /// Set if `poll_ready` found the circuit open. It did not ask the inner service then, so the
+    /// next call must be refused even if the circuit has closed since.
+    refusal: Option<Duration>,
+}
+
+impl<S, C, J> Breaker<S, C, J> {
+    pub(crate) fn new(inner: S, circuits: C, judge: J) -> Self {
+        Self {
+            inner,
+            circuits,
+            judge,
+            refusal: None,
+        }
+    }
+}
+
+impl<S, J, Request> Service<Request> for Breaker<S, Circuit, J>
+where
+    S: Service<Request>,
+    S::Error: Into<BoxError>,
+    J: Judge<S::Response> + Clone,
+{
+    type Response = S::Response;
+    type Error = Failure;
+    type Future = ResponseFuture<S::Future, J>;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        // A call that will be refused neither waits for the service nor reserves its capacity.
+        self.refusal = self.circuits.wait();
+        if self.refusal.is_some() {
+            return Poll::Ready(Ok(()));
+        }
+        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+    }
+
+    #[inline]
+    fn call(&mut self, request: Request) -> Self::Future {
+        if let Some(wait) = self.refusal.take() {
+            return ResponseFuture::refused(wait);
+        }
+        match Permit::acquire(self.circuits.clone()) {
+            Ok(permit) => {
+                ResponseFuture::admitted(self.inner.call(request), permit, self.judge.clone())
+            }
+            Err(wait) => ResponseFuture::refused(wait),
+        }
+    }
+}
+
+impl<S, K, F, J, Request> Service<Request> for Breaker<S, PerKey<K, F>, J>
+where
+    S: Service<Request> + Clone,
+    S::Error: Into<BoxError>,
+    K: Hash + Eq,
+    F: Fn(&Request) -> K,
+    J: Judge<S::Response> + Clone,
+{
+    type Response = S::Response;
+    type Error = Failure;
+    type Future = ResponseFuture<S::Future, J>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+    }
+
+    fn call(&mut self, request: Request) -> Self::Future {
+        match Permit::acquire(self.circuits.circuit_of(&request)) {
+            Ok(permit) => {
+                ResponseFuture::admitted(self.inner.call(request), permit, self.judge.clone())
+            }
+            Err(wait) => {
+                // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
+                self.inner = self.inner.clone();
+                ResponseFuture::refused(wait)
+            }
+        }
+    }
+}
+
+impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self::new(
+            self.inner.clone(),
+            self.circuits.clone(),
+            self.judge.clone(),
+        )
+    }
+}
+
+impl<S: fmt::Debug, C: fmt::Debug, J> fmt::Debug for Breaker<S, C, J> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Breaker")
+            .field("inner", &self.inner)
+            .field("circuits", &self.circuits)
+            .finish_non_exhaustive()
+    }
+}

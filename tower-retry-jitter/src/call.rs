@@ -1,0 +1,193 @@
+//! One call across its attempts: the means to send it again, and how it ends.
+
+use std::{
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use tokio::time::Instant;
+use tower_classify::{BoxError, Class, Effect, Failure};
+use tower_service::Service;
+
+use crate::{
+    Strategy,
+    policy::{History, Policy, is_worth_retrying},
+};
+
+pub(crate) struct Call<S, P, Request> {
+    policy: Arc<Policy>,
+    strategy: P,
+    effect: Effect,
+    /// `None` once no further attempt can be made.
+    spare: Option<(S, Request)>,
+    /// Made on demand, to keep a healthy call small.
+    history: Option<Box<History>>,
+}
+
+/// An attempt that failed, with the `Ok` response that the failure was read from, if any.
+pub(crate) struct Failed<Response> {
+    pub(crate) failure: Failure,
+    response: Option<Response>,
+}
+
+pub(crate) enum Next<Response> {
+    Retry(Duration, Failure),
+    Return(Result<Response, Failure>),
+}
+
+impl<S, P, Request> Call<S, P, Request>
+where
+    S: Service<Request> + Clone,
+    S::Error: Into<BoxError>,
+    P: Strategy<Request, S::Response>,
+{
+    #[inline]
+    pub(crate) fn new(
+        policy: Arc<Policy>,
+        strategy: P,
+        effect: Effect,
+        spare: Option<(S, Request)>,
+    ) -> Self {
+        Self {
+            policy,
+            strategy,
+            effect,
+            spare,
+            history: None,
+        }
+    }
+
+    /// How long the attempt in flight may take before it is hedged, if it may be.
+    pub(crate) fn hedge_after(&self) -> Option<Duration> {
+        let allowed = self.effect == Effect::Read && self.spare.is_some();
+        self.policy.hedge_after.filter(|_| allowed)
+    }
+
+    #[inline]
+    pub(crate) fn judge(
+        &self,
+        result: Result<S::Response, S::Error>,
+    ) -> Result<S::Response, Failed<S::Response>> {
+        let (failure, response) = match result {
+            Ok(response) => match self.strategy.failure_of(&response) {
+                None => return Ok(response),
+                Some(failure) => (failure, Some(response)),
+            },
+            Err(error) => (Failure::from_error(error), None),
+        };
+        Err(Failed { failure, response })
+    }
+
+    #[inline]
+    pub(crate) fn succeed(&mut self) {
+        if let Some(budget) = &self.policy.budget {
+            budget.deposit();
+        }
+        self.close();
+    }
+
+    /// Notes a failure that does not end the call, because another attempt is in flight.
+    pub(crate) fn set_aside(&mut self, failure: &Failure) {
+        self.history().keep_hint(failure, Instant::now());
+    }
+
+    #[cold]
+    pub(crate) fn after(&mut self, failed: Failed<S::Response>) -> Next<S::Response> {
+        let Failed { failure, response } = failed;
+        let worth_retrying = self.spare.is_some() && is_worth_retrying(&failure, self.effect);
+        if worth_retrying && let Some(wait) = self.reserve_retry(&failure) {
+            let doubt = failure.class() == Class::Ambiguous && self.effect != Effect::Read;
+            self.history().in_doubt |= doubt;
+            self.release_capacity();
+            return Next::Retry(wait, failure);
+        }
+        let in_doubt = self.history.as_ref().is_some_and(|h| h.in_doubt);
+        let Some(mut response) = response.filter(|_| !in_doubt) else {
+            return Next::Return(Err(self.give_up(failure)));
+        };
+        if self.history.is_some() {
+            self.strategy.on_give_up(&mut response);
+        }
+        self.close();
+        Next::Return(Ok(response))
+    }
+
+    fn reserve_retry(&mut self, failure: &Failure) -> Option<Duration> {
+        let history = self.history();
+        let (failures, floor) = (history.attempts, history.floor(failure, Instant::now));
+        let remaining = tower_deadline::remaining();
+        let wait = self.policy.wait(failures, floor, remaining)?;
+        if !self.policy.withdraw() {
+            self.policy.count("tool_retries_refused_total");
+            return None;
+        }
+        Some(wait)
+    }
+
+    /// The failure of the whole call, given that of its last attempt.
+    pub(crate) fn give_up(&mut self, last: Failure) -> Failure {
+        // A history means that this layer tried again or chose not to, so no other should.
+        let failure = match &self.history {
+            Some(history) if history.in_doubt => last.after_effect().without_retries(),
+            Some(_) => last.without_retries(),
+            None => last,
+        };
+        self.close();
+        failure
+    }
+
+    /// Gives back what `poll_ready` reserved for a hedge that was never sent.
+    fn release_capacity(&mut self) {
+        if let Some((service, _)) = &mut self.spare {
+            *service = service.clone();
+        }
+    }
+
+    /// Lets go of the service now: the caller may keep a finished future for long.
+    #[inline]
+    fn close(&mut self) {
+        self.spare = None;
+    }
+
+    pub(crate) fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let (service, _) = self.spare.as_mut().expect("another attempt is possible");
+        let ready = service.poll_ready(cx).map_err(Failure::from_ready_error);
+        if let Poll::Ready(Err(_)) = ready {
+            self.close();
+        }
+        ready
+    }
+
+    pub(crate) fn retry(&mut self) -> S::Future {
+        self.policy.count("tool_retries_total");
+        self.send()
+    }
+
+    /// Sends a hedge if there is budget and time for it.
+    pub(crate) fn hedge(&mut self) -> Option<S::Future> {
+        if tower_deadline::remaining() == Some(Duration::ZERO) || !self.policy.withdraw() {
+            self.release_capacity();
+            return None;
+        }
+        self.policy.count("tool_hedges_total");
+        Some(self.send())
+    }
+
+    fn send(&mut self) -> S::Future {
+        let (mut service, mut request) = self.spare.take().expect("another attempt is possible");
+        let history = self.history();
+        history.attempts += 1;
+        let attempt = history.attempts;
+        if attempt < self.policy.max_attempts {
+            let copy = self.strategy.clone_request(&request);
+            self.spare = copy.map(|copy| (service.clone(), copy));
+        }
+        self.strategy.on_retry(&mut request, attempt);
+        service.call(request)
+    }
+
+    fn history(&mut self) -> &mut History {
+        self.history.get_or_insert_with(|| Box::new(History::new()))
+    }
+}

@@ -1,0 +1,168 @@
+use std::{
+    fmt,
+    future::{Pending, pending},
+    pin::Pin,
+    task::{Context, Poll, ready},
+    time::Duration,
+};
+
+use pin_project_lite::pin_project;
+use tokio::time::{Sleep, sleep};
+use tower_classify::{BoxError, Failure};
+use tower_deadline::{Within, within};
+use tower_service::Service;
+
+use crate::{
+    Strategy,
+    call::{Call, Failed, Next},
+    hedge::Hedge,
+};
+
+pin_project! {
+    /// The future of [`Retry`](crate::Retry).
+    #[must_use = "futures do nothing unless polled"]
+    pub struct ResponseFuture<S, P, Request>
+    where
+        S: Service<Request>,
+    {
+        #[pin]
+        attempt: Option<S::Future>,
+        hedge: Hedge<S::Future>,
+        // Times the hedge during an attempt, and the backoff after it.
+        #[pin]
+        timer: Option<Sleep>,
+        // Set between attempts.
+        pause: Option<Pause>,
+        call: Call<S, P, Request>,
+    }
+}
+
+struct Pause {
+    /// What the call ends with if the deadline comes first.
+    last: Failure,
+    deadline: Option<Pin<Box<Within<Pending<()>>>>>,
+}
+
+impl<S, P, Request> ResponseFuture<S, P, Request>
+where
+    S: Service<Request> + Clone,
+    S::Error: Into<BoxError>,
+    P: Strategy<Request, S::Response>,
+{
+    #[inline]
+    pub(crate) fn new(attempt: S::Future, call: Call<S, P, Request>) -> Self {
+        Self {
+            attempt: Some(attempt),
+            hedge: Hedge::NotYet,
+            timer: None,
+            pause: None,
+            call,
+        }
+    }
+
+    /// The first success of the attempt and its hedge, or the last failure.
+    #[inline]
+    fn poll_attempt(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<S::Response, Failed<S::Response>>> {
+        let mut this = self.project();
+        if let Some(attempt) = this.attempt.as_mut().as_pin_mut()
+            && let Poll::Ready(result) = attempt.poll(cx)
+        {
+            this.attempt.set(None);
+            match this.call.judge(result) {
+                Err(failed) if this.hedge.is_in_flight() => this.call.set_aside(&failed.failure),
+                outcome => return Poll::Ready(outcome),
+            }
+        }
+        let result = ready!(this.hedge.poll(this.call, this.timer, cx));
+        match this.call.judge(result) {
+            Err(failed) if this.attempt.is_some() => {
+                this.call.set_aside(&failed.failure);
+                Poll::Pending
+            }
+            outcome => {
+                this.attempt.set(None);
+                Poll::Ready(outcome)
+            }
+        }
+    }
+
+    /// Waits out the backoff and then for readiness, and sends the next attempt.
+    #[cold]
+    fn poll_pause(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        let mut this = self.project();
+        let Some(pause) = this.pause else {
+            return Poll::Ready(Ok(()));
+        };
+        // Giving up here, ahead of the deadline layer, keeps a definite failure definite.
+        if tower_deadline::remaining() == Some(Duration::ZERO) {
+            return Poll::Ready(Err(this.call.give_up(pause.last.clone())));
+        }
+        if let Some(backoff) = this.timer.as_mut().as_pin_mut() {
+            ready!(backoff.poll(cx));
+            this.timer.set(None);
+        }
+        let failure = match this.call.poll_ready(cx) {
+            Poll::Ready(Ok(())) => {
+                this.attempt.set(Some(this.call.retry()));
+                *this.pause = None;
+                return Poll::Ready(Ok(()));
+            }
+            Poll::Ready(Err(broken)) => broken,
+            Poll::Pending => {
+                let deadline = pause
+                    .deadline
+                    .get_or_insert_with(|| Box::pin(within(pending())));
+                let _expired = ready!(deadline.as_mut().poll(cx));
+                pause.last.clone()
+            }
+        };
+        Poll::Ready(Err(this.call.give_up(failure)))
+    }
+}
+
+impl<S, P, Request> Future for ResponseFuture<S, P, Request>
+where
+    S: Service<Request> + Clone,
+    S::Error: Into<BoxError>,
+    P: Strategy<Request, S::Response>,
+{
+    type Output = Result<S::Response, Failure>;
+
+    #[inline]
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        loop {
+            if self.pause.is_some() {
+                ready!(self.as_mut().poll_pause(cx))?;
+            }
+            let outcome = ready!(self.as_mut().poll_attempt(cx));
+            let mut this = self.as_mut().project();
+            *this.hedge = Hedge::NotYet;
+            let failed = match outcome {
+                Ok(response) => {
+                    this.call.succeed();
+                    return Poll::Ready(Ok(response));
+                }
+                Err(failed) => failed,
+            };
+            match this.call.after(failed) {
+                Next::Return(result) => return Poll::Ready(result),
+                Next::Retry(wait, last) => {
+                    this.timer.set(Some(sleep(wait)));
+                    *this.pause = Some(Pause {
+                        last,
+                        deadline: None,
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl<S: Service<Request>, P, Request> fmt::Debug for ResponseFuture<S, P, Request> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResponseFuture").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,18 @@
+#![doc = include_str!("../README.md")]
+
+mod backoff;
+mod budget;
+mod call;
+mod future;
+mod hedge;
+mod layer;
+mod policy;
+mod service;
+mod strategy;
+
+pub use backoff::Backoff;
+pub use budget::Budget;
+pub use future::ResponseFuture;
+pub use layer::{Custom, RetryLayer};
+pub use service::Retry;
+pub use strategy::{EffectOf, Strategy};

@@ -1,0 +1,102 @@
+//! Whether and when to try again. No I/O: the time is passed in.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tower_classify::{Class, Effect, Failure, ToolName};
+
+use crate::{Backoff, Budget};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Policy {
+    pub(crate) max_attempts: u32,
+    pub(crate) effect: Option<Effect>,
+    pub(crate) backoff: Backoff,
+    pub(crate) max_wait: Duration,
+    pub(crate) budget: Option<Budget>,
+    pub(crate) hedge_after: Option<Duration>,
+    pub(crate) name: ToolName,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            max_attempts: 3,
+            effect: None,
+            backoff: Backoff::default(),
+            max_wait: Duration::from_secs(60),
+            budget: Some(Budget::default()),
+            hedge_after: None,
+            name: ToolName::default(),
+        }
+    }
+}
+
+impl Policy {
+    /// Draws the wait after `failures`, of at least `floor`. `None` if there is no time for it.
+    pub(crate) fn wait(
+        &self,
+        failures: u32,
+        floor: Duration,
+        remaining: Option<Duration>,
+    ) -> Option<Duration> {
+        let wait = self.backoff.delay(failures).max(floor);
+        let fits = remaining.map_or(wait <= self.max_wait, |remaining| wait < remaining);
+        fits.then_some(wait)
+    }
+
+    pub(crate) fn withdraw(&self) -> bool {
+        self.budget.as_ref().is_none_or(Budget::withdraw)
+    }
+
+    pub(crate) fn count(&self, metric: &'static str) {
+        metrics::counter!(metric, "tool" => self.name.label()).increment(1);
+    }
+}
+
+/// Whether another attempt is safe and might help.
+pub(crate) fn is_worth_retrying(failure: &Failure, effect: Effect) -> bool {
+    failure.allows_retries()
+        && match failure.class() {
+            Class::Retryable => true,
+            Class::Ambiguous => effect != Effect::Write,
+            Class::Fatal => false,
+        }
+}
+
+/// What the earlier attempts of a call have left behind.
+#[derive(Debug)]
+pub(crate) struct History {
+    pub(crate) attempts: u32,
+    pub(crate) in_doubt: bool,
+    /// The `Retry-After` of an attempt that failed while another went on, and when it came.
+    hint: Option<(Instant, Duration)>,
+}
+
+impl History {
+    pub(crate) fn new() -> Self {
+        Self {
+            attempts: 1,
+            in_doubt: false,
+            hint: None,
+        }
+    }
+
+    pub(crate) fn keep_hint(&mut self, failure: &Failure, now: Instant) {
+        self.hint = failure.retry_after().map(|wait| (now, wait));
+    }
+
+    /// The least wait after `failure`, by its own hint and by a kept one.
+    pub(crate) fn floor(&self, failure: &Failure, now: impl FnOnce() -> Instant) -> Duration {
+        let kept = self.hint.map(|(at, wait)| wait.saturating_sub(now() - at));
+        kept.max(failure.retry_after()).unwrap_or_default()
+    }
+}
+
+impl Drop for History {
+    fn drop(&mut self) {
+        if self.attempts > 1 {
+            tower_deadline::note_retried();
+        }
+    }
+}
