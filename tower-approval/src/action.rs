@@ -93,7 +93,8 @@ impl Action {
         self.with(|gated| gated.draft.free_text.extend(names))
     }
 
-    /// Sets the line that a person confirms. The default is the start of the arguments.
+    /// Sets the line that a person confirms, of at most 500 characters. The default is the start of
+    /// the arguments.
     pub fn summary(self, summary: impl fmt::Display) -> Self {
         self.with(|gated| gated.draft.summary = Some(summary.to_string()))
     }

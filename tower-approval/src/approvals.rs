@@ -163,7 +163,6 @@ impl Approvals {
         by: impl AsRef<str>,
         arguments: Value,
     ) -> Result<(), ApprovalError> {
-        bounded_text(&arguments).map_err(|why| ApprovalError::InvalidEdit(why.into()))?;
         self.decide(request.into(), by.as_ref(), Verdict::Edited { arguments })
             .await
     }
@@ -186,6 +185,9 @@ impl Approvals {
         by: &str,
         mut verdict: Verdict,
     ) -> Result<(), ApprovalError> {
+        if let Verdict::Edited { arguments } = &verdict {
+            bounded_text(arguments).map_err(|why| ApprovalError::InvalidEdit(why.into()))?;
+        }
         loop {
             let ticket = (self.records.current(id).await?).ok_or(ApprovalError::NotFound)?;
             let asked = &ticket.request;

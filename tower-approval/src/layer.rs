@@ -5,6 +5,8 @@ use tower_layer::Layer;
 
 use crate::{Action, Approval, Approvals, Edit, Unmarked, gate::Gate, retention::LONGEST};
 
+pub(crate) const DEFAULT_WAIT: Duration = Duration::from_secs(5 * 60);
+
 /// Holds each risky call until a person has approved it.
 pub struct ApprovalLayer<Req, M = Unmarked> {
     pub(crate) gate: Arc<Gate<Req>>,
@@ -23,7 +25,7 @@ impl<Req> ApprovalLayer<Req> {
             approvals,
             describe: Arc::new(describe),
             apply_edit: None,
-            wait: Duration::from_secs(5 * 60),
+            wait: DEFAULT_WAIT,
         });
         let on_edit = Unmarked;
         Self { gate, on_edit }

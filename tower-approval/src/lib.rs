@@ -8,11 +8,14 @@ mod edit;
 mod error;
 mod future;
 mod gate;
+#[cfg(feature = "http")]
+pub mod http;
 mod layer;
 mod lookup;
 mod outcome;
 mod page;
 mod permit;
+mod printable;
 mod proposal;
 mod records;
 mod refusal;
@@ -23,6 +26,8 @@ mod service;
 mod ticket;
 mod transition;
 mod waiters;
+#[cfg(feature = "web")]
+pub mod web;
 
 pub use action::Action;
 pub use answer::Answer;
@@ -32,6 +37,7 @@ pub use error::ApprovalError;
 pub use future::ResponseFuture;
 pub use layer::ApprovalLayer;
 pub use page::{Page, PageToken};
+pub use printable::printable;
 pub use request::{Decision, Notice, Request, RequestId, Status, Verdict};
 pub use risk::Risk;
 pub use service::Approval;

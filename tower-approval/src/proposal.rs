@@ -11,7 +11,7 @@ use crate::{
 const MAX_BYTES: usize = 1 << 20;
 /// serde_json reads 128 levels, and a record wraps the arguments in a few of its own.
 const MAX_DEPTH: usize = 100;
-const EXCERPT_CHARS: usize = 300;
+const EXCERPT_CHARS: usize = 500;
 
 /// A checked [`Action`](crate::Action), with the keys of its records.
 pub(crate) struct Proposal {
@@ -62,7 +62,7 @@ impl TryFrom<Draft> for Proposal {
         Ok(Self {
             key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
             subject: key(SUBJECTS, Fingerprint::of(&(action, essence))?),
-            summary: draft.summary.unwrap_or_else(|| excerpt(&text)),
+            summary: excerpt(&draft.summary.unwrap_or(text)),
             has_free_text: !draft.free_text.is_empty(),
             safe_to_repeat: draft.safe_to_repeat,
             tool: draft.tool,

@@ -8,7 +8,7 @@ use crate::{ApprovalError, Risk, records::REQUESTS};
 
 /// One question to a person, as it stood when it was read.
 ///
-/// Its text may come from a model. Escape it before it goes to a terminal, a chat or a page.
+/// Its text may come from a model. Make it [`printable`](crate::printable) before a person reads it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Request {

@@ -10,5 +10,9 @@ mod inline;
 mod metrics;
 mod model;
 mod queue;
+#[cfg(feature = "web")]
+mod review_page;
+#[cfg(feature = "http")]
+mod servers;
 mod sharing;
 mod waiting;

@@ -1,0 +1,78 @@
+use std::{fmt, future::ready};
+
+use axum::{
+    http::{StatusCode, header, request::Parts},
+    response::{IntoResponse, Response},
+};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::BoxFuture;
+use subtle::ConstantTimeEq;
+
+/// Says who sent a request. Whoever it names may decide, and goes in the history.
+///
+/// A closure from `&Parts` to `Option<String>` is one: it can read what your own login middleware
+/// left in the extensions.
+pub trait Authenticator: Send + Sync + 'static {
+    /// The reviewer's name, or the response for a stranger, such as a redirect to a login page.
+    fn identify<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<String, Response>>;
+}
+
+impl<F: Fn(&Parts) -> Option<String> + Send + Sync + 'static> Authenticator for F {
+    fn identify<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<String, Response>> {
+        Box::pin(ready(self(request).ok_or_else(stranger)))
+    }
+}
+
+pub(super) fn stranger() -> Response {
+    (StatusCode::UNAUTHORIZED, "Sign in to review requests.").into_response()
+}
+
+/// Names and tokens, asked for by the browser's own dialog.
+///
+/// Tokens travel in the clear and guesses are not limited, so generate long ones, and serve the
+/// page on loopback or behind TLS.
+#[derive(Clone)]
+pub struct BasicAuth(Vec<(String, String)>);
+
+impl BasicAuth {
+    /// Lets in each name with its token. An empty token lets nobody in.
+    pub fn new(
+        reviewers: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let reviewers = reviewers
+            .into_iter()
+            .map(|(name, token)| (name.into(), token.into()));
+        Self(reviewers.filter(|(_, token)| !token.is_empty()).collect())
+    }
+
+    fn reviewer(&self, request: &Parts) -> Option<String> {
+        let header = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?;
+        let (_, encoded) =
+            (header.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
+        let given = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+        let (name, _) = self
+            .0
+            .iter()
+            .find(|(name, token)| format!("{name}:{token}").as_bytes().ct_eq(&given).into())?;
+        Some(name.clone())
+    }
+}
+
+impl Authenticator for BasicAuth {
+    fn identify<'a>(&'a self, request: &'a Parts) -> BoxFuture<'a, Result<String, Response>> {
+        let challenge = [(
+            header::WWW_AUTHENTICATE,
+            r#"Basic realm="Approvals", charset="UTF-8""#,
+        )];
+        let reviewer = self.reviewer(request);
+        Box::pin(ready(
+            reviewer.ok_or_else(|| (challenge, stranger()).into_response()),
+        ))
+    }
+}
+
+impl fmt::Debug for BasicAuth {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BasicAuth").finish_non_exhaustive()
+    }
+}
