@@ -1,0 +1,4 @@
+//! Injected faults, through the public API.
+
+mod faults;
+mod plans;
