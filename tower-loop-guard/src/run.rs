@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{any::Any, sync::Arc};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -57,6 +57,22 @@ impl Run {
         self.slot.state.lock().usage.raise_to(usage);
     }
 
+    /// The run's own value of type `T`, which `init` makes at first use. It is kept for as long as
+    /// the run is, so that other state by run needs no table of its own.
+    ///
+    /// The value must not hold a `Run`, and neither `init` nor its `Drop` may use the guard.
+    pub fn local<T: Any + Send + Sync>(&self, init: impl FnOnce() -> T) -> Arc<T> {
+        let mut locals = self.slot.locals.lock();
+        let found = locals
+            .iter()
+            .find_map(|local| local.clone().downcast().ok());
+        found.unwrap_or_else(|| {
+            let local = Arc::new(init());
+            locals.push(local.clone());
+            local
+        })
+    }
+
     /// Reports the run's metrics, frees its history, and gives its usage.
     ///
     /// If the same id is used again while the guard remembers it, its usage carries over.
@@ -81,7 +97,8 @@ impl Drop for Run {
 #[derive(Debug)]
 pub(crate) struct Slot {
     pub(crate) state: Mutex<State>,
-    pub(crate) last_use: Mutex<(Instant, Arc<Budgets>)>,
+    last_use: Mutex<(Instant, Arc<Budgets>)>,
+    locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Slot {
@@ -89,6 +106,7 @@ impl Slot {
         Self {
             state: Mutex::default(),
             last_use: Mutex::new((now, budgets.clone())),
+            locals: Mutex::default(),
         }
     }
 

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use tokio::time::advance;
 use tower_classify::Code;
@@ -53,4 +53,16 @@ async fn a_run_expires_only_after_it_is_let_go_and_left_alone() {
     }
     advance(HOUR).await;
     assert_eq!(agent.ask(read(1)).await, RAN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runs_own_values_last_as_long_as_it_does() {
+    let guard = LoopGuard::new().idle_expiry(HOUR);
+    let open = |id| guard.run("", id).unwrap();
+    let kept = Arc::downgrade(&open("run").local(|| 1_u8));
+    assert_eq!(*open("run").local(|| "another type"), "another type");
+    assert_eq!(*open("run").local(|| 2_u8), 1);
+    advance(HOUR).await;
+    assert_eq!(*open("other").local(|| 3_u8), 3);
+    assert!(kept.upgrade().is_none());
 }
