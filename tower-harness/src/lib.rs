@@ -2,6 +2,7 @@
 
 mod call;
 mod definition;
+pub mod format;
 mod output;
 pub mod policy;
 mod result;
