@@ -1,6 +1,6 @@
 //! The way of one gated call: wait, take the approval, send, report.
 
-use std::{future::poll_fn, sync::Arc, time::Duration};
+use std::{future::poll_fn, iter, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tokio::time::Instant;
@@ -138,11 +138,8 @@ impl<Req> Gate<Req> {
             admission.stage = Stage::Store;
             let edit = Edit::of(&ticket.request);
             let (permit, outcome) = if fresh {
-                let subjects = [
-                    lookup.proposal.has_free_text.then_some(ticket.subject),
-                    rewritten.as_ref().and_then(|edited| edited.subject),
-                ];
-                let taken = self.take(&ticket, subjects).await;
+                let edited = rewritten.as_ref().and_then(|edited| edited.subject);
+                let taken = self.take(&ticket, edited).await;
                 let Some(permit) = taken.map_err(refusal::store_failed)? else {
                     continue;
                 };
@@ -206,12 +203,12 @@ impl<Req> Gate<Req> {
     async fn take(
         &self,
         ticket: &Ticket,
-        subjects: [Option<Key>; 2],
+        edited_subject: Option<Key>,
     ) -> Result<Option<Permit>, StoreError> {
         let records = &self.approvals.records;
         records.publish(ticket).await?;
         let (memo, ttl) = (Memo::Taken(ticket.request.id), records.retention.taken());
-        for subject in subjects.into_iter().flatten() {
+        for subject in iter::once(ticket.subject).chain(edited_subject) {
             records.remember(subject, &memo, ttl).await?;
         }
         Permit::take(records, ticket).await

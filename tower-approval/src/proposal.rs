@@ -22,8 +22,6 @@ pub(crate) struct Proposal {
     pub(crate) summary: String,
     pub(crate) arguments: Value,
     pub(crate) safe_to_repeat: bool,
-    /// Whether other wordings share its subject.
-    pub(crate) has_free_text: bool,
     /// Of the request for exactly this call.
     pub(crate) key: Key,
     /// Of what is known about the action, whatever its risk and free text.
@@ -63,7 +61,6 @@ impl TryFrom<Draft> for Proposal {
             key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
             subject: key(SUBJECTS, Fingerprint::of(&(action, essence))?),
             summary: excerpt(&draft.summary.unwrap_or(text)),
-            has_free_text: !draft.free_text.is_empty(),
             safe_to_repeat: draft.safe_to_repeat,
             tool: draft.tool,
             risk: draft.risk,

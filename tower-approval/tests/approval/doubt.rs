@@ -1,5 +1,5 @@
 use tokio::time::sleep;
-use tower_approval::{ApprovalLayer, Approvals, Notice, Status};
+use tower_approval::{Action, ApprovalLayer, Approvals, Notice, Risk, Status};
 use tower_classify::Code;
 use tower_state_store::MemoryStore;
 
@@ -58,6 +58,20 @@ async fn a_crash_after_taking_the_approval_leaves_it_taken() {
     let restarted = bank.behind(ApprovalLayer::new(Approvals::new(store), review));
     assert_eq!(code(&restarted, refund(10)).await, Code::InProgress);
     assert_no_prompt(&approvals).await;
+    assert_eq!(bank.books().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_confirm_in_doubt_does_not_cover_a_review() {
+    let (approvals, bank) = (approvals(), Bank::default());
+    let at = |risk| {
+        bank.behind(ApprovalLayer::new(approvals.clone(), move |r| {
+            Action::new("refund", risk).arguments(r).safe_to_repeat()
+        }))
+    };
+    bank.next_call(Fault::LoseReply);
+    send_once(&approvals, &at(Risk::Confirm)).await;
+    assert_eq!(code(&at(Risk::Review), refund(10)).await, Code::InProgress);
     assert_eq!(bank.books().len(), 1);
 }
 
