@@ -1,7 +1,9 @@
+use std::hash::Hash;
+
 use serde::Serialize;
 use tower_classify::{Effect, Fingerprint};
 
-use crate::Run;
+use crate::{Run, hash::hash};
 
 /// A request as the guard sees it. Two calls are identical if tool and arguments are.
 ///
@@ -37,11 +39,12 @@ impl<'a> Call<'a> {
         }
     }
 
-    /// A call whose arguments are already hashed. The hash never leaves the process.
-    pub fn hashed(tool: &'a str, arguments: u64) -> Self {
+    /// Like [`new`](Self::new), but compares the arguments by their `Hash`, which is several times
+    /// faster. For a `serde_json::Value`, `1` then differs from `1.0`, and depth is not limited.
+    pub fn hashed(tool: &'a str, arguments: impl Hash) -> Self {
         Self {
             tool,
-            arguments: Some(arguments),
+            arguments: Some(hash(arguments)),
             effect: Effect::default(),
             polled: false,
             caller: "",

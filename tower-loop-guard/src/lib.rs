@@ -4,6 +4,7 @@ mod budget;
 mod call;
 mod future;
 mod guard;
+mod hash;
 mod history;
 mod layer;
 mod reply;

@@ -1,7 +1,9 @@
+use std::hash::Hash;
+
 use serde::Serialize;
 use tower_classify::Fingerprint;
 
-use crate::history::Outcome;
+use crate::{hash::hash, history::Outcome};
 
 /// A response as the guard sees it. See [`LoopGuardLayer::replies`](crate::LoopGuardLayer::replies).
 #[derive(Clone, Copy, Debug)]
@@ -29,15 +31,17 @@ impl Reply {
 
     /// The part of the response that tells whether a read's result changed. Leave out what is
     /// fresh each time, such as a request id. A write's result is never looked at.
-    pub fn content(self, content: &(impl Serialize + ?Sized)) -> Self {
-        self.content_hash(|| Fingerprint::of(content).ok().map(|hash| hash.to_u64()))
+    pub fn content(mut self, content: &(impl Serialize + ?Sized)) -> Self {
+        if self.is_read {
+            self.content = Fingerprint::of(content).ok().map(|hash| hash.to_u64());
+        }
+        self
     }
 
-    /// Like [`content`](Self::content), with a hash of your own. `None` means that the result
-    /// cannot be compared, so that the call is no repeat.
-    pub fn content_hash(mut self, hash: impl FnOnce() -> Option<u64>) -> Self {
+    /// Like [`content`](Self::content), but by `Hash`, as in [`Call::hashed`](crate::Call::hashed).
+    pub fn hashed(mut self, content: impl Hash) -> Self {
         if self.is_read {
-            self.content = hash();
+            self.content = Some(hash(content));
         }
         self
     }

@@ -1,13 +1,11 @@
 //! The decisions about one run: its budgets, repeats and hints together.
 
-use std::hash::{BuildHasher, Hash};
-
-use foldhash::quality::FixedState;
 use tower_classify::{Class, Code, Effect, Failure};
 
 use crate::{
     Call, Reply, Stop, Usage,
     budget::Budgets,
+    hash::hash,
     history::{History, Outcome, Pass, Repeat, Window},
     streak::Streaks,
 };
@@ -140,8 +138,4 @@ impl State {
         self.streaks = Streaks::default();
         !std::mem::replace(&mut self.ended, true)
     }
-}
-
-fn hash(value: impl Hash) -> u64 {
-    FixedState::default().hash_one(value)
 }

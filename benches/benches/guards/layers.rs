@@ -3,40 +3,56 @@ use std::{future::ready, hint::black_box, time::Duration};
 use benches::Comparison;
 use serde_json::Value;
 use tower::{Layer, service_fn};
-use tower_classify::{Effect, Failure, Fingerprint};
+use tower_classify::{Effect, Failure};
 use tower_degrade::{Cache, CacheKey, DegradeLayer};
 use tower_fault_inject::{Fault, FaultLayer, Plan};
 use tower_loop_guard::{Call, LoopGuard, LoopGuardLayer, Run};
 
-use crate::work::{calls, echo, repeat};
+use crate::{
+    schema::compiled,
+    work::{calls, echo, repeat},
+};
 
 pub(crate) fn loop_guard(size: &str, order: &Value) {
     type Request<'a> = (&'a Run, (u64, &'a Value));
     let guard = LoopGuard::new().max_steps(u32::MAX);
-    let time = |id: &'static str, describe: for<'a> fn(&'a Request<'_>) -> Call<'a>| {
+    let time = |id, effect, by_hash: bool| {
         let run: &Run = Box::leak(Box::new(guard.run("", id).unwrap()));
-        let layer = LoopGuardLayer::new(guard.clone(), describe)
-            .replies(|(_, (_, order)): &Request<'_>, reply| reply.content(order));
+        let layer = LoopGuardLayer::new(guard.clone(), move |(run, sent): &Request<'_>| {
+            let call = match by_hash {
+                true => Call::hashed("tool", sent),
+                false => Call::new("tool", sent),
+            };
+            call.within(run).effect(effect)
+        });
+        let layer = layer.replies(move |(_, (_, order)): &Request<'_>, reply| match by_hash {
+            true => reply.hashed(order),
+            false => reply.content(order),
+        });
         calls(layer.layer(echo()), move |number| (run, (number, order)))
     };
-    let read = time("read", |(run, sent)| {
-        Call::new("tool", sent).within(run).effect(Effect::Read)
-    });
-    let write = time("write", |(run, sent)| Call::new("tool", sent).within(run));
-    let hashed = time("hashed", |(run, sent)| {
-        Call::hashed("tool", sent.0).within(run)
-    });
-    let by_id = time("id", |(_, sent)| Call::hashed("tool", sent.0).in_run("id"));
-    Comparison::new(format!("loop guard: a read, {size} each way"), read)
-        .against("a write", None, write)
-        .against("a write, already hashed", None, hashed)
-        .against("the same, by run id", None, by_id)
-        .against(
-            "one fingerprint",
-            None,
-            repeat(|| Fingerprint::of(black_box(order))),
-        )
-        .run();
+    let (_, bare) = compiled();
+    Comparison::new(
+        format!("loop guard: a read by Hash, {size} each way"),
+        time("a", Effect::Read, true),
+    )
+    .against("a write by Hash", None, time("b", Effect::Write, true))
+    .against(
+        "a read by fingerprint",
+        None,
+        time("c", Effect::Read, false),
+    )
+    .against(
+        "a write by fingerprint",
+        None,
+        time("d", Effect::Write, false),
+    )
+    .against(
+        "jsonschema is_valid",
+        None,
+        repeat(|| bare.is_valid(black_box(order))),
+    )
+    .run();
 }
 
 pub(crate) fn many_runs() {

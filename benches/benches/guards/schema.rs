@@ -7,7 +7,7 @@ use tower_schema::{ArgumentsLayer, Limits, ResultLayer, Schema};
 
 use crate::work::{calls, echo, order_schema, repeat};
 
-fn compiled() -> (Schema, jsonschema::Validator) {
+pub(crate) fn compiled() -> (Schema, jsonschema::Validator) {
     let bare = jsonschema::validator_for(&order_schema()).unwrap();
     (Schema::new(order_schema()).unwrap(), bare)
 }

@@ -4,6 +4,7 @@ mod agent;
 mod budgets;
 mod concurrency;
 mod hints;
+mod identity;
 mod model;
 mod repeats;
 mod reporting;
