@@ -7,6 +7,13 @@ pub(super) fn is_error(status: StatusCode) -> bool {
     status.as_u16() >= 400
 }
 
+impl Failure {
+    /// What an error status means, for a client that is not a service. `None` below 400.
+    pub fn from_status(status: StatusCode, headers: &HeaderMap) -> Option<Self> {
+        classify(status, headers, &[], false)
+    }
+}
+
 /// The failure that a response amounts to. `keyed` says whether its request had an idempotency key.
 pub(crate) fn classify(
     status: StatusCode,
