@@ -3,6 +3,8 @@
 mod call;
 mod definition;
 pub mod format;
+#[cfg(feature = "mcp")]
+pub mod mcp;
 mod output;
 pub mod policy;
 mod result;

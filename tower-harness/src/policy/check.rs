@@ -92,10 +92,7 @@ impl Policy {
             .about(&["store"])
             .when(both, "url_env", "give `url` or `url_env`, not both");
         for (name, server) in &self.servers {
-            let one = server.command.is_some() != server.url.is_some();
-            found
-                .about(&["servers", name])
-                .when(!one, "", "give either `command` or `url`");
+            server.check(&mut found.about(&["servers", name]));
         }
         for (name, tool) in &self.tools {
             let mut table = found.about(&["tools", name]);

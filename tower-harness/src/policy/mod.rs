@@ -20,7 +20,7 @@ pub use self::{
     error::{Fault, PolicyError},
     identity::{Identity, Scope},
     run::{ModelPolicy, RunPolicy},
-    server::ServerPolicy,
+    server::{GatewayPolicy, ServerPolicy},
     tool::{Risk, ToolPolicy},
 };
 
@@ -55,6 +55,8 @@ pub struct Policy {
     pub approval: ApprovalPolicy,
     /// The largest arguments that are accepted.
     pub arguments: ArgumentPolicy,
+    /// Who may use a gateway over HTTP.
+    pub gateway: GatewayPolicy,
     /// The MCP servers behind a gateway, by name.
     pub servers: BTreeMap<String, ServerPolicy>,
     /// The tools, by name. A tool that is not listed is never retried, and every call needs review.

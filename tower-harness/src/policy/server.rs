@@ -1,7 +1,16 @@
+use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
+
 use serde::Deserialize;
 
+use super::complaints::Table;
+
+const PROTOCOLS: [&str; 3] = ["2025-06-18", "2025-11-25", "2026-07-28"];
+
 /// A `[servers.NAME]` table: an MCP server behind a gateway.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+///
+/// In `command`, `args`, `env`, `url` and `headers`, `${NAME}` stands for one of the gateway's
+/// environment variables, `${NAME:-text}` has a default, and `$${` is a literal `${`.
+#[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ServerPolicy {
@@ -9,6 +18,129 @@ pub struct ServerPolicy {
     pub command: Option<String>,
     /// That program's arguments.
     pub args: Vec<String>,
+    /// Its environment. Besides these it inherits only `PATH`, `HOME` and the like.
+    pub env: BTreeMap<String, String>,
+    /// The folder that it runs in. The policy's by default.
+    pub cwd: Option<PathBuf>,
     /// Where the server speaks streamable HTTP.
     pub url: Option<String>,
+    /// Sent with each request to `url`.
+    pub headers: BTreeMap<String, String>,
+    /// Put before the names of its tools and prompts, in the policy too.
+    pub prefix: String,
+    /// The protocol version to speak. By default, the newest that the server has.
+    pub protocol: Option<String>,
+    /// The time that it gets to start and list its tools. 30 seconds by default.
+    #[serde(with = "humantime_serde")]
+    pub start_timeout: Duration,
+}
+
+impl ServerPolicy {
+    /// A child process.
+    pub fn command(
+        program: impl Into<String>,
+        args: impl IntoIterator<Item: Into<String>>,
+    ) -> Self {
+        Self {
+            command: Some(program.into()),
+            args: args.into_iter().map(Into::into).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// A server that is reached over streamable HTTP.
+    pub fn url(url: impl Into<String>) -> Self {
+        Self {
+            url: Some(url.into()),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn check(&self, table: &mut Table<'_>) {
+        let (local, remote) = (self.command.is_some(), self.url.is_some());
+        let is_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+        let protocol = self.protocol.as_deref();
+        table
+            .when(local == remote, "", "give either `command` or `url`")
+            .when(
+                !remote && !self.headers.is_empty(),
+                "headers",
+                "applies only to a server with a `url`",
+            )
+            .when(
+                !self.prefix.chars().all(is_name),
+                "prefix",
+                "may have only letters, digits, `_`, `-` and `.`",
+            )
+            .when(
+                protocol.is_some_and(|version| !PROTOCOLS.contains(&version)),
+                "protocol",
+                format_args!("must be one of {PROTOCOLS:?}"),
+            )
+            .when(
+                self.start_timeout.is_zero(),
+                "start_timeout",
+                "must be more than zero",
+            );
+        for (key, is_set) in [
+            ("args", !self.args.is_empty()),
+            ("env", !self.env.is_empty()),
+            ("cwd", self.cwd.is_some()),
+        ] {
+            table.when(
+                is_set && !local,
+                key,
+                "applies only to a server with a `command`",
+            );
+        }
+    }
+}
+
+impl Default for ServerPolicy {
+    fn default() -> Self {
+        Self {
+            command: None,
+            args: Vec::new(),
+            env: BTreeMap::new(),
+            cwd: None,
+            url: None,
+            headers: BTreeMap::new(),
+            prefix: String::new(),
+            protocol: None,
+            start_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+impl fmt::Debug for ServerPolicy {
+    // Any other key may hold a credential.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerPolicy")
+            .field("command", &self.command)
+            .field("prefix", &self.prefix)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The `[gateway]` table: who may use a gateway over HTTP.
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct GatewayPolicy {
+    /// For each caller, the environment variable that holds its bearer token. By default there is
+    /// one, `default`, whose token is in `TOWER_HARNESS_TOKEN`.
+    pub token_env: BTreeMap<String, String>,
+    /// The origins from which a browser may call, as `https://app.example:443` or
+    /// `http://localhost:*`. Loopback by default. A request without an `Origin` is not a browser's.
+    pub allowed_origins: Vec<String>,
+}
+
+impl Default for GatewayPolicy {
+    fn default() -> Self {
+        let loopback = ["localhost", "127.0.0.1", "[::1]"];
+        Self {
+            token_env: [("default".into(), "TOWER_HARNESS_TOKEN".into())].into(),
+            allowed_origins: loopback.map(|host| format!("http://{host}:*")).into(),
+        }
+    }
 }

@@ -1,0 +1,57 @@
+//! The `tower-harness` program.
+
+mod init;
+
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+/// Reliable tool calls for AI agents.
+#[derive(Parser)]
+#[command(name = "tower-harness", version)]
+enum Command {
+    Init(init::Init),
+}
+
+impl Command {
+    async fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Init(command) => command.run().await,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Command::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    log_to_stderr()?;
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(command.run());
+    // A read of standard input cannot be cancelled, and must not keep the process alive.
+    runtime.shutdown_timeout(std::time::Duration::from_millis(100));
+    outcome
+}
+
+/// `RUST_LOG` sets the levels. rmcp's own log stays off, since it quotes messages and URLs.
+fn log_to_stderr() -> anyhow::Result<()> {
+    let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn".into());
+    let filter = EnvFilter::new(levels).add_directive("rmcp=off".parse()?);
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .init();
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! What each way of failing says about whether the server acted.
+
+use std::{error::Error, io, iter};
+
+use http::{HeaderMap, HeaderValue, StatusCode, header::RETRY_AFTER};
+use rmcp::{
+    ErrorData, ServiceError,
+    model::ErrorCode,
+    transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
+};
+
+use crate::{Code, Failure};
+
+pub(super) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
+
+/// The first error of this type among the sources of `failure`.
+pub(super) fn source<T: Error + 'static>(failure: &Failure) -> Option<&T> {
+    iter::successors(failure.source(), |&error| error.source())
+        .find_map(|error| error.downcast_ref())
+}
+
+/// The failure of a call that was not sent, because of `cause`.
+pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
+    match cause.code() {
+        code @ (Code::Unauthorized | Code::Forbidden | Code::QuotaExhausted) => {
+            Failure::new(code, format!("the server {server:?} refuses the gateway"))
+        }
+        _ => Failure::retryable(format!("the server {server:?} is down")),
+    }
+    .with_source(cause)
+}
+
+/// The failure of a request that was handed to the transport.
+pub(super) fn of_request(error: ServiceError) -> Failure {
+    match error {
+        ServiceError::McpError(error) => of_protocol(error),
+        ServiceError::TransportSend(error) => of_transport(error),
+        ServiceError::TransportClosed => {
+            Failure::ambiguous("the connection closed before the server answered")
+        }
+        ServiceError::ResponseTooLarge { .. } => too_large(),
+        ServiceError::Cancelled { .. } | ServiceError::Timeout { .. } => {
+            Failure::new(Code::Cancelled, "the request was cancelled")
+        }
+        _ => not_a_result().with_source(error),
+    }
+}
+
+pub(super) fn not_a_result() -> Failure {
+    let message = "the server's answer is not a valid MCP result";
+    Failure::new(Code::InvalidResult, message)
+}
+
+fn too_large() -> Failure {
+    Failure::new(Code::InvalidResult, "the server's answer is over 16 MiB").without_retries()
+}
+
+/// A server words these for its client, so the message is kept.
+fn of_protocol(error: ErrorData) -> Failure {
+    let code = match error.code {
+        ErrorCode::PARSE_ERROR
+        | ErrorCode::INVALID_REQUEST
+        | ErrorCode::METHOD_NOT_FOUND
+        | ErrorCode::HEADER_MISMATCH
+        | ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY
+        | ErrorCode::UNSUPPORTED_PROTOCOL_VERSION => Code::Rejected,
+        URL_ELICITATION_REQUIRED => Code::InputRequired,
+        // Not even "invalid params" proves that nothing ran: a handler may throw it at any point.
+        ErrorCode::INVALID_PARAMS => Code::ToolError,
+        // A crash or a timeout is not the tool's word, so `errors_change_nothing` does not cover it.
+        _ => Code::Failed,
+    };
+    Failure::new(code, error.message.clone()).with_source(error)
+}
+
+pub(super) fn of_transport(error: DynamicTransportError) -> Failure {
+    let cause = &error.error;
+    let broken_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    let known = if cause.downcast_ref().is_some_and(broken_pipe) {
+        Some(Failure::retryable("the server had quit"))
+    } else {
+        cause.downcast_ref().and_then(of_http)
+    };
+    // The cause is left out, since it may quote the URL or the body.
+    known.unwrap_or_else(|| Failure::ambiguous("the connection to the server failed"))
+}
+
+fn of_http(error: &StreamableHttpError<reqwest::Error>) -> Option<Failure> {
+    match error {
+        StreamableHttpError::Client(error) if error.is_connect() => Some(Failure::retryable(
+            "no connection to the server could be made",
+        )),
+        StreamableHttpError::SessionExpired => {
+            Some(Failure::retryable("the server has ended the session"))
+        }
+        StreamableHttpError::AuthRequired(_) => of_status(401, None),
+        StreamableHttpError::InsufficientScope(_) => of_status(403, None),
+        StreamableHttpError::HttpStatus(error) => {
+            of_status(error.status, error.retry_after.as_deref())
+        }
+        // rmcp keeps any other status only in this text.
+        StreamableHttpError::UnexpectedServerResponse(text) => match text.strip_prefix("HTTP ") {
+            Some(status) => of_status(status.get(..3)?.parse().ok()?, None),
+            None => Some(not_a_result()),
+        },
+        StreamableHttpError::UnexpectedContentType(_) => Some(not_a_result()),
+        StreamableHttpError::ResponseBodyTooLarge { .. } => Some(too_large()),
+        StreamableHttpError::ReservedHeaderConflict(name) => Some(Failure::fatal(format!(
+            "the policy sets the header {name:?}, which belongs to the protocol"
+        ))),
+        _ => None,
+    }
+}
+
+fn of_status(status: u16, retry_after: Option<&str>) -> Option<Failure> {
+    let status = StatusCode::from_u16(status).ok()?;
+    if status.is_redirection() {
+        let message = format!("the server answered {status}, and redirects are not followed");
+        return Some(Failure::ambiguous(message));
+    }
+    let wait = retry_after.and_then(|text| HeaderValue::from_str(text).ok());
+    let headers = HeaderMap::from_iter(wait.map(|wait| (RETRY_AFTER, wait)));
+    Failure::from_status(status, &headers)
+}

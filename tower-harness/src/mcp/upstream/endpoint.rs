@@ -1,0 +1,147 @@
+//! How a server is reached.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::{self, Path, PathBuf},
+    time::Duration,
+};
+
+use http::{HeaderName, HeaderValue};
+use reqwest::{Url, redirect, retry};
+use rmcp::transport::{
+    StreamableHttpClientTransport, TokioChildProcess,
+    streamable_http_client::StreamableHttpClientTransportConfig,
+};
+use tokio::process::Command;
+
+use super::pipe::ClientEnd;
+use crate::{
+    mcp::{SetupError, environment},
+    policy::ServerPolicy,
+};
+
+pub(in crate::mcp) enum Endpoint {
+    Child(Child),
+    Remote(Remote),
+    /// Starts a session of a server in this process.
+    Local(Box<dyn Fn() -> ClientEnd + Send + Sync>),
+}
+
+pub(in crate::mcp) struct Child {
+    program: PathBuf,
+    args: Vec<String>,
+    env: BTreeMap<String, String>,
+    cwd: PathBuf,
+}
+
+pub(in crate::mcp) struct Remote {
+    client: reqwest::Client,
+    config: StreamableHttpClientTransportConfig,
+}
+
+/// A key of a server's table, and what is wrong with it.
+type Misconfigured = (&'static str, String);
+
+impl Endpoint {
+    pub(super) fn new(
+        name: &str,
+        server: &ServerPolicy,
+        folder: &Path,
+    ) -> Result<Self, SetupError> {
+        match (&server.command, &server.url) {
+            (Some(command), None) => Child::new(command, server, folder).map(Self::Child),
+            (None, Some(url)) => Remote::new(url, server).map(Self::Remote),
+            _ => Err(("command", "give either `command` or `url`".into())),
+        }
+        .map_err(|(key, cause)| SetupError::setting(format_args!("servers.{name}.{key}"), cause))
+    }
+}
+
+fn expand(key: &'static str, text: &str) -> Result<String, Misconfigured> {
+    environment::expand(text).map_err(|cause| (key, cause))
+}
+
+impl Child {
+    fn new(command: &str, server: &ServerPolicy, folder: &Path) -> Result<Self, Misconfigured> {
+        let cwd = folder.join(server.cwd.as_deref().unwrap_or(Path::new("")));
+        let cwd = path::absolute(cwd).map_err(|error| ("cwd", error.to_string()))?;
+        if !cwd.is_dir() {
+            return Err(("cwd", format!("{} is not a folder", cwd.display())));
+        }
+        let command = PathBuf::from(expand("command", command)?);
+        // Platforms disagree on which folder a relative program starts at.
+        let is_path = command.components().count() > 1;
+        let args = server.args.iter().map(|arg| expand("args", arg));
+        let variable =
+            |(name, value): (&String, &String)| Ok((name.clone(), expand("env", value)?));
+        Ok(Self {
+            program: if is_path { cwd.join(command) } else { command },
+            args: args.collect::<Result<_, _>>()?,
+            env: server.env.iter().map(variable).collect::<Result<_, _>>()?,
+            cwd,
+        })
+    }
+
+    pub(super) fn spawn(&self) -> io::Result<TokioChildProcess> {
+        let mut command = Command::new(&self.program);
+        command
+            .args(&self.args)
+            .env_clear()
+            .envs(environment::inherited())
+            .envs(&self.env)
+            .current_dir(&self.cwd)
+            .kill_on_drop(true);
+        TokioChildProcess::new(command).map_err(|error| {
+            let message = format!("cannot run {}: {error}", self.program.display());
+            io::Error::new(error.kind(), message)
+        })
+    }
+}
+
+impl Remote {
+    fn new(url: &str, server: &ServerPolicy) -> Result<Self, Misconfigured> {
+        let url = Url::parse(&expand("url", url)?)
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"))
+            .ok_or(("url", "must be an http:// or https:// URL".into()))?;
+        let mut headers = HashMap::new();
+        for (name, value) in &server.headers {
+            let invalid = || ("headers", format!("{name:?} is not a valid header"));
+            let value = expand("headers", value)?;
+            let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid())?;
+            value.set_sensitive(true);
+            headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
+        }
+
+        // Fails only if the program has chosen a provider of its own.
+        #[allow(deprecated, reason = "it has no post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        // Only the harness may send a call again: no redirect, retry or silent new session.
+        let mut client = reqwest::Client::builder()
+            .redirect(redirect::Policy::none())
+            .retry(retry::never())
+            .connect_timeout(Duration::from_secs(5))
+            // Node and uvicorn close an idle connection after five seconds. A write that met that
+            // close would be in doubt.
+            .pool_idle_timeout(Duration::from_secs(2));
+        if url.scheme() == "http" && is_loopback(&url) {
+            client = client.no_proxy().tls_certs_only([]);
+        }
+        Ok(Self {
+            client: client.build().map_err(|error| ("url", error.to_string()))?,
+            config: StreamableHttpClientTransportConfig::with_uri(url.as_str())
+                .custom_headers(headers)
+                .reinit_on_expired_session(false)
+                .max_concurrent_requests(1024),
+        })
+    }
+
+    pub(super) fn open(&self) -> StreamableHttpClientTransport<reqwest::Client> {
+        StreamableHttpClientTransport::with_client(self.client.clone(), self.config.clone())
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
+}

@@ -1,0 +1,197 @@
+//! One MCP server behind the gateway.
+
+mod connect;
+mod endpoint;
+mod pipe;
+mod questions;
+mod request;
+mod subscriptions;
+mod supervise;
+mod tap;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+use parking_lot::RwLock;
+use rmcp::{
+    ServerHandler,
+    model::{ProtocolVersion, ServerPeerInfo, Tool},
+};
+use tokio::sync::{Mutex, Notify, broadcast, watch};
+
+use self::{connect::Connection, endpoint::Endpoint, subscriptions::Watched};
+pub(super) use self::{
+    questions::Question,
+    request::{MAX_PAGES, Origin},
+    subscriptions::Watch,
+    tap::{Change, Event, Route},
+};
+use super::{SetupError, fault};
+use crate::{Failure, policy::ServerPolicy};
+
+pub(super) struct Upstream {
+    pub(super) name: String,
+    pub(super) prefix: String,
+    endpoint: Endpoint,
+    protocol: Option<ProtocolVersion>,
+    start_timeout: Duration,
+    state: watch::Sender<State>,
+    /// It outlasts a connection, so that a server that is down keeps its tools.
+    offer: RwLock<Offer>,
+    /// Keeps an older list from replacing a newer one.
+    listing: Mutex<()>,
+    stale: Arc<Notify>,
+    watched: Watched,
+    changes: broadcast::Sender<Change>,
+    tools_changed: Arc<Notify>,
+}
+
+#[derive(Clone)]
+enum State {
+    Connecting,
+    Up(Arc<Connection>),
+    Down(Failure),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Offer {
+    /// `None` until the server has been up.
+    pub(super) info: Option<Arc<ServerPeerInfo>>,
+    pub(super) tools: Arc<[Tool]>,
+}
+
+/// Where the servers of one gateway report.
+#[derive(Clone)]
+pub(super) struct News {
+    pub(super) changes: broadcast::Sender<Change>,
+    /// Clients hear of new tools only once the harness has them.
+    pub(super) tools_changed: Arc<Notify>,
+}
+
+impl Default for News {
+    fn default() -> Self {
+        Self {
+            changes: broadcast::Sender::new(256),
+            tools_changed: Arc::default(),
+        }
+    }
+}
+
+impl Upstream {
+    pub(super) fn new(
+        name: &str,
+        policy: &ServerPolicy,
+        folder: &Path,
+        news: &News,
+    ) -> Result<Self, SetupError> {
+        let endpoint = Endpoint::new(name, policy, folder)?;
+        Ok(Self::at(endpoint, name, policy, news))
+    }
+
+    pub(super) fn local(name: &str, server: impl ServerHandler, news: &News) -> Self {
+        let server = Arc::new(server);
+        let endpoint = Endpoint::Local(Box::new(move || pipe::serve(server.clone())));
+        // After a handshake, rmcp serves each request in the version that it names, if any.
+        Self {
+            protocol: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+            ..Self::at(endpoint, name, &ServerPolicy::default(), news)
+        }
+    }
+
+    fn at(endpoint: Endpoint, name: &str, policy: &ServerPolicy, news: &News) -> Self {
+        let is_pinned =
+            |version: &&ProtocolVersion| policy.protocol.as_deref() == Some(version.as_str());
+        Self {
+            name: name.to_owned(),
+            prefix: policy.prefix.clone(),
+            endpoint,
+            protocol: ProtocolVersion::KNOWN_VERSIONS
+                .iter()
+                .find(is_pinned)
+                .cloned(),
+            start_timeout: policy.start_timeout,
+            state: watch::Sender::new(State::Connecting),
+            offer: RwLock::default(),
+            listing: Mutex::default(),
+            stale: Arc::default(),
+            watched: Watched::default(),
+            changes: news.changes.clone(),
+            tools_changed: news.tools_changed.clone(),
+        }
+    }
+
+    pub(super) fn is_local(&self) -> bool {
+        matches!(self.endpoint, Endpoint::Local(_))
+    }
+
+    pub(super) fn offer(&self) -> Offer {
+        self.offer.read().clone()
+    }
+
+    /// Waits for the attempt to connect that is under way, and says why it failed.
+    pub(super) async fn started(&self) -> Result<(), Failure> {
+        self.settled().await.map(drop)
+    }
+
+    async fn settled(&self) -> Result<Arc<Connection>, Failure> {
+        let mut state = self.state.subscribe();
+        let outcome = |state: &State| match state {
+            State::Up(connection) if !connection.closed.is_cancelled() => {
+                Some(Ok(connection.clone()))
+            }
+            State::Down(cause) => Some(Err(cause.clone())),
+            _ => None,
+        };
+        loop {
+            if let Some(outcome) = outcome(&state.borrow_and_update()) {
+                return outcome;
+            }
+            // `self` holds the sender.
+            let _ = state.changed().await;
+        }
+    }
+
+    /// The live connection. A restart is waited for, within the deadline.
+    async fn connection(&self) -> Result<Arc<Connection>, Failure> {
+        if let State::Up(connection) = &*self.state.borrow()
+            && !connection.closed.is_cancelled()
+        {
+            return Ok(connection.clone());
+        }
+        let settled = tower_deadline::within(self.settled()).await;
+        settled
+            .unwrap_or_else(|_| Err(Failure::retryable("it is still starting")))
+            .map_err(|cause| fault::of_server_down(&self.name, cause))
+    }
+
+    /// Lists the tools again, if the server is up.
+    pub(super) async fn refresh(&self) {
+        let state = self.state.borrow().clone();
+        if let State::Up(connection) = state
+            && self.list_tools(&connection).await.is_err()
+        {
+            self.stale.notify_one();
+        }
+    }
+
+    async fn list_tools(&self, connection: &Connection) -> Result<(), Failure> {
+        let _turn = self.listing.lock().await;
+        let info = connection.session.peer_info();
+        let has_tools = info
+            .as_ref()
+            .is_some_and(|info| info.capabilities.tools.is_some());
+        let listed = connection.session.list_all_tools_with_max_pages(MAX_PAGES);
+        let tools = match listed.await {
+            Ok(list) => list.items,
+            // It is asked all the same, since small servers forget to declare their tools.
+            Err(rmcp::ServiceError::McpError(_)) if !has_tools => Vec::new(),
+            Err(error) => return Err(fault::of_request(error)),
+        };
+        let mut offer = self.offer.write();
+        offer.info = info;
+        if *offer.tools != *tools {
+            offer.tools = tools.into();
+            self.tools_changed.notify_one();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,140 @@
+//! Sends one request on behalf of a client.
+
+use std::pin::pin;
+
+use rmcp::{
+    RoleClient,
+    model::{
+        CancelledNotification, CancelledNotificationParam, ClientCapabilities, ClientRequest,
+        CustomNotification, Extensions, GetExtensions, RequestId, RequestMetaObject, ServerResult,
+    },
+    service::{Peer, PeerRequestOptions},
+};
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use super::{Connection, Endpoint, Route, Upstream};
+use crate::{
+    Code, Failure,
+    mcp::{TIMEOUT_KEY, fault},
+};
+
+/// Bounds a list whose server never stops naming a next page.
+pub(in crate::mcp) const MAX_PAGES: usize = 1000;
+pub(super) const CANCELLED: &str = "notifications/cancelled";
+
+/// What a server may know of the client's own request.
+#[derive(Clone)]
+pub(in crate::mcp) struct Origin {
+    pub(in crate::mcp) route: Route,
+    pub(in crate::mcp) meta: RequestMetaObject,
+    pub(in crate::mcp) capabilities: ClientCapabilities,
+    /// They hold the client's HTTP headers, and never leave the process.
+    pub(in crate::mcp) extensions: Option<Extensions>,
+}
+
+/// Cancels a request whose answer nobody waits for any more.
+struct Awaited<'a> {
+    peer: &'a Peer<RoleClient>,
+    id: Option<RequestId>,
+}
+
+impl Drop for Awaited<'_> {
+    fn drop(&mut self) {
+        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
+            let params = CancelledNotificationParam::new(Some(id), None);
+            let (peer, cancel) = (self.peer.clone(), CancelledNotification::new(params));
+            runtime.spawn(async move { peer.send_notification(cancel.into()).await });
+        }
+    }
+}
+
+impl Upstream {
+    /// Sends `request` once. Dropping the future cancels it.
+    pub(in crate::mcp) async fn request(
+        &self,
+        request: ClientRequest,
+        origin: Option<&Origin>,
+    ) -> Result<ServerResult, Failure> {
+        self.exchange(request, origin, || Ok(None)).await
+    }
+
+    /// Like `request`, but `admit` has the last word before anything is sent. If the token that it
+    /// returns is cancelled, the server is told, and its answer is still waited for.
+    pub(in crate::mcp) async fn exchange<'a>(
+        &self,
+        mut request: ClientRequest,
+        origin: Option<&Origin>,
+        admit: impl FnOnce() -> Result<Option<&'a CancellationToken>, Failure>,
+    ) -> Result<ServerResult, Failure> {
+        let connection = self.connection().await?;
+        let cancel = admit()?;
+        if let Some(origin) = origin {
+            let extensions = request.extensions_mut();
+            if let Some(own) = origin.extensions.as_ref().filter(|_| self.is_local()) {
+                extensions.extend(own.clone());
+            }
+            extensions.insert(origin.route.clone());
+        }
+        let options = PeerRequestOptions::no_options().with_meta(self.meta(&connection, origin));
+        let peer = connection.session.peer();
+        let handle = peer.send_request_with_option(request, options).await;
+        let handle = handle.map_err(|_| {
+            fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
+        })?;
+
+        let id = Some(handle.id.clone());
+        let mut awaited = Awaited { peer, id };
+        let mut response = pin!(handle.await_response());
+        let uncancelled = match cancel {
+            Some(cancel) => cancel.run_until_cancelled(&mut response).await,
+            None => Some((&mut response).await),
+        };
+        let outcome = match uncancelled {
+            Some(response) => response.map_err(fault::of_request),
+            None => {
+                // rmcp would stop listening for the answer if it knew this for a cancellation.
+                let params = json!({ "requestId": awaited.id });
+                let notice = CustomNotification::new(CANCELLED, Some(params));
+                let _ = peer.send_notification(notice.into()).await;
+                match response.await {
+                    Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => {
+                        Ok(done.into())
+                    }
+                    // An error now may only mean that the work was cut short.
+                    _ => Err(Failure::new(
+                        Code::Cancelled,
+                        "the client cancelled the call",
+                    )),
+                }
+            }
+        };
+        awaited.id = None;
+        if outcome.is_err() && matches!(self.endpoint, Endpoint::Remote(_)) {
+            self.stale.notify_one();
+        }
+        outcome
+    }
+
+    /// The client's `_meta`, less what describes only its own connection.
+    fn meta(&self, connection: &Connection, origin: Option<&Origin>) -> RequestMetaObject {
+        let mut meta = RequestMetaObject::new();
+        if let Some(origin) = origin {
+            let is_inline = self.is_local() && origin.meta.protocol_version().is_some();
+            for (key, value) in origin.meta.iter() {
+                let reserved = key.strip_prefix("io.modelcontextprotocol/");
+                if is_inline || reserved.is_none_or(|key| key == "logLevel") {
+                    meta.insert(key.clone(), value.clone());
+                }
+            }
+            if is_inline || connection.is_modern {
+                meta.set_client_capabilities(origin.capabilities.clone());
+            }
+        }
+        if let Some(left) = tower_deadline::remaining() {
+            let millis = u64::try_from(left.as_millis()).unwrap_or(u64::MAX);
+            meta.insert(TIMEOUT_KEY.into(), millis.into());
+        }
+        meta
+    }
+}

@@ -1,0 +1,130 @@
+//! Keeps a server telling the gateway what its clients want to hear, across restarts.
+
+#![expect(deprecated, reason = "the older protocol versions subscribe like this")]
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
+
+use rmcp::{
+    model::{
+        LoggingLevel, SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter,
+        UnsubscribeRequestParams,
+    },
+    service::Subscription,
+};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
+
+use super::{Connection, Upstream};
+
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Watched {
+    /// The number of clients that watch each resource.
+    wanted: watch::Sender<BTreeMap<String, usize>>,
+    /// The resources that the server has been asked about.
+    asked: watch::Sender<BTreeSet<String>>,
+}
+
+/// One client's interest in a resource.
+pub(in crate::mcp) struct Watch {
+    upstream: Arc<Upstream>,
+    uri: String,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        self.upstream.watched.wanted.send_if_modified(|wanted| {
+            let watchers = wanted.remove(&self.uri).unwrap_or(1) - 1;
+            if watchers > 0 {
+                wanted.insert(self.uri.clone(), watchers);
+            }
+            watchers == 0
+        });
+    }
+}
+
+impl Upstream {
+    /// Returns once the server has been asked, so that the next update is not missed.
+    pub(in crate::mcp) async fn watch(self: &Arc<Self>, uri: &str) -> Watch {
+        self.watched.wanted.send_if_modified(|wanted| {
+            let watchers = wanted.entry(uri.to_owned()).or_default();
+            *watchers += 1;
+            *watchers == 1
+        });
+        let watch = Watch {
+            upstream: self.clone(),
+            uri: uri.to_owned(),
+        };
+        let mut asked = self.watched.asked.subscribe();
+        let _ = timeout(PATIENCE, asked.wait_for(|asked| asked.contains(uri))).await;
+        watch
+    }
+
+    pub(super) async fn subscribe(&self, connection: &Connection) -> Infallible {
+        let session = &connection.session;
+        let offered = session.peer_info().map(|info| info.capabilities.clone());
+        let offered = offered.unwrap_or_default();
+        if !connection.is_modern && offered.logging.is_some() {
+            // Each client's own level is applied on the way back.
+            let everything = SetLevelRequestParams::new(LoggingLevel::Debug);
+            let _ = timeout(PATIENCE, session.set_level(everything)).await;
+        }
+
+        let mut wanted = self.watched.wanted.subscribe();
+        let mut asked = BTreeSet::<String>::new();
+        let mut stream = None;
+        loop {
+            let uris: BTreeSet<_> = wanted.borrow_and_update().keys().cloned().collect();
+            let mut filter = SubscriptionFilter::builder()
+                .tools_list_changed()
+                .prompts_list_changed()
+                .resources_list_changed()
+                .build();
+            filter.resource_subscriptions =
+                (!uris.is_empty()).then(|| uris.iter().cloned().collect());
+            let filter = filter.supported_by(&offered);
+            let listens = connection.is_modern && filter != SubscriptionFilter::new();
+            if listens {
+                // The old stream ends only when the new one is open.
+                let opened = timeout(PATIENCE, session.listen(filter)).await;
+                stream = opened.ok().and_then(Result::ok);
+                // The tools may have changed while nobody listened.
+                if stream.is_some() {
+                    self.stale.notify_one();
+                }
+            } else if !connection.is_modern {
+                for uri in uris.difference(&asked) {
+                    let request = session.subscribe(SubscribeRequestParams::new(uri));
+                    let _ = timeout(PATIENCE, request).await;
+                }
+                for uri in asked.difference(&uris) {
+                    let request = session.unsubscribe(UnsubscribeRequestParams::new(uri));
+                    let _ = timeout(PATIENCE, request).await;
+                }
+            }
+            asked = uris;
+            self.watched.asked.send_replace(asked.clone());
+            tokio::select! {
+                _ = wanted.changed() => {}
+                () = ended(stream.as_mut()), if listens => {}
+            }
+        }
+    }
+}
+
+/// Returns a while after the stream has ended. What it carries is taken by the tap.
+async fn ended(stream: Option<&mut Subscription>) {
+    match stream {
+        Some(stream) => while let Ok(Some(_)) = stream.next().await {},
+        None => sleep(5 * PATIENCE).await,
+    }
+    sleep(PATIENCE / 2).await;
+}

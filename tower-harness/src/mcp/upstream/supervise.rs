@@ -1,0 +1,120 @@
+//! Keeps a server connected.
+
+use std::{sync::Arc, time::Duration};
+
+use rmcp::model::Tool;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::{Change, Connection, Endpoint, State, Upstream};
+use crate::{Code, Failure};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A connection that lasted this long was healthy, and its successor starts at once.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
+/// Over HTTP nothing else shows that a server has gone, or keeps its session from expiring.
+const PROBE_EVERY: Duration = Duration::from_secs(30);
+
+impl Upstream {
+    /// Connects, and reconnects with backoff, until `stop`.
+    pub(in crate::mcp) async fn supervise(self: Arc<Self>, stop: CancellationToken) {
+        stop.run_until_cancelled(self.keep_connected()).await;
+        let stopped = State::Down(Failure::retryable("the gateway is shutting down"));
+        if let State::Up(connection) = self.state.send_replace(stopped) {
+            connection.close().await;
+        }
+    }
+
+    /// Connects once, for the list of tools.
+    pub(in crate::mcp) async fn inspect(&self) -> Result<Arc<[Tool]>, Failure> {
+        self.start().await?.close().await;
+        Ok(self.offer().tools)
+    }
+
+    async fn keep_connected(&self) {
+        let server = self.name.as_str();
+        let mut pause = Duration::ZERO;
+        loop {
+            let cause = match self.start().await {
+                Ok(connection) => {
+                    tracing::info!(server, "connected");
+                    let since = Instant::now();
+                    self.state.send_replace(State::Up(connection.clone()));
+                    let cause = self.attend(&connection).await;
+                    if since.elapsed() >= STABLE_AFTER {
+                        pause = Duration::ZERO;
+                    }
+                    cause
+                }
+                Err(cause) => {
+                    pause = pause.max(FIRST_PAUSE);
+                    cause
+                }
+            };
+            tracing::warn!(server, "down: {}", cause.message());
+            if !pause.is_zero() {
+                self.state.send_replace(State::Down(cause));
+                sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+            }
+            self.state.send_replace(State::Connecting);
+            pause = (2 * pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        }
+    }
+
+    async fn start(&self) -> Result<Arc<Connection>, Failure> {
+        let start = async {
+            let connection = self.connect().await?;
+            self.list_tools(&connection).await?;
+            Ok(connection)
+        };
+        timeout(self.start_timeout, start)
+            .await
+            .unwrap_or_else(|_| {
+                Err(Failure::retryable(format!(
+                    "it did not start within its start_timeout of {:?}",
+                    self.start_timeout
+                )))
+            })
+    }
+
+    /// Follows the server's changes until the connection is of no more use, and says why.
+    async fn attend(&self, connection: &Connection) -> Failure {
+        for change in [Change::Prompts, Change::Resources] {
+            let _ = self.changes.send(change);
+        }
+        tokio::select! {
+            () = connection.closed.cancelled() => Failure::retryable("it closed the connection"),
+            cause = self.probe(connection) => cause,
+            never = self.subscribe(connection) => match never {},
+        }
+    }
+
+    async fn probe(&self, connection: &Connection) -> Failure {
+        let is_remote = matches!(self.endpoint, Endpoint::Remote(_));
+        loop {
+            tokio::select! {
+                () = self.stale.notified() => {}
+                () = sleep(PROBE_EVERY), if is_remote => {}
+            }
+            // A server that is only slow or busy keeps its connection.
+            if let Ok(Err(cause)) = timeout(self.start_timeout, self.list_tools(connection)).await
+                && is_remote
+                && cause.code() != Code::RateLimited
+            {
+                return cause;
+            }
+            sleep(FIRST_PAUSE).await;
+        }
+    }
+}
+
+impl Connection {
+    /// Ends the session, and waits for a child process to exit.
+    async fn close(self: Arc<Self>) {
+        match Arc::try_unwrap(self) {
+            Ok(connection) => drop(connection.session.cancel().await),
+            Err(shared) => shared.session.cancellation_token().cancel(),
+        }
+    }
+}
