@@ -1,1 +1,4 @@
 //! Fakes that the examples share.
+
+pub mod loopback;
+pub mod shop_grpc;

@@ -3,6 +3,8 @@
 mod circuit;
 mod future;
 mod gauge;
+#[cfg(feature = "http")]
+pub mod http;
 mod judge;
 mod layer;
 mod machine;

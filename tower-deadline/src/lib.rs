@@ -4,6 +4,8 @@ mod alarm;
 mod ambient;
 mod expired;
 mod future;
+#[cfg(feature = "http")]
+pub mod http;
 mod layer;
 mod limit;
 mod readiness;

@@ -96,7 +96,7 @@ impl<P> RetryLayer<P> {
         self.set(|policy| policy.name = tool.into())
     }
 
-    fn set(mut self, change: impl FnOnce(&mut Policy)) -> Self {
+    pub(crate) fn set(mut self, change: impl FnOnce(&mut Policy)) -> Self {
         change(Arc::make_mut(&mut self.policy));
         self
     }

@@ -5,6 +5,8 @@ mod budget;
 mod call;
 mod future;
 mod hedge;
+#[cfg(feature = "http")]
+pub mod http;
 mod layer;
 mod policy;
 mod service;

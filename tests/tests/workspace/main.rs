@@ -1,3 +1,5 @@
 //! Tests that span several crates.
 
 mod contract;
+mod grpc;
+mod http;

@@ -1,7 +1,7 @@
 use std::{error::Error, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Response, header::CONTENT_TYPE};
+use http::{HeaderMap, Response};
 use http_body::Body;
 use tonic::{Code as GrpcCode, Status};
 
@@ -24,11 +24,7 @@ pub fn classify_status(status: Status) -> Failure {
             None => crate::http::transport::recognise(source)
                 .unwrap_or_else(|| Failure::ambiguous("the call failed")),
         },
-        // A server's own status comes with headers; this one is about a reply too large to decode.
-        None if status.code() == GrpcCode::OutOfRange && !metadata.contains_key(CONTENT_TYPE) => {
-            Failure::new(Code::InvalidResult, "the reply is too large")
-        }
-        None => classify(status.code(), metadata, false),
+        None => classify_late(status.code(), metadata, false),
     }
     .with_source(status)
 }
@@ -47,7 +43,7 @@ pub(crate) fn classify_response<B: Body<Data = Bytes>>(
         return Some(classify(error_code(headers)?, headers, keyed));
     }
     if let Some(trailers) = body.trailers().filter(|trailers| has_status(trailers)) {
-        return from_trailers(trailers, keyed);
+        return Some(classify_late(error_code(trailers)?, trailers, keyed));
     }
     // Without a gRPC status, it is a proxy that speaks.
     status::classify(response.status(), headers, &[], keyed)
@@ -63,18 +59,18 @@ fn error_code(metadata: &HeaderMap) -> Option<GrpcCode> {
     (code != GrpcCode::Ok).then_some(code)
 }
 
-fn from_trailers(trailers: &HeaderMap, keyed: bool) -> Option<Failure> {
-    let code = error_code(trailers)?;
-    let failure = classify(code, trailers, keyed);
-    // Once it has begun to answer, a server also uses these codes for a reply too large to send.
-    let may_be_reply = matches!(code, GrpcCode::ResourceExhausted | GrpcCode::OutOfRange)
+/// For a status that may have come after the handler was done: two codes then also stand for a
+/// reply that is too large to send or to decode.
+fn classify_late(code: GrpcCode, metadata: &HeaderMap, keyed: bool) -> Failure {
+    let failure = classify(code, metadata, keyed);
+    let may_be_about_reply = matches!(code, GrpcCode::ResourceExhausted | GrpcCode::OutOfRange)
         && failure.retry_after().is_none()
-        && !trailers.contains_key(FAILURE_CLASS);
-    Some(if may_be_reply {
+        && !metadata.contains_key(FAILURE_CLASS);
+    if may_be_about_reply {
         failure.after_effect()
     } else {
         failure
-    })
+    }
 }
 
 fn classify(status: GrpcCode, metadata: &HeaderMap, keyed: bool) -> Failure {

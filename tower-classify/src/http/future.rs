@@ -89,6 +89,11 @@ where
             // The status is that of a later request: ours was carried out.
             failure = failure.map(Failure::after_effect);
         }
+        // Only this is kept of an earlier verdict, since a layer may have changed the response.
+        let earlier = response.extensions_mut().remove::<Failure>();
+        if earlier.is_some_and(|earlier| !earlier.allows_retries()) {
+            failure = failure.map(Failure::without_retries);
+        }
         Poll::Ready(conclude(response, failure, rules).map(R::from_http))
     }
 }
@@ -108,11 +113,7 @@ fn conclude<B: Body<Data = Bytes>>(
             let expected = rules.content_types.as_deref().unwrap_or_default();
             match status::check_content_type(response.status(), response.headers(), expected) {
                 Some(failure) => failure,
-                None => {
-                    // A handler may have made this success out of a response that had failed.
-                    response.extensions_mut().remove::<Failure>();
-                    return Ok(response);
-                }
+                None => return Ok(response),
             }
         }
     };

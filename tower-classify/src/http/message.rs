@@ -90,6 +90,9 @@ pub trait HttpResponse {
     /// Its extensions.
     fn extensions(&self) -> &http::Extensions;
 
+    /// Its extensions, to change.
+    fn extensions_mut(&mut self) -> &mut http::Extensions;
+
     /// Whether it came from another URL than the request's [own](HttpRequest::redirectable_url).
     fn was_redirected_from(&self, _url: &str) -> bool {
         false
@@ -113,6 +116,10 @@ impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
 
     fn extensions(&self) -> &http::Extensions {
         self.extensions()
+    }
+
+    fn extensions_mut(&mut self) -> &mut http::Extensions {
+        self.extensions_mut()
     }
 
     fn into_http(self) -> Self {

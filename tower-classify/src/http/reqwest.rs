@@ -39,6 +39,10 @@ impl HttpResponse for Response {
         self.extensions()
     }
 
+    fn extensions_mut(&mut self) -> &mut Extensions {
+        self.extensions_mut()
+    }
+
     fn was_redirected_from(&self, url: &str) -> bool {
         target(self.url()) != url
     }

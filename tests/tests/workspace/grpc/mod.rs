@@ -1,0 +1,5 @@
+//! The gRPC presets on tonic's channel and server, over real sockets.
+
+mod client;
+mod server;
+mod shop;

@@ -1,0 +1,150 @@
+use std::{convert::Infallible, time::Duration};
+
+use examples::loopback::reqwest_builder;
+use futures_util::stream;
+use reqwest::{Body, Client, redirect::Policy};
+use tower::{Layer, ServiceBuilder, ServiceExt};
+use tower_breaker::BreakerLayer;
+use tower_classify::{Class, ClassifyLayer, Code};
+use tower_deadline::DeadlineLayer;
+
+use super::{
+    hyper_client::retry,
+    upstream::{Reply, Upstream, answer, closed_port, status},
+};
+
+const LONG: Duration = Duration::from_secs(60);
+
+fn client() -> Client {
+    reqwest_builder().build().unwrap()
+}
+
+#[tokio::test]
+async fn a_client_drops_in_and_its_responses_are_whole() {
+    let json = answer(200, &[("content-type", "application/json")], "[7]");
+    let server = Upstream::start([status(429), json]).await;
+    let url = format!("{}orders?page=2", server.url);
+    let client = client();
+    let request = client
+        .post(&url)
+        .bearer_auth("token")
+        .body("order 7")
+        .build()
+        .unwrap();
+
+    let stack = ServiceBuilder::new()
+        .layer(DeadlineLayer::http(LONG))
+        .layer(retry())
+        .layer(BreakerLayer::http().per_host())
+        .layer(DeadlineLayer::http(LONG))
+        .service(client);
+    let response = tokio::spawn(async move { stack.oneshot(request).await })
+        .await
+        .unwrap()
+        .unwrap();
+
+    assert_eq!(
+        (response.url().as_str(), response.content_length()),
+        (&*url, Some(3))
+    );
+    assert!(response.remote_addr().is_some());
+    assert_eq!(response.json::<[u8; 1]>().await.unwrap(), [7]);
+    assert_eq!(server.requests().len(), 2);
+    for seen in server.requests() {
+        assert_eq!(seen.body(), "order 7");
+        assert_eq!(seen.headers()["authorization"], "Bearer token");
+    }
+}
+
+#[tokio::test]
+async fn a_larger_body_or_a_stream_is_sent_once() {
+    let streamed = Body::wrap_stream(stream::iter(["123", "456"].map(Ok::<_, Infallible>)));
+    for (body, limit) in [(Body::from("123456"), 5), (streamed, 100)] {
+        let server = Upstream::start([status(429)]).await;
+        let request = client().post(&server.url).body(body).build().unwrap();
+        let response = retry()
+            .replay_limit(limit)
+            .layer(client())
+            .oneshot(request)
+            .await
+            .unwrap();
+        assert_eq!(
+            (response.status().as_u16(), server.requests().len()),
+            (429, 1)
+        );
+        assert_eq!(server.requests()[0].body(), "123456");
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_commits_and_redirects_to_a_closed_port_is_in_doubt() {
+    let (_socket, closed) = closed_port();
+    for redirect in [302, 303, 307] {
+        let location = format!("http://{closed}/");
+        let server = Upstream::start([answer(redirect, &[("location", &location)], "")]).await;
+        let request = client().post(&server.url).body("order 7").build().unwrap();
+        let failure = retry().layer(client()).oneshot(request).await.unwrap_err();
+        assert_eq!(
+            (failure.class(), server.requests().len()),
+            (Class::Ambiguous, 1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_commits_and_redirects_to_a_429_is_in_doubt() {
+    let server = Upstream::start([answer(303, &[("location", "/receipt")], ""), status(429)]).await;
+    let request = client().post(&server.url).build().unwrap();
+    let stack = ClassifyLayer::http().layer(retry().layer(client()));
+    assert_eq!(
+        stack.oneshot(request).await.unwrap_err().class(),
+        Class::Ambiguous
+    );
+    assert_eq!(server.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn a_refused_connection_was_not_sent_if_no_redirect_can_have_come_first() {
+    let (_socket, closed) = closed_port();
+    let url = format!("http://{closed}/");
+
+    let read = ClassifyLayer::http()
+        .layer(client())
+        .oneshot(client().get(&url).build().unwrap());
+    assert_eq!(read.await.unwrap_err().class(), Class::Retryable);
+
+    let direct = reqwest_builder().redirect(Policy::none()).build().unwrap();
+    let stack = retry().layer(ClassifyLayer::http().no_redirects().layer(direct));
+    let write = stack.oneshot(client().post(&url).build().unwrap());
+    assert_eq!(write.await.unwrap_err().class(), Class::Retryable);
+}
+
+#[tokio::test]
+async fn its_own_timeout_is_a_timeout() {
+    let server = Upstream::start([Reply::Hang]).await;
+    let request = client()
+        .post(&server.url)
+        .timeout(Duration::from_millis(50));
+    let failure = retry()
+        .layer(client())
+        .oneshot(request.build().unwrap())
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (failure.code(), failure.class()),
+        (Code::Timeout, Class::Ambiguous)
+    );
+}
+
+#[tokio::test]
+async fn a_stream_that_goes_silent_times_out_and_closes_its_connection() {
+    let server = Upstream::start([Reply::Stall]).await;
+    let stack = DeadlineLayer::http(LONG)
+        .idle(Duration::from_millis(100))
+        .layer(client());
+    let request = client().get(&server.url).build().unwrap();
+    let response = stack.clone().oneshot(request).await.unwrap();
+    assert!(response.text().await.unwrap_err().is_timeout());
+    assert!(server.sees_a_connection_close().await);
+    drop(stack);
+}

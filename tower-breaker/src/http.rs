@@ -1,0 +1,99 @@
+//! Breakers for HTTP and gRPC, on clients and servers.
+//!
+//! Start at [`BreakerLayer::http`].
+
+use tower_classify::{
+    ClassifyLayer, Failure,
+    http::{HttpClassify, HttpClassifyLayer, HttpRequest, HttpResponse},
+};
+use tower_layer::Layer;
+
+use crate::{Breaker, BreakerLayer, Circuit, Judge, PerKey};
+
+/// The judge of [`BreakerLayer::http`] and its gRPC twin.
+#[derive(Clone, Debug)]
+pub struct Http {
+    classify: HttpClassifyLayer,
+}
+
+/// A circuit for each host, route or method, by its name.
+pub type PerName<Request> = PerKey<String, fn(&Request) -> String>;
+
+impl BreakerLayer {
+    /// Counts the failures of an HTTP client or handler, as [`ClassifyLayer::http`] reads them.
+    ///
+    /// Responses are handed on as they came. Only a refusal and a transport error are an `Err`.
+    ///
+    /// ```
+    /// # use tower_breaker::BreakerLayer;
+    /// let breaker = BreakerLayer::http().consecutive_failures(3);
+    /// ```
+    pub fn http() -> BreakerLayer<Circuit, Http> {
+        Self::preset(ClassifyLayer::http())
+    }
+
+    /// Like [`http`](Self::http), for a tonic `Channel` or server.
+    #[cfg(feature = "grpc")]
+    pub fn grpc() -> BreakerLayer<Circuit, Http> {
+        Self::preset(ClassifyLayer::grpc())
+    }
+
+    fn preset(classify: HttpClassifyLayer) -> BreakerLayer<Circuit, Http> {
+        let classify = classify.pass_responses();
+        Self::new().with_judge(Http { classify })
+    }
+}
+
+impl BreakerLayer<Circuit, Http> {
+    /// Keeps a circuit for each host that a client calls, named like `example.com` or
+    /// `example.com:8080`.
+    pub fn per_host<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
+        self.per_name(|request| {
+            let head = request.head();
+            let host = head.host.unwrap_or_default().to_ascii_lowercase();
+            match head.port {
+                Some(port) => format!("{host}:{port}"),
+                None => host,
+            }
+        })
+    }
+
+    /// Keeps a circuit for each route of an axum router, named like `GET /orders/{id}`.
+    ///
+    /// Add it with `Router::layer` or `Router::route_layer`: outside the router, no route is known.
+    #[cfg(feature = "axum")]
+    pub fn per_route(self) -> BreakerLayer<PerName<axum::extract::Request>, Http> {
+        self.per_name(|request: &axum::extract::Request| {
+            let route = request.extensions().get::<axum::extract::MatchedPath>();
+            let route = route.map(|route| route.as_str()).unwrap_or_default();
+            format!("{} {route}", request.method())
+        })
+    }
+
+    /// Keeps a circuit for each gRPC method, named like `/shop.Shop/Refund`.
+    #[cfg(feature = "grpc")]
+    pub fn per_method<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
+        self.per_name(|request| request.head().path.to_owned())
+    }
+
+    fn per_name<Request>(
+        self,
+        name: fn(&Request) -> String,
+    ) -> BreakerLayer<PerName<Request>, Http> {
+        self.per_key(name)
+    }
+}
+
+impl<S, C: Clone> Layer<S> for BreakerLayer<C, Http> {
+    type Service = Breaker<HttpClassify<S>, C, Http>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        self.wrap(self.judge.classify.layer(inner), self.judge.clone())
+    }
+}
+
+impl<Response: HttpResponse> Judge<Response> for Http {
+    fn failure_of(&self, response: &Response) -> Option<Failure> {
+        response.extensions().get().cloned()
+    }
+}
