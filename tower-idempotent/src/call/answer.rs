@@ -1,0 +1,120 @@
+//! What a call is told when a record answers for it.
+
+use std::{fmt, time::Duration};
+
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tower_classify::{Code, Failure};
+
+use crate::{body::Edit, ledger::Found, transition::Admission};
+
+/// For this long, a doubt may yet be a slow answer.
+const FRESH_DOUBT: Duration = Duration::from_secs(300);
+
+pub(crate) type OnReplay<Res> = dyn Fn(&mut Res, &Replayed<'_>) + Send + Sync;
+
+/// Says of a response that it is that of an earlier call.
+pub struct Replayed<'a> {
+    pub(super) age: Duration,
+    pub(super) edit: Option<&'a Edit>,
+}
+
+impl Replayed<'_> {
+    /// How long ago the result was recorded. Zero if this call recovered it.
+    pub fn age(&self) -> Duration {
+        self.age
+    }
+
+    /// Whether a reviewer edited the call that ran.
+    pub fn was_edited(&self) -> bool {
+        self.edit.is_some()
+    }
+
+    /// The change, if it was given to [`Intent::edited_from`](crate::Intent::edited_from).
+    pub fn change(&self) -> Option<&RawValue> {
+        self.edit?.change.as_deref()
+    }
+}
+
+impl fmt::Debug for Replayed<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Replayed")
+            .field("age", &self.age)
+            .field("was_edited", &self.was_edited())
+            .finish_non_exhaustive()
+    }
+}
+
+impl Found {
+    /// The answer to a duplicate, which is counted as suppressed.
+    pub(crate) fn answer<Res: DeserializeOwned>(
+        &self,
+        on_replay: Option<&OnReplay<Res>>,
+    ) -> Result<Res, Failure> {
+        if self.admission != Admission::Conflict {
+            count_duplicate(&self.body.action.tool);
+        }
+        let mut response = self.outcome()?;
+        if let Some(on_replay) = on_replay {
+            let edit = self.body.action.edit.as_deref();
+            on_replay(
+                &mut response,
+                &Replayed {
+                    age: self.quiet,
+                    edit,
+                },
+            );
+        }
+        Ok(response)
+    }
+
+    pub(crate) fn outcome<Res: DeserializeOwned>(&self) -> Result<Res, Failure> {
+        if self.admission != Admission::Replay {
+            return Err(self.refusal());
+        }
+        let edit = self.body.action.edit.as_ref().filter(|_| self.as_original);
+        edit.and_then(|edit| edit.result.as_ref())
+            .or(self.body.result.as_ref())
+            .and_then(|json| serde_json::from_str(json.get()).ok())
+            .ok_or_else(|| result_unavailable(&self.body.action.tool))
+    }
+
+    pub(crate) fn refusal(&self) -> Failure {
+        let (code, what) = match self.admission {
+            Admission::Conflict => (Code::Conflict, "was already asked for with other values"),
+            Admission::Undone => (Code::Conflict, "was done and then undone in this run"),
+            Admission::Replay => return result_unavailable(&self.body.action.tool),
+            Admission::Run | Admission::Wait => return still_running(&self.body.action.tool),
+            Admission::Recover if self.quiet < FRESH_DOUBT => (
+                Code::InProgress,
+                "was already sent and may have taken effect, so check status first",
+            ),
+            Admission::Recover => (
+                Code::OutcomeUnknown,
+                "was sent earlier, and its outcome was never learned",
+            ),
+        };
+        failure(code, &self.body.action.tool, what)
+    }
+}
+
+pub(crate) fn still_running(tool: &str) -> Failure {
+    failure(
+        Code::InProgress,
+        tool,
+        "is still running for an earlier call",
+    )
+}
+
+pub(super) fn result_unavailable(tool: &str) -> Failure {
+    let what = "is done, but its result was not kept or cannot be read";
+    failure(Code::ResultUnavailable, tool, what)
+}
+
+fn failure(code: Code, tool: &str, what: &str) -> Failure {
+    Failure::new(code, format!("this `{tool}` action {what}"))
+}
+
+pub(crate) fn count_duplicate(tool: &str) {
+    metrics::counter!("tool_duplicates_suppressed_total", "tool" => tool.to_owned()).increment(1);
+}

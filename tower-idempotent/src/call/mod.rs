@@ -1,0 +1,145 @@
+//! One call's way through the ledger.
+
+mod answer;
+mod budget;
+mod inner;
+mod key;
+mod recover;
+
+use std::pin::pin;
+
+use serde::{Serialize, de::DeserializeOwned};
+use tower_classify::{BoxError, Class, Code, Failure};
+use tower_service::Service;
+
+use self::recover::Repeat;
+pub use self::{answer::Replayed, key::DownstreamKey};
+pub(crate) use self::{
+    answer::{OnReplay, count_duplicate, still_running},
+    budget::Budget,
+    inner::Inner,
+};
+use crate::{
+    Recovery,
+    body::millis,
+    layer::Config,
+    ledger::{Claim, Entered, Target},
+};
+
+pub(crate) struct Call<'a, S, Req, Res> {
+    config: &'a Config<Req, Res>,
+    target: &'a Target,
+    recovery: Option<&'a Recovery<Req, Res>>,
+    inner: Inner<S>,
+}
+
+impl<Req, Res> Config<Req, Res> {
+    pub(crate) fn target(&self, request: &Req) -> Result<Target, Failure> {
+        let mut target = self.ledger.target((self.intent)(request))?;
+        target.record_on_span();
+        if let Some(recovery) = self.recovery(&target.action.tool) {
+            target.action.resend_ms = recovery.key_lifetime.map(millis);
+            target.action.status_check = recovery.check.is_some();
+        }
+        Ok(target)
+    }
+}
+
+impl<'a, S, Req, Res> Call<'a, S, Req, Res>
+where
+    S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
+    Res: Serialize + DeserializeOwned,
+{
+    pub(crate) fn new(config: &'a Config<Req, Res>, target: &'a Target, inner: Inner<S>) -> Self {
+        Self {
+            config,
+            target,
+            recovery: config.recovery(&target.action.tool),
+            inner,
+        }
+    }
+
+    pub(crate) async fn run(&mut self, mut request: Req) -> Result<Res, Failure> {
+        let mut repeat: Option<Box<Repeat>> = None;
+        loop {
+            self.inner.ready().await?;
+            if tower_deadline::remaining().is_some_and(|left| left.is_zero()) {
+                return Err(tower_deadline::Expired.into());
+            }
+            let stored = self.recovery.map(|recovery| (recovery.save)(&request));
+            let stored = stored.transpose().map_err(|error| {
+                Failure::new(
+                    Code::InvalidArguments,
+                    "the request cannot be written as JSON",
+                )
+                .with_source(error)
+            })?;
+            let new_repeat = || Box::new(Repeat::new(self.config.ledger.patience()));
+            let (repeat, found) = match self.config.ledger.enter(self.target, stored).await? {
+                Entered::Found(found) => (repeat.get_or_insert_with(new_repeat), Some(found)),
+                Entered::Claimed(mut claim) => {
+                    let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
+                    let failure = match self.send(&mut claim, request).await {
+                        Ok(response) => return Ok(response),
+                        Err(failure) => failure,
+                    };
+                    request = match copy {
+                        Some(copy) if is_worth_recovering(&failure) => copy,
+                        _ => return Err(failure),
+                    };
+                    let patience = self.config.ledger.patience();
+                    let repeat = repeat.get_or_insert_with(|| Box::new(Repeat::new(patience)));
+                    repeat.own_doubt(claim.attempt(), failure);
+                    (repeat, None)
+                }
+            };
+            self.inner.release();
+            if let Some(response) = Box::pin(self.repeat(repeat, found, &mut request)).await? {
+                return Ok(response);
+            }
+        }
+    }
+
+    /// Ends the action's doubt if it can, and never starts the action.
+    pub(crate) async fn resolve(&mut self, mut request: Req) -> Result<Option<Res>, Failure> {
+        let Some(found) = self.config.ledger.find(self.target).await? else {
+            return Ok(None);
+        };
+        let mut repeat = Repeat::resolving(self.config.ledger.patience());
+        self.repeat(&mut repeat, Some(Box::new(found)), &mut request)
+            .await
+    }
+
+    /// Sends the request to the ready inner service, and records how it ended.
+    async fn send(&mut self, claim: &mut Claim<'_>, mut request: Req) -> Result<Res, Failure> {
+        if let Some(with_key) = &self.config.with_key {
+            with_key(&mut request, claim.downstream_key());
+        }
+        claim.sending();
+        let outcome = match claim.hold(pin!(self.inner.call(request))).await {
+            Some(outcome) => outcome.map_err(Failure::from_error),
+            None => Err(Failure::new(
+                Code::Cancelled,
+                "the call lost its claim in the ledger",
+            )),
+        };
+        match outcome {
+            Ok(response) => {
+                self.config.budget.earn(0);
+                let result = self.config.ledger.keepable(&response);
+                claim.succeed(result).await;
+                Ok(response)
+            }
+            Err(failure) => {
+                claim.fail(failure.class()).await;
+                Err(failure)
+            }
+        }
+    }
+}
+
+/// A tool's own error, or a refusal of the request itself, would only come again.
+fn is_worth_recovering(failure: &Failure) -> bool {
+    failure.class() == Class::Ambiguous
+        && !matches!(failure.code(), Code::ToolError | Code::InputRequired)
+}

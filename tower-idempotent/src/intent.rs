@@ -1,0 +1,187 @@
+use std::{borrow::Cow, fmt, time::Duration};
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+use tower_classify::{Fingerprint, Fingerprinter};
+
+use crate::body::Json;
+
+/// An identity field longer than this still counts in the key, but is not kept for operators.
+const MAX_SHOWN_FIELD: usize = 4096;
+
+/// What a call means to do, whatever its wording. Calls with the same intent are one action.
+///
+/// An intent needs an [`identity`](Self::identity) and a scope: [`in_run`](Self::in_run),
+/// [`forever`](Self::forever) or [`window`](Self::window). A call whose intent lacks either is
+/// refused, so nothing is merged by omission.
+///
+/// ```
+/// # use tower_idempotent::Intent;
+/// # let (run, order, cents) = ("run-1", 7, 1000);
+/// let intent = Intent::new("issue_refund").in_run(run).identity(&order).must_match(&cents);
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Intent {
+    pub(crate) hash: Fingerprinter,
+    pub(crate) tool: Cow<'static, str>,
+    pub(crate) run: Option<String>,
+    pub(crate) caller: Option<String>,
+    pub(crate) scope: Scope,
+    pub(crate) identity: Vec<Json>,
+    pub(crate) matches: Option<Fingerprint>,
+    pub(crate) sequence: Option<u64>,
+    pub(crate) subject: Option<Box<Fingerprint>>,
+    pub(crate) held: bool,
+    pub(crate) original: Option<Box<(Intent, Json)>>,
+    pub(crate) fault: Option<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Scope {
+    Run,
+    Forever,
+    Window(Duration),
+}
+
+impl Intent {
+    /// Starts an intent to call `tool`.
+    pub fn new(tool: impl Into<Cow<'static, str>>) -> Self {
+        Self {
+            hash: Fingerprinter::new(),
+            tool: tool.into(),
+            run: None,
+            caller: None,
+            scope: Scope::Run,
+            identity: Vec::new(),
+            matches: None,
+            sequence: None,
+            subject: None,
+            held: false,
+            original: None,
+            fault: None,
+        }
+    }
+
+    /// Makes the action happen once in this run. Beside another scope, the run is only a label.
+    pub fn in_run(mut self, run: impl ToString) -> Self {
+        self.run = Some(run.to_string());
+        self
+    }
+
+    /// Makes the action happen once ever, in whatever run. Its record never expires.
+    pub fn forever(mut self) -> Self {
+        self.scope = Scope::Forever;
+        self
+    }
+
+    /// For callers with no run: the same intent is a duplicate until `window` after it was done.
+    /// A doubt outlasts the window.
+    pub fn window(mut self, window: Duration) -> Self {
+        self.scope = Scope::Window(window);
+        self
+    }
+
+    /// Names whose action this is. Different callers never share a record.
+    ///
+    /// Operators see the name, so give an account's id and not its credential.
+    pub fn caller(mut self, caller: impl ToString) -> Self {
+        self.caller = Some(caller.to_string());
+        self
+    }
+
+    /// Adds a field that tells this action from others, such as an order's id.
+    ///
+    /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
+    /// an object or struct is data.
+    pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
+        match (self.hash.add(field).is_ok(), to_raw_value(field)) {
+            (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
+            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => self.identity.push(json),
+            (true, Ok(_)) => self.identity.push(RawValue::NULL.to_owned()),
+            _ => self.fail("an identity field that cannot be written as JSON"),
+        }
+        self
+    }
+
+    /// Adds a field that a repeat may not change, such as an amount. If it does, the repeat is a
+    /// `CONFLICT`. Fields that are in neither this nor the identity are free text.
+    pub fn must_match<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
+        match Fingerprint::of(&(self.matches, field)) {
+            Ok(matches) => self.matches = Some(matches),
+            Err(_) => self.fail("a field that cannot be written as JSON"),
+        }
+        self
+    }
+
+    /// Tells apart deliberate repeats. The number must come from workflow code, never from a model.
+    pub fn sequence(mut self, number: u64) -> Self {
+        self.sequence = Some(number);
+        self
+    }
+
+    /// Narrows [reopening](crate::Ledger::reopened_by): only an action with the same subject
+    /// reopens this one.
+    pub fn subject<T: Serialize + ?Sized>(mut self, subject: &T) -> Self {
+        match Fingerprint::of(subject) {
+            Ok(subject) => self.subject = Some(Box::new(subject)),
+            Err(_) => self.fail("a subject that cannot be written as JSON"),
+        }
+        self
+    }
+
+    /// Keeps the finished record until [`Ledger::release_run`](crate::Ledger::release_run), as a
+    /// saga needs. It has no effect outside a run's scope.
+    pub fn held(mut self) -> Self {
+        self.held = true;
+        self
+    }
+
+    /// Says that a reviewer made this call out of `original`, by `change`.
+    ///
+    /// The call is recorded under both intents before it is sent, so a repeat of either finds it
+    /// running, in doubt or done. A replay gives the change back as [`Replayed::change`].
+    ///
+    /// [`Replayed::change`]: crate::Replayed::change
+    pub fn edited_from<T: Serialize + ?Sized>(mut self, original: Self, change: &T) -> Self {
+        match to_raw_value(change) {
+            Ok(change) => self.original = Some(Box::new((original, change))),
+            Err(_) => self.fail("an edit that cannot be written as JSON"),
+        }
+        self
+    }
+
+    fn fail(&mut self, fault: &'static str) {
+        self.fault.get_or_insert(fault);
+    }
+
+    /// What keeps this intent from naming one action.
+    pub(crate) fn fault(&self) -> Option<&'static str> {
+        let has_run = self.run.as_ref().is_some_and(|run| !run.is_empty());
+        self.fault.or(match self.scope {
+            _ if self.identity.is_empty() => Some("no identity"),
+            Scope::Run if !has_run => Some("no run id, and is not `forever` or in a window"),
+            Scope::Window(window) if window.as_millis() == 0 => Some("an empty window"),
+            _ => None,
+        })
+    }
+}
+
+fn has_null(field: &RawValue) -> bool {
+    let is_null = |json: &RawValue| json.get() == "null";
+    is_null(field)
+        || field.get().starts_with('[')
+            && serde_json::from_str::<Vec<&RawValue>>(field.get())
+                .is_ok_and(|parts| parts.into_iter().any(is_null))
+}
+
+// The fields are arguments, which must stay out of logs.
+impl fmt::Debug for Intent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Intent")
+            .field("tool", &self.tool)
+            .field("run", &self.run)
+            .field("scope", &self.scope)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,207 @@
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use serde::{Serialize, de::DeserializeOwned};
+use tower_classify::{BoxError, Failure};
+use tower_layer::Layer;
+use tower_service::Service;
+
+use crate::{
+    DownstreamKey, Intent, Ledger, Recovery, Replayed, ResponseFuture,
+    call::{Budget, Call, Inner, OnReplay},
+};
+
+pub(crate) type IntentOf<Req> = dyn Fn(&Req) -> Intent + Send + Sync;
+type WithKey<Req> = dyn Fn(&mut Req, DownstreamKey) + Send + Sync;
+
+/// Lets each [`Intent`] have one effect, however often and however it is asked for.
+///
+/// Put it outside retries and timeouts, and inside approval.
+pub struct IdempotentLayer<Req, Res> {
+    config: Arc<Config<Req, Res>>,
+}
+
+pub(crate) struct Config<Req, Res> {
+    pub(crate) ledger: Ledger,
+    pub(crate) intent: Arc<IntentOf<Req>>,
+    pub(crate) with_key: Option<Arc<WithKey<Req>>>,
+    pub(crate) on_replay: Option<Arc<OnReplay<Res>>>,
+    pub(crate) budget: Arc<Budget>,
+    recovery: Option<Recovery<Req, Res>>,
+    recovery_by_tool: HashMap<String, Recovery<Req, Res>>,
+}
+
+impl<Req, Res> Config<Req, Res> {
+    pub(crate) fn recovery(&self, tool: &str) -> Option<&Recovery<Req, Res>> {
+        self.recovery_by_tool.get(tool).or(self.recovery.as_ref())
+    }
+}
+
+impl<Req, Res> IdempotentLayer<Req, Res> {
+    /// Records in `ledger` what `intent` says that each request means.
+    pub fn new(ledger: Ledger, intent: impl Fn(&Req) -> Intent + Send + Sync + 'static) -> Self {
+        let config = Arc::new(Config {
+            ledger,
+            intent: Arc::new(intent),
+            with_key: None,
+            on_replay: None,
+            budget: Arc::default(),
+            recovery: None,
+            recovery_by_tool: HashMap::new(),
+        });
+        Self { config }
+    }
+
+    /// Puts the downstream key in each request before it is sent.
+    #[must_use]
+    pub fn with_key(self, put: impl Fn(&mut Req, DownstreamKey) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.with_key = Some(Arc::new(put)))
+    }
+
+    /// Marks a response that is that of an earlier call.
+    #[must_use]
+    pub fn on_replay(self, mark: impl Fn(&mut Res, &Replayed<'_>) + Send + Sync + 'static) -> Self {
+        self.with(|config| config.on_replay = Some(Arc::new(mark)))
+    }
+
+    /// Ends doubts by `recovery`, within the call that met them. Without one, only an operator can.
+    ///
+    /// # Panics
+    ///
+    /// If it resends and [`with_key`](Self::with_key) has not been set.
+    #[must_use]
+    pub fn recover(self, recovery: Recovery<Req, Res>) -> Self {
+        self.assert_keyed_for(&recovery);
+        self.with(|config| config.recovery = Some(recovery))
+    }
+
+    /// As [`recover`](Self::recover), for one of the tools that this layer serves.
+    ///
+    /// # Panics
+    ///
+    /// If it resends and [`with_key`](Self::with_key) has not been set.
+    #[must_use]
+    pub fn recover_tool(self, tool: impl Into<String>, recovery: Recovery<Req, Res>) -> Self {
+        self.assert_keyed_for(&recovery);
+        self.with(|config| drop(config.recovery_by_tool.insert(tool.into(), recovery)))
+    }
+
+    fn assert_keyed_for(&self, recovery: &Recovery<Req, Res>) {
+        assert!(
+            recovery.key_lifetime.is_none() || self.config.with_key.is_some(),
+            "a resend without a key would be a duplicate: set `with_key` first",
+        );
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Config<Req, Res>)) -> Self {
+        change(Arc::make_mut(&mut self.config));
+        self
+    }
+}
+
+impl<S: Service<Req, Response = Res>, Req, Res> Layer<S> for IdempotentLayer<Req, Res> {
+    type Service = Idempotent<S, Req, Res>;
+
+    fn layer(&self, inner: S) -> Self::Service {
+        let config = self.config.clone();
+        Idempotent { inner, config }
+    }
+}
+
+/// The service of [`IdempotentLayer`].
+pub struct Idempotent<S, Req, Res> {
+    inner: S,
+    config: Arc<Config<Req, Res>>,
+}
+
+impl<S, Req, Res> Idempotent<S, Req, Res>
+where
+    S: Service<Req, Response = Res, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    Req: Send + 'static,
+    Res: Serialize + DeserializeOwned + Send + 'static,
+{
+    /// Finds out whether the request's action stands, as a saga must before it undoes a step.
+    ///
+    /// It waits and recovers as a call does, a resend included, but never starts the action. It
+    /// gives the result, or `None` if the action did not happen or was undone. The failure
+    /// `RESULT_UNAVAILABLE` means that it happened; any other, that this is not known.
+    pub fn resolve(&self, request: Req) -> ResponseFuture<Option<Res>> {
+        let (config, inner) = (self.config.clone(), Inner::unready(self.inner.clone()));
+        Box::pin(async move {
+            let target = config.target(&request)?;
+            Call::new(&config, &target, inner).resolve(request).await
+        })
+    }
+}
+
+impl<S, Req, Res> Service<Req> for Idempotent<S, Req, Res>
+where
+    S: Service<Req, Response = Res, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
+    Req: Send + 'static,
+    Res: Serialize + DeserializeOwned + Send + 'static,
+{
+    type Response = Res;
+    type Error = Failure;
+    type Future = ResponseFuture<Res>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+    }
+
+    fn call(&mut self, request: Req) -> Self::Future {
+        let (config, inner) = (self.config.clone(), Inner::take(&mut self.inner));
+        Box::pin(async move {
+            let target = config.target(&request)?;
+            Call::new(&config, &target, inner).run(request).await
+        })
+    }
+}
+
+impl<Req, Res> Clone for Config<Req, Res> {
+    fn clone(&self) -> Self {
+        Self {
+            ledger: self.ledger.clone(),
+            intent: self.intent.clone(),
+            with_key: self.with_key.clone(),
+            on_replay: self.on_replay.clone(),
+            budget: self.budget.clone(),
+            recovery: self.recovery.clone(),
+            recovery_by_tool: self.recovery_by_tool.clone(),
+        }
+    }
+}
+
+impl<Req, Res> Clone for IdempotentLayer<Req, Res> {
+    fn clone(&self) -> Self {
+        let config = self.config.clone();
+        Self { config }
+    }
+}
+
+impl<S: Clone, Req, Res> Clone for Idempotent<S, Req, Res> {
+    fn clone(&self) -> Self {
+        let (inner, config) = (self.inner.clone(), self.config.clone());
+        Self { inner, config }
+    }
+}
+
+impl<Req, Res> fmt::Debug for IdempotentLayer<Req, Res> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("IdempotentLayer")
+            .field("ledger", &self.config.ledger)
+            .field("recovery", &self.config.recovery)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<S: fmt::Debug, Req, Res> fmt::Debug for Idempotent<S, Req, Res> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Idempotent")
+            .field("inner", &self.inner)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,258 @@
+//! Owning an action while it runs.
+
+use std::{
+    future::pending,
+    pin::{Pin, pin},
+    time::SystemTime,
+};
+
+use futures_util::future::{Either, select};
+use tokio::{
+    runtime::Handle,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+use tower_classify::Class;
+use tower_state_store::{Key, Record, Version, Written};
+
+use super::{Found, Ledger, Target, write::Fence};
+use crate::{
+    DownstreamKey, LedgerError,
+    body::{Body, Json, millis},
+    transition::Status,
+    wait::{at_most, at_once, backoff},
+};
+
+/// How often a call tries for a key that keeps changing hands.
+pub(super) const MAX_RACES: usize = 32;
+/// About five minutes of tries at recording an outcome.
+const MAX_LATE_WRITES: u32 = 80;
+
+/// The right to send an action. However it is dropped, the record comes to say what is known.
+pub(crate) struct Claim<'a> {
+    ledger: &'a Ledger,
+    fence: Fence,
+    body: Body<'a>,
+    /// What to record if the claim ended now. `None` once there is nothing to record.
+    outcome: Option<Status>,
+    /// Whether an earlier request with this downstream key is unaccounted for.
+    doubted: bool,
+}
+
+#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
+pub(crate) enum Entered<'a> {
+    Claimed(Claim<'a>),
+    Found(Box<Found>),
+}
+
+impl Ledger {
+    /// Claims the action, or finds the record that forbids it. After an error, send nothing.
+    pub(crate) async fn enter<'a>(
+        &'a self,
+        target: &'a Target,
+        request: Option<Json>,
+    ) -> Result<Entered<'a>, LedgerError> {
+        let first = Version::fresh();
+        let mut body = Body::new(Status::Running, &target.action, first.0);
+        body.request = request;
+        let mut claim = Claim::new(self, target.key, first, body, false);
+        let found = at_most(self.store_timeout(), pin!(claim.contend(target, first))).await;
+        Ok(match found.ok_or_else(LedgerError::too_slow)?? {
+            Some(found) => Entered::Found(found),
+            None => Entered::Claimed(claim),
+        })
+    }
+
+    /// Claims an action in doubt, to send it again with its key or `afresh` with a new one.
+    /// Gives `None` if the record has changed since it was read.
+    pub(crate) async fn take_over(
+        &self,
+        found: Found,
+        afresh: bool,
+    ) -> Result<Option<Claim<'_>>, LedgerError> {
+        let first = Version::fresh();
+        let mut body = found.body;
+        body.state = Status::Running;
+        body.action.to_mut().lease_ms = millis(self.0.lease);
+        if afresh {
+            body.attempt = first.0;
+            body.began_ms = Some(unix_millis(found.read_at));
+        }
+        let mut claim = Claim::new(self, found.key, first, body, !afresh);
+        let taken = at_most(
+            self.store_timeout(),
+            pin!(claim.take(Some(found.version), first)),
+        )
+        .await;
+        Ok(taken
+            .ok_or_else(LedgerError::too_slow)??
+            .ok()
+            .map(|()| claim))
+    }
+
+    async fn conclude_late(self, mut fence: Fence, mut body: Body<'static>) {
+        for round in 0..MAX_LATE_WRITES {
+            if let Ok(Ok(_)) = timeout(self.0.lease, self.conclude(&mut fence, &mut body)).await {
+                return;
+            }
+            sleep(backoff(round)).await;
+        }
+        tracing::error!(id = %fence.key, "an outcome could not be recorded, so it stays in doubt");
+    }
+}
+
+impl<'a> Claim<'a> {
+    fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body<'a>, doubted: bool) -> Self {
+        Self {
+            ledger,
+            fence: Fence::starting_with(key, first),
+            body,
+            outcome: None,
+            doubted,
+        }
+    }
+
+    async fn contend(
+        &mut self,
+        target: &Target,
+        first: Version,
+    ) -> Result<Option<Box<Found>>, LedgerError> {
+        let ledger = self.ledger;
+        let mut over = None;
+        for _ in 0..MAX_RACES {
+            let found = match self.take(over.take(), first).await? {
+                Ok(()) => None,
+                Err(None) => continue,
+                Err(Some(record)) => match Box::pin(ledger.interpret(target, &record)).await? {
+                    Some(found) => Some(Box::new(found)),
+                    None => {
+                        self.body.began_ms = Some(unix_millis(record.read_at));
+                        over = Some(record.entry.version);
+                        continue;
+                    }
+                },
+            };
+            return match &target.original {
+                Some(original) => Box::pin(ledger.point(original, target, found)).await,
+                None => Ok(found),
+            };
+        }
+        Err(LedgerError::Changed)
+    }
+
+    /// Writes the claim, or gives what the key holds instead.
+    async fn take(
+        &mut self,
+        over: Option<Version>,
+        first: Version,
+    ) -> Result<Result<(), Option<Box<Record>>>, LedgerError> {
+        let (store, key) = (self.ledger.store(), self.fence.key);
+        let mut entry = self.body.entry();
+        entry.version = first;
+        // From here the claim may be stored, whatever we hear, and must be given back.
+        self.outcome = Some(Status::after_failure(Class::Retryable, self.doubted));
+        let written = match over {
+            Some(version) => store.swap(key, version, entry),
+            None => store.insert(key, entry),
+        };
+        Ok(match written.await? {
+            Written::Stored { .. } => Ok(()),
+            Written::Refused(record) => {
+                self.outcome = None;
+                Err(record)
+            }
+        })
+    }
+
+    pub(crate) fn attempt(&self) -> u64 {
+        self.body.attempt
+    }
+
+    pub(crate) fn downstream_key(&self) -> DownstreamKey {
+        DownstreamKey::new(self.fence.key, self.body.attempt)
+    }
+
+    /// Call this before the request is handed over.
+    pub(crate) fn sending(&mut self) {
+        self.outcome = Some(Status::InDoubt);
+    }
+
+    /// Runs `work` and keeps the lease meanwhile.
+    ///
+    /// Gives `None` if the lease is lost and the action has a status check. That check may soon
+    /// say "not applied" to another caller, so this one must send nothing more.
+    pub(crate) async fn hold<F: Future>(&mut self, mut work: Pin<&mut F>) -> Option<F::Output> {
+        if let Some(output) = at_once(work.as_mut()).await {
+            return Some(output);
+        }
+        match select(work, Box::pin(self.renew())).await {
+            Either::Left((output, _)) => Some(output),
+            Either::Right(_) => None,
+        }
+    }
+
+    async fn renew(&mut self) {
+        let (lease, third) = (self.ledger.0.lease, self.ledger.store_timeout());
+        let must_stop = self.body.action.status_check;
+        let mut lapses = Instant::now() + (lease - third);
+        let mut pause = third;
+        loop {
+            sleep(pause).await;
+            let asked = Instant::now();
+            let limit = if must_stop { lapses } else { asked + lease };
+            pause = match timeout_at(limit, self.ledger.write(&mut self.fence, &self.body)).await {
+                Ok(Ok(true)) => {
+                    lapses = asked + lease;
+                    third.saturating_sub(asked.elapsed())
+                }
+                Ok(Ok(false)) if must_stop => return,
+                Ok(Ok(false)) => return pending().await,
+                _ if must_stop && Instant::now() + third / 8 >= lapses => return,
+                _ => third / 8,
+            };
+        }
+    }
+
+    pub(crate) async fn succeed(&mut self, result: Option<Json>) {
+        self.body.succeed(result);
+        self.end(Status::Done).await;
+    }
+
+    pub(crate) async fn fail(&mut self, class: Class) {
+        self.end(Status::after_failure(class, self.doubted)).await;
+    }
+
+    /// If the store fails or is slow, the caller goes on, and the drop takes the write over.
+    async fn end(&mut self, state: Status) {
+        self.outcome = Some(state);
+        self.body.state = state;
+        let write = pin!(self.ledger.conclude(&mut self.fence, &mut self.body));
+        if let Some(Ok(_)) = at_most(self.ledger.store_timeout(), write).await {
+            self.outcome = None;
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    fn drop(&mut self) {
+        // With no runtime left, the lease lapses, as after a crash.
+        if let Some(state) = self.outcome
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let (request, result) = (self.body.request.take(), self.body.result.take());
+            let body = Body {
+                state,
+                request,
+                result,
+                ..self.body.clone().into_owned()
+            };
+            runtime.spawn(self.ledger.clone().conclude_late(self.fence, body));
+        }
+    }
+}
+
+fn unix_millis(time: SystemTime) -> u64 {
+    millis(
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
+}

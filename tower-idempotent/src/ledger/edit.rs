@@ -1,0 +1,121 @@
+//! Recording an edited call under its original intent too.
+
+use tower_state_store::{Key, Written};
+
+use super::{Found, Ledger, Target, claim::MAX_RACES};
+use crate::{
+    LedgerError,
+    body::{Body, Edit, Json, SPACE},
+    transition::{Admission, Status},
+};
+
+impl Ledger {
+    /// Points the original's key at the edited call, which is claimed unless `found`. Gives the
+    /// record that the call must obey, which is the original's if that has gone ahead by itself.
+    ///
+    /// The claim comes first, so that nobody sees a pointer to nothing and runs the original.
+    pub(super) async fn point(
+        &self,
+        original: &Target,
+        edited: &Target,
+        found: Option<Box<Found>>,
+    ) -> Result<Option<Box<Found>>, LedgerError> {
+        let state = match &found {
+            None => Status::Running,
+            Some(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
+                return Ok(found);
+            }
+            Some(it) => it.body.state,
+        };
+        let mut pointer = Body::new(state, &original.action, 0);
+        pointer.action.to_mut().edit.clone_from(&edited.action.edit);
+        pointer.edited_to = Some(Box::new(edited.alias()));
+
+        let mut written = self.store().insert(original.key, pointer.entry()).await?;
+        for _ in 0..MAX_RACES {
+            let write = match written {
+                Written::Stored { .. } => return Ok(found),
+                Written::Refused(None) => self.store().insert(original.key, pointer.entry()),
+                Written::Refused(Some(record)) => match self.interpret(original, &record).await? {
+                    Some(other) if other.key != edited.key => return Ok(Some(Box::new(other))),
+                    Some(_) if found.is_some() => return Ok(found),
+                    _ => (self.store()).swap(original.key, record.entry.version, pointer.entry()),
+                },
+            };
+            written = write.await?;
+        }
+        Err(LedgerError::Changed)
+    }
+
+    /// Gives the pointer to the record under `key` that record's state, and so its lifetime.
+    pub(super) async fn update_pointer(
+        &self,
+        key: Key,
+        body: &Body<'_>,
+    ) -> Result<(), LedgerError> {
+        let id = key.to_string();
+        let Some(edit) = body
+            .action
+            .edit
+            .as_ref()
+            .filter(|edit| edit.original.id != id)
+        else {
+            return Ok(());
+        };
+        if let Some(record) = self
+            .store()
+            .get(Key::parse(SPACE, &edit.original.id)?)
+            .await?
+        {
+            let mut pointer = Found::read(&record)?;
+            if pointer
+                .body
+                .edited_to
+                .as_ref()
+                .is_some_and(|to| to.id == id)
+            {
+                pointer.body.state = body.state;
+                pointer.body.action.to_mut().held = body.action.held;
+                self.write(&mut pointer.fence(), &pointer.body).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// After a call has succeeded further in: if no record matches it, it was edited on the way,
+    /// by a request that does not carry its original. Makes a repeat replay `result`.
+    pub(crate) async fn note_edit(
+        &self,
+        original: &Target,
+        result: impl FnOnce() -> Option<Json>,
+    ) -> Result<(), LedgerError> {
+        let edit = |result| {
+            Some(Box::new(Edit {
+                original: original.alias(),
+                change: None,
+                result,
+            }))
+        };
+        match self.store().get(original.key).await? {
+            None => {
+                let mut body = Body::new(Status::Done, &original.action, 0);
+                body.action.to_mut().edit = edit(None);
+                body.result = result();
+                body.reopening = self.watch(&original.action).await?;
+                let _ = self.store().insert(original.key, body.entry()).await?;
+            }
+            Some(record) => {
+                let mut found = Found::read(&record)?;
+                let action = &found.body.action;
+                if found.body.state == Status::Done
+                    && action.matches != original.action.matches
+                    && action.edit.is_none()
+                {
+                    found.body.action.to_mut().edit = edit(result());
+                    self.write(&mut found.fence(), &found.body).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,136 @@
+mod claim;
+mod doubts;
+mod edit;
+mod lookup;
+mod operator;
+mod page;
+mod reopen;
+mod saga;
+mod target;
+mod write;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use serde::Serialize;
+use tower_state_store::Store;
+
+pub(crate) use self::{
+    claim::{Claim, Entered},
+    lookup::Found,
+    target::Target,
+};
+pub use self::{
+    operator::Settlement,
+    page::{Page, PageToken},
+};
+use crate::body::Json;
+
+/// The record of which actions are running, done or in doubt. Clones share it.
+///
+/// Set its options before you clone it.
+#[derive(Clone)]
+pub struct Ledger(Arc<Shared>);
+
+#[derive(Clone)]
+struct Shared {
+    store: Arc<dyn Store>,
+    lease: Duration,
+    retention: Duration,
+    max_wait: Duration,
+    max_result_size: usize,
+    reopenings: Vec<reopen::Rule>,
+    doubts: Arc<doubts::Doubts>,
+}
+
+impl Ledger {
+    /// A ledger in `store`. Ledgers on one store are one ledger, in whatever process.
+    pub fn new(store: impl Store) -> Self {
+        Self(Arc::new(Shared {
+            store: Arc::new(store),
+            lease: Duration::from_secs(30),
+            retention: Duration::from_secs(7 * 24 * 3600),
+            max_wait: Duration::from_secs(30),
+            max_result_size: 1 << 20,
+            reopenings: Vec::new(),
+            doubts: Arc::default(),
+        }))
+    }
+
+    /// How long a running call's owner may be silent before the call is in doubt. A live owner
+    /// renews the lease after each third of it. The default is 30 s.
+    ///
+    /// # Panics
+    ///
+    /// If it is under 3 ms, or over a year.
+    #[must_use]
+    pub fn lease(self, lease: Duration) -> Self {
+        let allowed = Duration::from_millis(3)..=Duration::from_secs(365 * 24 * 3600);
+        assert!(
+            allowed.contains(&lease),
+            "a lease must be from 3 ms to a year"
+        );
+        self.with(|shared| shared.lease = lease)
+    }
+
+    /// How long a run's finished records last. The default is 7 days.
+    ///
+    /// # Panics
+    ///
+    /// If it is under a millisecond.
+    #[must_use]
+    pub fn retention(self, retention: Duration) -> Self {
+        assert!(
+            retention.as_millis() > 0,
+            "records must be kept for some time"
+        );
+        self.with(|shared| shared.retention = retention)
+    }
+
+    /// How long a call with no deadline waits on a duplicate or a recovery. The default is 30 s.
+    #[must_use]
+    pub fn max_wait(self, wait: Duration) -> Self {
+        self.with(|shared| shared.max_wait = wait)
+    }
+
+    /// The largest result to keep, in bytes. The default is 1 MiB.
+    ///
+    /// A larger one still reaches its caller. A repeat gets `RESULT_UNAVAILABLE` and does not run.
+    #[must_use]
+    pub fn max_result_size(self, bytes: usize) -> Self {
+        self.with(|shared| shared.max_result_size = bytes)
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Shared)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    fn store(&self) -> &dyn Store {
+        &*self.0.store
+    }
+
+    /// How long a call waits for the store. A claim that took longer has too little lease left.
+    pub(crate) fn store_timeout(&self) -> Duration {
+        self.0.lease / 3
+    }
+
+    pub(crate) fn patience(&self) -> crate::wait::Patience {
+        crate::wait::Patience::new(self.0.max_wait)
+    }
+
+    /// A result as it is stored, if it can be.
+    pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
+        let json = serde_json::value::to_raw_value(result).ok()?;
+        (json.get().len() <= self.0.max_result_size).then_some(json)
+    }
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ledger")
+            .field("store", &self.0.store)
+            .field("lease", &self.0.lease)
+            .field("retention", &self.0.retention)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,127 @@
+//! Looking at records, and settling those in doubt.
+
+use serde_json::Value;
+use tower_state_store::{Filter, Key};
+
+use super::{
+    Found, Ledger, Page, PageToken,
+    doubts::{ByTool, MAX_COUNTED},
+    page::MAX_PAGE,
+    target::group_of,
+};
+use crate::{
+    ActionRecord, Intent, LedgerError,
+    body::{OPEN, SPACE},
+    transition::Status,
+};
+
+/// What an operator found out about an action in doubt.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    /// It happened. A repeat gets this result, or `RESULT_UNAVAILABLE` if there is none.
+    Happened(Option<Value>),
+    /// It did not happen and never will. A repeat runs.
+    DidNotHappen,
+}
+
+impl Ledger {
+    /// What is known of an intent, whatever its `must_match` fields. It changes nothing.
+    ///
+    /// `None` means that a call would run: it was never sent, certainly failed, or was reopened.
+    pub async fn status(&self, intent: Intent) -> Result<Option<ActionRecord>, LedgerError> {
+        Ok(self
+            .find(&self.target(intent)?)
+            .await?
+            .map(ActionRecord::new))
+    }
+
+    /// The [id](ActionRecord::id) that an intent's record has, or would have.
+    pub fn id_of(&self, intent: Intent) -> Result<String, LedgerError> {
+        Ok(self.target(intent)?.key.to_string())
+    }
+
+    /// The record with this [id](ActionRecord::id). The id of a call that was edited gives the
+    /// record of the call that was sent.
+    pub async fn get(&self, id: &str) -> Result<Option<ActionRecord>, LedgerError> {
+        let Some(record) = self.store().get(Key::parse(SPACE, id)?).await? else {
+            return Ok(None);
+        };
+        Ok(self
+            .follow(Found::read(&record)?)
+            .await?
+            .map(ActionRecord::new))
+    }
+
+    /// The actions in doubt, oldest first, with those whose owner died. A page holds 1 to 1,000.
+    pub async fn in_doubt(
+        &self,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, LedgerError> {
+        let wanted = |found: &Found| found.body.state == Status::InDoubt;
+        self.page(Filter::Tag(OPEN.into()), after, limit, wanted)
+            .await
+    }
+
+    /// The actions in this run's scope, of every caller, in no useful order.
+    pub async fn in_run(
+        &self,
+        run: &str,
+        after: Option<PageToken>,
+        limit: usize,
+    ) -> Result<Page, LedgerError> {
+        let wanted = |found: &Found| found.body.action.run.as_deref() == Some(run);
+        self.page(Filter::Group(group_of(run)), after, limit, wanted)
+            .await
+    }
+
+    /// Counts the actions in doubt, and sets `tool_records_in_doubt` from the store.
+    ///
+    /// By itself the gauge knows only what this process has seen. Call this on a timer to take in
+    /// crashes and other processes.
+    pub async fn count_in_doubt(&self) -> Result<usize, LedgerError> {
+        let (mut by_tool, mut count, mut after) = (ByTool::new(), 0, None);
+        loop {
+            let page = self.in_doubt(after, MAX_PAGE).await?;
+            count += page.records.len();
+            for record in page.records {
+                let keys = by_tool.entry(record.tool().to_owned()).or_default();
+                if keys.len() < MAX_COUNTED {
+                    keys.insert(record.found.key);
+                }
+            }
+            after = page.next;
+            if after.is_none() {
+                self.0.doubts.replace(by_tool);
+                return Ok(count);
+            }
+        }
+    }
+
+    /// Ends a doubt on the word of the operator `by`, if the record is still as it was read.
+    pub async fn settle(
+        &self,
+        record: &ActionRecord,
+        settlement: Settlement,
+        by: impl Into<String>,
+    ) -> Result<(), LedgerError> {
+        let mut found = record.found.clone();
+        if found.body.state != Status::InDoubt {
+            return Err(LedgerError::NotInDoubt);
+        }
+        found.body.settled_by = Some(by.into());
+        found.body.request = None;
+        match settlement {
+            Settlement::Happened(result) => {
+                found
+                    .body
+                    .succeed(result.and_then(|result| self.keepable(&result)));
+            }
+            Settlement::DidNotHappen => found.body.state = Status::NotDone,
+        }
+        self.end_doubt(&mut found)
+            .await?
+            .then_some(())
+            .ok_or(LedgerError::Changed)
+    }
+}

@@ -1,0 +1,172 @@
+//! Actions that become new again once another has succeeded.
+//!
+//! A marker record names the last success that reopened a tool. An action notes that name when it
+//! is done, and is reopened once the marker holds another. No clocks are compared.
+
+use serde::{Deserialize, Serialize};
+use tower_classify::Fingerprint;
+use tower_state_store::{Entry, Key, Record, Version, Written};
+
+use super::{Ledger, claim::MAX_RACES, target::group_of};
+use crate::{
+    Intent, LedgerError,
+    body::{Action, FORMAT},
+};
+
+const SPACE: &str = "ledger_reopening";
+
+#[derive(Clone)]
+pub(super) struct Rule {
+    tool: String,
+    by: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    last: Option<u64>,
+}
+
+impl Marker {
+    fn read(record: &Record) -> Result<Self, LedgerError> {
+        serde_json::from_str(record.body(FORMAT)?)
+            .map_err(|_| LedgerError::Unreadable(record.key.to_string()))
+    }
+
+    fn entry(&self) -> Entry {
+        Entry::new(FORMAT, serde_json::json!(self).to_string())
+    }
+}
+
+impl Ledger {
+    /// Once a call to `by` succeeds, the actions of `tool` that were done before it are new again:
+    /// book, cancel and book makes two bookings.
+    ///
+    /// It reopens those of the same caller: in the same run, or in any if they are once-ever or in
+    /// a window. That is all of them, unless both intents name a [subject](Intent::subject). An
+    /// action in doubt is never reopened.
+    #[must_use]
+    pub fn reopened_by(self, tool: impl Into<String>, by: impl Into<String>) -> Self {
+        let (tool, by) = (tool.into(), by.into());
+        self.with(|shared| shared.reopenings.push(Rule { tool, by }))
+    }
+
+    /// Reopens what a success of `intent` does, for a call that does not pass through the ledger.
+    /// The intent needs no identity.
+    pub async fn reopen_after(&self, intent: &Intent) -> Result<(), LedgerError> {
+        self.move_markers(&self.markers_moved(intent), Version::fresh().0)
+            .await
+    }
+
+    pub(super) fn marker_watched(&self, intent: &Intent, run: Option<&str>) -> Option<String> {
+        let rule = self
+            .0
+            .reopenings
+            .iter()
+            .find(|rule| rule.tool == intent.tool)?;
+        marker(&rule.tool, intent, run, intent.subject.as_deref())
+    }
+
+    pub(super) fn markers_moved(&self, intent: &Intent) -> Vec<String> {
+        let mut markers = Vec::new();
+        for rule in self
+            .0
+            .reopenings
+            .iter()
+            .filter(|rule| rule.by == intent.tool)
+        {
+            for run in [None, intent.run.as_deref()] {
+                for subject in [None, intent.subject.as_deref()] {
+                    markers.extend(marker(&rule.tool, intent, run, subject));
+                }
+            }
+        }
+        markers.sort_unstable();
+        markers.dedup();
+        markers
+    }
+
+    pub(super) async fn last_reopening(&self, marker: &str) -> Result<Option<u64>, LedgerError> {
+        match self.store().get(Key::parse(SPACE, marker)?).await? {
+            Some(record) => Ok(Marker::read(&record)?.last),
+            None => Ok(None),
+        }
+    }
+
+    /// Reopens what `action` does, and gives the last reopening of `action` itself.
+    pub(super) async fn mark_success(
+        &self,
+        action: &Action,
+        attempt: u64,
+    ) -> Result<Option<u64>, LedgerError> {
+        self.move_markers(&action.reopens, attempt).await?;
+        self.watch(action).await
+    }
+
+    /// Makes the action's marker last as long as the action, and gives its last reopening.
+    pub(super) async fn watch(&self, action: &Action) -> Result<Option<u64>, LedgerError> {
+        let Some(marker) = &action.watches else {
+            return Ok(None);
+        };
+        let mut last = None;
+        self.update_marker(marker, |record| {
+            let mut ttl = action.keep();
+            if let Some(record) = record {
+                last = Marker::read(record)?.last;
+                ttl = ttl.zip(record.entry.ttl).map(|(ours, its)| ours.max(its));
+            }
+            Ok(Some(Marker { last }.entry().expires_in(ttl)))
+        })
+        .await?;
+        Ok(last)
+    }
+
+    /// A marker that is absent has no action to reopen, and stays absent.
+    async fn move_markers(&self, markers: &[String], attempt: u64) -> Result<(), LedgerError> {
+        let moved = Marker {
+            last: Some(attempt),
+        };
+        for marker in markers {
+            self.update_marker(marker, |record| {
+                Ok(record.map(|record| moved.entry().expires_in(record.entry.ttl)))
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn update_marker(
+        &self,
+        marker: &str,
+        mut change: impl FnMut(Option<&Record>) -> Result<Option<Entry>, LedgerError>,
+    ) -> Result<(), LedgerError> {
+        let key = Key::parse(SPACE, marker)?;
+        let mut current = self.store().get(key).await?;
+        for _ in 0..MAX_RACES {
+            let write = match (change(current.as_ref())?, current) {
+                (None, _) => return Ok(()),
+                (Some(entry), None) => self.store().insert(key, entry),
+                (Some(entry), Some(record)) => self.store().swap(key, record.entry.version, entry),
+            };
+            match write.await? {
+                Written::Stored { .. } => return Ok(()),
+                Written::Refused(record) => current = record.map(|record| *record),
+            }
+        }
+        Err(LedgerError::Changed)
+    }
+}
+
+fn marker(
+    tool: &str,
+    intent: &Intent,
+    run: Option<&str>,
+    subject: Option<&Fingerprint>,
+) -> Option<String> {
+    let hash = Fingerprint::of(&(tool, &intent.caller, run, subject)).ok()?;
+    let key = Key {
+        space: SPACE,
+        group: run.map_or(hash.to_u64(), group_of),
+        id: hash.to_u128(),
+    };
+    Some(key.to_string())
+}

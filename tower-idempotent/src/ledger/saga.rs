@@ -1,0 +1,59 @@
+//! What a saga does to its steps' records.
+
+use futures_util::future::try_join_all;
+
+use super::{Found, Ledger, claim::MAX_RACES, page::MAX_PAGE};
+use crate::{ActionRecord, LedgerError, transition::Status};
+
+impl Ledger {
+    /// Records that a done action has been reversed, if the record is still as it was read.
+    ///
+    /// It is never replayed again. In its own run a repeat is a `CONFLICT`; in another it runs.
+    /// Marking it twice changes nothing.
+    pub async fn mark_undone(&self, record: &ActionRecord) -> Result<(), LedgerError> {
+        let mut body = record.found.body.clone();
+        match body.state {
+            Status::Done => body.state = Status::Undone,
+            Status::Undone => return Ok(()),
+            _ => return Err(LedgerError::NotDone),
+        }
+        let stored = self.rewrite(&mut record.found.fence(), &body).await?;
+        stored.then_some(()).ok_or(LedgerError::Changed)
+    }
+
+    /// Lets the [held](crate::Intent::held) records of a caller's run start to expire. One in
+    /// doubt starts once it is settled. One that is running stays held.
+    pub async fn release_run(&self, caller: Option<&str>, run: &str) -> Result<(), LedgerError> {
+        let mut after = None;
+        loop {
+            let page = self.in_run(run, after, MAX_PAGE).await?;
+            let theirs = page
+                .records
+                .into_iter()
+                .filter(|record| record.caller() == caller);
+            // Together, so that a database commits them in groups.
+            try_join_all(theirs.map(|record| self.release(record.found))).await?;
+            after = page.next;
+            if after.is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn release(&self, mut found: Found) -> Result<(), LedgerError> {
+        for _ in 0..MAX_RACES {
+            if !found.body.action.held || found.body.state == Status::Running {
+                return Ok(());
+            }
+            found.body.action.to_mut().held = false;
+            if self.rewrite(&mut found.fence(), &found.body).await? {
+                return Ok(());
+            }
+            match self.store().get(found.key).await? {
+                Some(record) => found = Found::read(&record)?,
+                None => return Ok(()),
+            }
+        }
+        Err(LedgerError::Changed)
+    }
+}

@@ -1,0 +1,91 @@
+//! From an intent to the record that it names.
+
+use tower_state_store::Key;
+
+use super::Ledger;
+use crate::{
+    Intent, LedgerError,
+    body::{Action, Alias, Edit, SPACE, millis},
+    intent::Scope,
+};
+
+/// A valid intent, with its key.
+pub(crate) struct Target {
+    pub(crate) key: Key,
+    pub(crate) action: Action,
+    /// The intent before an edit, if it has another key.
+    pub(crate) original: Option<Box<Target>>,
+}
+
+impl Target {
+    pub(super) fn alias(&self) -> Alias {
+        Alias {
+            id: self.key.to_string(),
+            matches: self.action.matches,
+        }
+    }
+
+    pub(crate) fn record_on_span(&self) {
+        tracing::Span::current().record("tool.idempotency_key", tracing::field::display(self.key));
+    }
+}
+
+impl Ledger {
+    pub(crate) fn target(&self, mut intent: Intent) -> Result<Target, LedgerError> {
+        let invalid = |tool: &str, fault: &str| {
+            LedgerError::InvalidIntent(format!("the call to `{tool}` has {fault}"))
+        };
+        if let Some(fault) = intent.fault() {
+            return Err(invalid(&intent.tool, fault));
+        }
+        let (scope, run, keep) = match intent.scope {
+            Scope::Run => (0, intent.run.as_deref(), Some(self.0.retention)),
+            Scope::Forever => (1, None, None),
+            Scope::Window(window) => (2, None, Some(window)),
+        };
+        let hash = (intent.hash)
+            .add(&(&intent.tool, &intent.caller, scope, run, intent.sequence))
+            .map_err(|_| invalid(&intent.tool, "no fingerprint"))?
+            .finish();
+        let key = Key {
+            space: SPACE,
+            group: run.map_or(hash.to_u64(), group_of),
+            id: hash.to_u128(),
+        };
+        let mut target = Target {
+            key,
+            original: None,
+            action: Action {
+                watches: self.marker_watched(&intent, run),
+                reopens: self.markers_moved(&intent),
+                held: intent.held && run.is_some(),
+                tool: intent.tool,
+                run: intent.run,
+                caller: intent.caller,
+                identity: intent.identity,
+                matches: intent.matches,
+                lease_ms: millis(self.0.lease),
+                keep_ms: keep.map(millis),
+                ..Action::default()
+            },
+        };
+        if let Some(edit) = intent.original {
+            let original = self.target(edit.0)?;
+            target.action.edit = Some(Box::new(Edit {
+                original: original.alias(),
+                change: Some(edit.1),
+                result: None,
+            }));
+            target.original = (original.key != key).then(|| Box::new(original));
+        }
+        Ok(target)
+    }
+}
+
+/// FNV-1a, which is stable and costs next to nothing. A group only keeps records together, so
+/// runs that collide come to no harm.
+pub(super) fn group_of(run: &str) -> u64 {
+    run.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3)
+    })
+}

@@ -1,0 +1,110 @@
+//! Changing a record that one has read or claimed.
+
+use tower_state_store::{Key, Version, Written};
+
+use super::{Found, Ledger};
+use crate::{LedgerError, body::Body, transition::Status};
+
+/// The right to change one record, which ends when anybody else changes it.
+///
+/// All its writes have versions that differ only in their top bits. So it knows its own write
+/// again, even one whose answer was lost.
+#[derive(Clone, Copy)]
+pub(super) struct Fence {
+    pub(super) key: Key,
+    expected: Version,
+    last: Version,
+}
+
+impl Fence {
+    const STEP: u64 = 1 << 44;
+
+    /// For a writer whose first write has the version `first`.
+    pub(super) fn starting_with(key: Key, first: Version) -> Self {
+        Self {
+            key,
+            expected: first,
+            last: first,
+        }
+    }
+
+    fn next(&mut self) -> Version {
+        self.last = Version(self.last.0.wrapping_add(Self::STEP));
+        self.last
+    }
+
+    fn wrote(&self, version: Version) -> bool {
+        version.0 % Self::STEP == self.last.0 % Self::STEP
+    }
+}
+
+impl Ledger {
+    /// Stores `body`, and says whether the fence still held.
+    pub(super) async fn write(
+        &self,
+        fence: &mut Fence,
+        body: &Body<'_>,
+    ) -> Result<bool, LedgerError> {
+        loop {
+            let mut entry = body.entry();
+            entry.version = fence.next();
+            match self.store().swap(fence.key, fence.expected, entry).await? {
+                Written::Stored { .. } => {
+                    fence.expected = fence.last;
+                    return Ok(true);
+                }
+                Written::Refused(Some(record))
+                    if fence.wrote(record.entry.version)
+                        && record.entry.version != fence.expected =>
+                {
+                    fence.expected = record.entry.version;
+                }
+                Written::Refused(_) => return Ok(false),
+            }
+        }
+    }
+
+    /// Stores how an action ended, with all that follows from it. Safe to repeat.
+    pub(super) async fn conclude(
+        &self,
+        fence: &mut Fence,
+        body: &mut Body<'_>,
+    ) -> Result<bool, LedgerError> {
+        // Markers go first. A crash in between leaves a doubt, whose end brings us here again.
+        let action = &body.action;
+        if body.state == Status::Done && (action.watches.is_some() || !action.reopens.is_empty()) {
+            body.reopening = Box::pin(self.mark_success(action, body.attempt)).await?;
+        }
+        self.rewrite(fence, body).await
+    }
+
+    /// Stores `body`, and lets the pointer to it last as long.
+    pub(super) async fn rewrite(
+        &self,
+        fence: &mut Fence,
+        body: &Body<'_>,
+    ) -> Result<bool, LedgerError> {
+        if !self.write(fence, body).await? {
+            return Ok(false);
+        }
+        self.0.doubts.observe(fence.key, body);
+        if body.action.edit.is_some() {
+            Box::pin(self.update_pointer(fence.key, body)).await?;
+        }
+        Ok(true)
+    }
+
+    /// Ends a doubt as `found` now has it, unless the record has changed since it was read.
+    pub(crate) async fn end_doubt(&self, found: &mut Found) -> Result<bool, LedgerError> {
+        self.conclude(&mut found.fence(), &mut found.body).await
+    }
+}
+
+impl Found {
+    pub(super) fn fence(&self) -> Fence {
+        Fence {
+            expected: self.version,
+            ..Fence::starting_with(self.key, Version::fresh())
+        }
+    }
+}

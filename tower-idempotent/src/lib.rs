@@ -1,0 +1,27 @@
+#![doc = include_str!("../README.md")]
+
+mod body;
+mod call;
+mod error;
+mod intent;
+mod layer;
+mod ledger;
+mod record;
+mod recovery;
+mod replay;
+mod transition;
+mod wait;
+
+pub use call::{DownstreamKey, Replayed};
+pub use error::LedgerError;
+pub use intent::Intent;
+pub use layer::{Idempotent, IdempotentLayer};
+pub use ledger::{Ledger, Page, PageToken, Settlement};
+pub use record::ActionRecord;
+pub use recovery::{Inquiry, Recovery, Verdict};
+pub use replay::{Replay, ReplayLayer};
+pub use transition::Status;
+
+/// The future of this crate's services.
+pub type ResponseFuture<T> =
+    std::pin::Pin<Box<dyn Future<Output = Result<T, tower_classify::Failure>> + Send>>;
