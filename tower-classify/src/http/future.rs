@@ -1,7 +1,7 @@
 use std::{
     fmt,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll},
 };
 
 use bytes::Bytes;
@@ -11,15 +11,16 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::{
-    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, WithBody, status, transport,
+    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, status,
+    transport,
 };
-use crate::{BoxError, Failure};
+use crate::{BoxError, Class, Failure};
 
 /// What the meaning of a response depends on in its request.
 pub(super) struct Asked {
     pub(super) keyed: bool,
     /// Set if the request has an effect, and its client may go on to another URL afterwards.
-    pub(super) url: Option<String>,
+    pub(super) redirects: Option<RedirectWatch>,
 }
 
 pin_project! {
@@ -29,7 +30,6 @@ pin_project! {
         inner: F,
         response: Option<Response<Buffered<B>>>,
         patience: Option<Pin<Box<Sleep>>>,
-        redirected: bool,
         rules: HttpClassifyLayer,
         asked: Asked,
     }
@@ -41,7 +41,6 @@ impl<F, B: Body> HttpClassifyFuture<F, B> {
             inner,
             response: None,
             patience: None,
-            redirected: false,
             rules,
             asked,
         }
@@ -59,14 +58,20 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (rules, url) = (&*this.rules, this.asked.url.as_deref());
+        let (rules, redirects) = (&*this.rules, &mut this.asked.redirects);
 
         let mut response = match this.response.take() {
             Some(response) => response,
             None => {
-                let response = ready!(this.inner.poll(cx))
-                    .map_err(|error| transport::classify(error.into(), url.is_some()))?;
-                *this.redirected = url.is_some_and(|url| response.was_redirected_from(url));
+                let Poll::Ready(result) = this.inner.poll(cx) else {
+                    redirects.iter_mut().for_each(RedirectWatch::on_pending);
+                    return Poll::Pending;
+                };
+                let response = result
+                    .map_err(|error| transport::classify(error.into(), redirects.is_some()))?;
+                if let Some(watch) = redirects {
+                    watch.on_response(response.target());
+                }
                 response.into_http().map(Buffered::new)
             }
         };
@@ -85,17 +90,26 @@ where
         }
 
         let mut failure = rules.protocol.classify(&response, this.asked.keyed);
-        if *this.redirected {
+        if redirects.as_ref().is_some_and(RedirectWatch::went_on) {
             // The status is that of a later request: ours was carried out.
             failure = failure.map(Failure::after_effect);
         }
-        // Only this is kept of an earlier verdict, since a layer may have changed the response.
-        let earlier = response.extensions_mut().remove::<Failure>();
-        if earlier.is_some_and(|earlier| !earlier.allows_retries()) {
-            failure = failure.map(Failure::without_retries);
+        if let Some(earlier) = response.extensions_mut().remove::<Failure>() {
+            failure = failure.map(|failure| with_caution_of(&earlier, failure));
         }
         Poll::Ready(conclude(response, failure, rules).map(R::from_http))
     }
+}
+
+/// A layer may have changed the response since an earlier verdict, so only its caution is kept.
+fn with_caution_of(earlier: &Failure, mut failure: Failure) -> Failure {
+    if earlier.class() == Class::Ambiguous {
+        failure = failure.after_effect();
+    }
+    if !earlier.allows_retries() {
+        failure = failure.without_retries();
+    }
+    failure
 }
 
 fn conclude<B: Body<Data = Bytes>>(

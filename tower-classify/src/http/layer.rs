@@ -129,13 +129,13 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
-    fn call(&mut self, request: Request) -> Self::Future {
+    fn call(&mut self, mut request: Request) -> Self::Future {
         let head = request.head();
         let redirect_matters = self.rules.follows_redirects && head.effect() != Effect::Read;
         let asked = Asked {
             keyed: head.is_keyed(),
-            url: redirect_matters
-                .then(|| request.redirectable_url())
+            redirects: redirect_matters
+                .then(|| request.watch_redirects())
                 .flatten(),
         };
         HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), asked)

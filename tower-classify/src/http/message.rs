@@ -2,6 +2,7 @@ use bytes::Bytes;
 use http::{HeaderMap, Method, Request, Response};
 use http_body::Body;
 
+use super::RedirectWatch;
 use crate::Effect;
 
 /// All of a request but its body, whichever library it belongs to.
@@ -59,8 +60,8 @@ pub trait HttpRequest {
     /// Its headers, to change.
     fn headers_mut(&mut self) -> &mut HeaderMap;
 
-    /// Its URL, if it belongs to a client that follows redirects by itself.
-    fn redirectable_url(&self) -> Option<String> {
+    /// Starts a watch, if the request belongs to a client that follows redirects by itself.
+    fn watch_redirects(&mut self) -> Option<RedirectWatch> {
         None
     }
 }
@@ -93,9 +94,9 @@ pub trait HttpResponse {
     /// Its extensions, to change.
     fn extensions_mut(&mut self) -> &mut http::Extensions;
 
-    /// Whether it came from another URL than the request's [own](HttpRequest::redirectable_url).
-    fn was_redirected_from(&self, _url: &str) -> bool {
-        false
+    /// Where it came from, for a [`RedirectWatch`].
+    fn target(&self) -> Option<String> {
+        None
     }
 
     /// Takes it apart, in such a way that [`WithBody::from_http`] loses nothing.

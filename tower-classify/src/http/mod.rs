@@ -11,6 +11,7 @@ mod message;
 mod problem;
 mod protocol;
 mod provider;
+mod redirect;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod respond;
@@ -25,5 +26,6 @@ pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};
 pub use message::{Head, HttpRequest, HttpResponse, WithBody};
 pub use problem::problem;
+pub use redirect::RedirectWatch;
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};
 pub use stated::{FAILURE_CLASS, FAILURE_CODE};

@@ -1,15 +1,29 @@
+use std::sync::Arc;
+
 use bytes::Bytes;
-use http::{Extensions, HeaderMap};
+use http::{Extensions, HeaderMap, HeaderValue, header::CONTENT_LENGTH};
 use http_body::Body;
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 
-use super::{Head, HttpRequest, HttpResponse, WithBody};
+use super::{Head, HttpRequest, HttpResponse, RedirectWatch, WithBody};
 use crate::BoxError;
 
 /// The parts of a URL that reach the server in the request's target.
 fn target(url: &Url) -> String {
     let origin = url.origin().ascii_serialization();
     format!("{origin}{}?{}", url.path(), url.query().unwrap_or(""))
+}
+
+/// Bytes that keep a token alive for as long as anyone holds them.
+struct Watched {
+    bytes: reqwest::Body,
+    _token: Arc<()>,
+}
+
+impl AsRef<[u8]> for Watched {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes.as_bytes().unwrap_or_default()
+    }
 }
 
 impl HttpRequest for Request {
@@ -27,8 +41,24 @@ impl HttpRequest for Request {
         self.headers_mut()
     }
 
-    fn redirectable_url(&self) -> Option<String> {
-        Some(target(self.url()))
+    fn watch_redirects(&mut self) -> Option<RedirectWatch> {
+        let token = Arc::new(());
+        let watched = |bytes| {
+            Bytes::from_owner(Watched {
+                bytes,
+                _token: token.clone(),
+            })
+        };
+        match self.body().map_or(Some(&[][..]), reqwest::Body::as_bytes) {
+            None => return Some(RedirectWatch::new(target(self.url()), None)),
+            // The header that describes a payload is dropped along with it.
+            Some([]) => {
+                let zero = HeaderValue::from_maybe_shared(watched("0".into())).ok()?;
+                self.headers_mut().insert(CONTENT_LENGTH, zero);
+            }
+            Some(_) => *self.body_mut() = self.body_mut().take().map(|body| watched(body).into()),
+        }
+        Some(RedirectWatch::new(target(self.url()), Some(&token)))
     }
 }
 
@@ -43,8 +73,8 @@ impl HttpResponse for Response {
         self.extensions_mut()
     }
 
-    fn was_redirected_from(&self, url: &str) -> bool {
-        target(self.url()) != url
+    fn target(&self) -> Option<String> {
+        Some(target(self.url()))
     }
 
     fn into_http(self) -> http::Response<reqwest::Body> {

@@ -224,7 +224,7 @@ async fn a_request_that_times_out_closes_its_connection() {
 
 #[tokio::test]
 async fn a_body_that_times_out_closes_its_connection() {
-    let server = Upstream::start([Reply::Stall]).await;
+    let server = Upstream::start([Reply::Stall(200)]).await;
     let client = DeadlineLayer::http(LONG).layer(hyper_client());
     let mut response = client
         .clone()

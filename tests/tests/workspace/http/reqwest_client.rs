@@ -93,14 +93,53 @@ async fn a_post_that_commits_and_redirects_to_a_closed_port_is_in_doubt() {
 
 #[tokio::test]
 async fn a_post_that_commits_and_redirects_to_a_429_is_in_doubt() {
-    let server = Upstream::start([answer(303, &[("location", "/receipt")], ""), status(429)]).await;
-    let request = client().post(&server.url).build().unwrap();
-    let stack = ClassifyLayer::http().layer(retry().layer(client()));
+    for (location, body) in [("/receipt", "order 7"), ("/", "order 7"), ("/", "")] {
+        let server =
+            Upstream::start([answer(303, &[("location", location)], ""), status(429)]).await;
+        let request = client().post(&server.url).body(body).build().unwrap();
+        let stack = (ClassifyLayer::http(), retry(), BreakerLayer::http()).layer(client());
+        assert_eq!(
+            stack.oneshot(request).await.unwrap_err().class(),
+            Class::Ambiguous
+        );
+        assert_eq!(server.requests().len(), 2);
+    }
+}
+
+#[tokio::test]
+async fn a_post_that_was_not_redirected_is_retried_after_a_429_however_slow() {
+    for body in ["order 7", ""] {
+        let server = Upstream::start([Reply::Stall(429), status(200)]).await;
+        let request = client().post(&server.url).body(body).build().unwrap();
+        let stack = (
+            retry(),
+            BreakerLayer::http(),
+            DeadlineLayer::http(LONG),
+            ClassifyLayer::http(),
+        );
+        let response = stack.layer(client()).oneshot(request).await.unwrap();
+        assert_eq!(
+            (response.status().as_u16(), server.requests().len()),
+            (200, 2)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_307_is_still_followed_with_its_body() {
+    let server = Upstream::start([answer(307, &[("location", "/new")], ""), status(200)]).await;
+    let request = client().post(&server.url).body("order 7").build().unwrap();
     assert_eq!(
-        stack.oneshot(request).await.unwrap_err().class(),
-        Class::Ambiguous
+        retry()
+            .layer(client())
+            .oneshot(request)
+            .await
+            .unwrap()
+            .url()
+            .path(),
+        "/new"
     );
-    assert_eq!(server.requests().len(), 2);
+    assert_eq!(server.requests()[1].body(), "order 7");
 }
 
 #[tokio::test]
@@ -138,7 +177,7 @@ async fn its_own_timeout_is_a_timeout() {
 
 #[tokio::test]
 async fn a_stream_that_goes_silent_times_out_and_closes_its_connection() {
-    let server = Upstream::start([Reply::Stall]).await;
+    let server = Upstream::start([Reply::Stall(200)]).await;
     let stack = DeadlineLayer::http(LONG)
         .idle(Duration::from_millis(100))
         .layer(client());

@@ -30,8 +30,8 @@ pub(crate) enum Reply {
     Answer(Response<String>),
     Reset,
     Hang,
-    /// Sends the headers and one byte, and never the rest.
-    Stall,
+    /// Sends this status and one byte, and never the rest.
+    Stall(u16),
 }
 
 pub(crate) fn status(status: u16) -> Reply {
@@ -107,11 +107,10 @@ impl Books {
             Reply::Answer(response) => Ok(response.map(Body::from)),
             Reply::Reset => Err(io::ErrorKind::ConnectionReset.into()),
             Reply::Hang => std::future::pending().await,
-            Reply::Stall => {
+            Reply::Stall(status) => {
                 let start = stream::iter([Ok::<_, Infallible>("{")]);
-                Ok(Response::new(Body::from_stream(
-                    start.chain(stream::pending()),
-                )))
+                let body = Body::from_stream(start.chain(stream::pending()));
+                Ok(Response::builder().status(status).body(body).unwrap())
             }
         }
     }
