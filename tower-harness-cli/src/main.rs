@@ -5,6 +5,7 @@ mod init;
 use std::{
     io::{self, IsTerminal},
     process::ExitCode,
+    time::Duration,
 };
 
 use clap::Parser;
@@ -15,14 +16,6 @@ use tracing_subscriber::EnvFilter;
 #[command(name = "tower-harness", version)]
 enum Command {
     Init(init::Init),
-}
-
-impl Command {
-    async fn run(self) -> anyhow::Result<()> {
-        match self {
-            Self::Init(command) => command.run().await,
-        }
-    }
 }
 
 fn main() -> ExitCode {
@@ -37,10 +30,16 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> anyhow::Result<()> {
     log_to_stderr()?;
+    match command {
+        Command::Init(command) => block_on(command.run()),
+    }
+}
+
+fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Runtime::new()?;
-    let outcome = runtime.block_on(command.run());
+    let outcome = runtime.block_on(command);
     // A read of standard input cannot be cancelled, and must not keep the process alive.
-    runtime.shutdown_timeout(std::time::Duration::from_millis(100));
+    runtime.shutdown_timeout(Duration::from_millis(100));
     outcome
 }
 
