@@ -1,0 +1,47 @@
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
+
+/// Finds out whether a client that follows redirects by itself has followed one.
+///
+/// A redirect to another URL shows in the response. One back to the same URL, as after a form, shows
+/// only in that the client lets go of the request's payload while it is still at work.
+pub struct RedirectWatch {
+    target: String,
+    payload: Option<Weak<()>>,
+    went_on: bool,
+}
+
+impl RedirectWatch {
+    /// `payload` lives as long as the client holds the request's payload, if that can be watched.
+    #[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
+    pub(super) fn new(target: String, payload: Option<&Arc<()>>) -> Self {
+        Self {
+            target,
+            payload: payload.map(Arc::downgrade),
+            went_on: false,
+        }
+    }
+
+    pub(super) fn on_pending(&mut self) {
+        self.went_on = self
+            .payload
+            .as_ref()
+            .is_some_and(|it| it.strong_count() == 0);
+    }
+
+    pub(super) fn on_response(&mut self, target: Option<String>) {
+        self.went_on |= target.is_some_and(|target| target != self.target);
+    }
+
+    pub(super) fn went_on(&self) -> bool {
+        self.went_on
+    }
+}
+
+impl fmt::Debug for RedirectWatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RedirectWatch").finish_non_exhaustive()
+    }
+}
