@@ -2,12 +2,15 @@
 
 mod alarm;
 mod ambient;
+mod cancel;
 mod expired;
 mod future;
 #[cfg(feature = "http")]
 pub mod http;
+mod idle;
 mod layer;
 mod limit;
+mod notice;
 mod readiness;
 mod scope;
 mod service;
@@ -15,11 +18,16 @@ mod timeout;
 mod within;
 
 pub use ambient::{current, remaining};
+pub use cancel::{Cancel, CancelFuture, CancelLayer};
 pub use expired::Expired;
 pub use future::ResponseFuture;
+pub use idle::{Idle, IdleFuture, IdleLayer, progress};
 pub use layer::DeadlineLayer;
 pub use limit::RequestDeadline;
+pub use notice::on_cancel;
 pub use scope::{Scope, detach, inherit, scope};
 pub use service::Deadline;
 pub use timeout::note_retried;
+#[doc(no_inline)]
+pub use tokio_util::sync::CancellationToken;
 pub use within::{Within, within};
