@@ -49,7 +49,9 @@ impl Wait {
         let just_due = limit
             .deadline(self.since)
             .is_some_and(|due| due <= now && now - due <= ABANDONED_AFTER);
-        if now - self.polled > ABANDONED_AFTER && !just_due {
+        // A caller whose own time is up may never call, and then this wait is nobody's.
+        let caller_left = current().is_some_and(|deadline| deadline <= now);
+        if caller_left || (now - self.polled > ABANDONED_AFTER && !just_due) {
             self.since = now;
         }
         self.polled = now;

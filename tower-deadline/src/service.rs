@@ -49,11 +49,15 @@ where
             return Poll::Ready(ready.map_err(Failure::from_ready_error));
         }
         let wait = self.wait.get_or_insert_with(Wait::start);
-        if wait.on_pending(self.options.limit, cx) {
-            // An error here would condemn the service, so it is the call that fails.
-            Poll::Ready(Ok(()))
-        } else {
-            Poll::Pending
+        if !wait.on_pending(self.options.limit, cx) {
+            return Poll::Pending;
+        }
+        // Layers further in get no `call` for this wait, so show them that it is over.
+        let _entered = Ambient::get().tightened(Some(Instant::now())).enter();
+        match self.inner.poll_ready(cx) {
+            Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::from_ready_error(error))),
+            // An error of ours would condemn the service, so it is the call that fails.
+            _ => Poll::Ready(Ok(())),
         }
     }
 

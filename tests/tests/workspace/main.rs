@@ -4,3 +4,4 @@ mod approval_stack;
 mod contract;
 mod grpc;
 mod http;
+mod stack;

@@ -1,6 +1,8 @@
 //! The layers and the ambient deadline, through the public API.
 
 mod ambient;
+#[cfg(feature = "http")]
+mod bodies;
 mod cancellation;
 mod expiry;
 mod fake;

@@ -114,3 +114,13 @@ async fn the_inner_service_need_not_be_clone() {
     let ended = timeout_of(service.oneshot(Duration::ZERO)).await;
     assert_eq!(ended, (Class::Retryable, SECOND));
 }
+
+#[tokio::test(start_paused = true)]
+async fn waits_that_the_parent_gave_up_are_not_charged_to_the_childs_next_call() {
+    let child = occupied(10 * SECOND, 9 * SECOND + SECOND / 2).await;
+    let mut parent = DeadlineLayer::new(3 * SECOND).layer(child);
+    for succeeds in [false, false, false, true] {
+        let call = parent.ready().await.unwrap().call(2 * SECOND);
+        assert_eq!(call.await.is_ok(), succeeds);
+    }
+}
