@@ -1,19 +1,35 @@
 use std::{any::Any, fmt, sync::Arc};
 
+use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tokio::time::Instant;
+use tower_approval::{Answer, Request};
+
+use crate::Failure;
 
 /// A model's request to use a tool.
 #[derive(Clone)]
 #[must_use]
 pub struct ToolCall {
     pub(crate) name: String,
-    pub(crate) id: Option<String>,
     pub(crate) arguments: Arguments,
     pub(crate) run: Option<String>,
+    pub(crate) context: Context,
+}
+
+/// What goes with a call unchanged, all the way to its tool.
+#[derive(Clone, Default)]
+pub(crate) struct Context {
+    pub(crate) id: Option<String>,
     pub(crate) caller: Option<String>,
     pub(crate) sequence: Option<u64>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
+    pub(crate) approver: Option<Arc<Approver>>,
+    /// The ambient deadline where the call was made.
+    pub(crate) deadline: Option<Instant>,
 }
+
+type Approver = dyn Fn(Request) -> BoxFuture<'static, Result<Answer, Failure>> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) enum Arguments {
@@ -44,12 +60,9 @@ impl ToolCall {
     fn with_arguments(name: String, arguments: Arguments) -> Self {
         Self {
             name,
-            id: None,
             arguments,
             run: None,
-            caller: None,
-            sequence: None,
-            attachment: None,
+            context: Context::default(),
         }
     }
 
@@ -57,7 +70,7 @@ impl ToolCall {
     ///
     /// It plays no part in finding duplicates: a model's retry has a new id, and ids recur.
     pub fn with_id(mut self, id: impl Into<String>) -> Self {
-        self.id = Some(id.into());
+        self.context.id = Some(id.into());
         self
     }
 
@@ -72,7 +85,7 @@ impl ToolCall {
 
     /// Names whose call it is. Callers share no record, approval, cached result or budget.
     pub fn by_caller(mut self, caller: impl Into<String>) -> Self {
-        self.caller = Some(caller.into());
+        self.context.caller = Some(caller.into());
         self
     }
 
@@ -80,14 +93,25 @@ impl ToolCall {
     ///
     /// The number must come from your code and never from the model.
     pub fn with_sequence(mut self, sequence: u64) -> Self {
-        self.sequence = Some(sequence);
+        self.context.sequence = Some(sequence);
         self
     }
 
     /// Hands the tool a value that the model cannot see or set, such as a user's credentials.
     /// It is never stored, logged or fingerprinted.
     pub fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
-        self.attachment = Some(Arc::new(attachment));
+        self.context.attachment = Some(Arc::new(attachment));
+        self
+    }
+
+    /// Asks about a `Confirm` through your own channel to the user, as well as in the queue.
+    /// A `Review` always goes to the queue alone.
+    pub fn confirm_with<F, Fut>(mut self, approver: F) -> Self
+    where
+        F: Fn(Request) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Answer, Failure>> + Send + 'static,
+    {
+        self.context.approver = Some(Arc::new(move |request| Box::pin(approver(request))));
         self
     }
 
@@ -98,7 +122,7 @@ impl ToolCall {
 
     /// The model's id for the call.
     pub fn id(&self) -> Option<&str> {
-        self.id.as_deref()
+        self.context.id.as_deref()
     }
 
     /// The arguments as JSON text, or `None` if the call is [unusable](Self::unusable).
@@ -115,7 +139,7 @@ impl fmt::Debug for ToolCall {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ToolCall")
             .field("name", &self.name)
-            .field("id", &self.id)
+            .field("id", &self.context.id)
             .field("run", &self.run)
             .finish_non_exhaustive()
     }

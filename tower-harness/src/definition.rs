@@ -34,6 +34,16 @@ impl ToolDefinition {
         self
     }
 
+    /// Drops the other arguments from the schema's own `properties` and `required`.
+    pub(crate) fn retain_arguments(&mut self, keep: impl Fn(&str) -> bool) {
+        if let Some(Value::Object(properties)) = self.parameters.get_mut("properties") {
+            properties.retain(|name, _| keep(name));
+        }
+        if let Some(Value::Array(required)) = self.parameters.get_mut("required") {
+            required.retain(|name| name.as_str().is_none_or(&keep));
+        }
+    }
+
     /// The top-level arguments that the schema names, also through `$ref` and its combinators.
     pub(crate) fn argument_names(&self) -> Vec<&str> {
         let mut names = Vec::new();

@@ -1,17 +1,34 @@
 #![doc = include_str!("../README.md")]
 
+mod builder;
 mod call;
 mod definition;
+mod dispatch;
 pub mod format;
+mod harness;
+mod intent;
+mod invocation;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 mod output;
 pub mod policy;
 mod result;
+mod run;
+mod spec;
+mod stack;
+mod status_tool;
+mod tool;
+mod toolbox;
 
+pub use builder::{BuildError, HarnessBuilder};
 pub use call::ToolCall;
 pub use definition::ToolDefinition;
+pub use harness::Harness;
+pub use invocation::Invocation;
 pub use output::ToolOutput;
 pub use policy::Policy;
 pub use result::ToolResult;
+pub use run::{ReportedCall, Run, RunReport};
+pub use tool::{Tool, ToolError};
 pub use tower_classify::{Class, Code, Effect, Failure};
+pub use tower_loop_guard::Stop;

@@ -107,7 +107,7 @@ impl Codec {
             reply.messages.extend(dialect.echo(message.value, &written));
             for (mut call, written) in calls.into_iter().zip(written) {
                 call.name = self.tool_name(&call.name).to_owned();
-                call.id = written.id;
+                call.context.id = written.id;
                 reply = reply.with_call(call);
             }
         }

@@ -70,7 +70,7 @@ impl Entry {
         let name = name.required_str()?;
         let name = namespace.map_or_else(|| name.to_owned(), |space| format!("{space}.{name}"));
         let mut call = ToolCall::from_text(name, arguments.text());
-        call.id = id.label();
+        call.context.id = id.label();
         Ok(Self::Call(call))
     }
 

@@ -42,7 +42,7 @@ impl Reply {
     pub fn with_call(mut self, call: ToolCall) -> Self {
         self.calls.push(StoredCall {
             arguments: call.arguments_text(),
-            id: call.id,
+            id: call.context.id,
             name: call.name,
         });
         self
@@ -80,7 +80,7 @@ impl Reply {
                     ToolCall::unusable(&stored.name, objection.unwrap_or("the call is not whole"))
                 }
             };
-            call.id.clone_from(&stored.id);
+            call.context.id.clone_from(&stored.id);
             call
         };
         self.calls.iter().map(call).collect()

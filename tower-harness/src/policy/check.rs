@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{
-    Identity, Policy, PolicyError, Risk, Scope, ToolPolicy,
+    ArgumentPolicy, Identity, Policy, PolicyError, Risk, Scope, ToolPolicy,
     complaints::{Complaints, Table},
 };
 use crate::{Effect, ToolDefinition};
@@ -78,7 +78,7 @@ impl Policy {
             .about(&["arguments"])
             .when(self.arguments.max_bytes == 0, "max_bytes", POSITIVE)
             .when(
-                !(1..=100).contains(&self.arguments.max_depth),
+                !(1..=ArgumentPolicy::DEEPEST).contains(&self.arguments.max_depth),
                 "max_depth",
                 "must be 1 to 100",
             );
@@ -119,7 +119,7 @@ impl Policy {
                 "fallback" if reads != (tool.effect == Effect::Read) => {
                     "cannot stand in: one of the two is a read and the other is not"
                 }
-                "fallback" if other.risk > tool.risk => {
+                "fallback" if !reads && other.risk > tool.risk => {
                     "has a higher risk, and would run under this tool's approval"
                 }
                 "status_check" if !reads || other.risk != Risk::Auto => {
@@ -175,11 +175,19 @@ impl ToolPolicy {
             ("reopened_by", !self.reopened_by.is_empty()),
             ("key_argument", self.key_argument.is_some()),
             ("status_check", self.status_check.is_some()),
+            ("offer_status", self.offer_status),
             ("undo", self.undo.is_some()),
         ] {
             let unused = is_set && !recorded && self.effect != Effect::Write;
             table.when(unused, key, "applies only to a tool with an `identity`");
         }
+        table.when(
+            !reads
+                && !self.fallback.is_empty()
+                && (self.status_check.is_some() || self.undo.is_some()),
+            "fallback",
+            "cannot go with `status_check` or `undo`, which would miss what the fallback did",
+        );
         let mut roles = HashMap::new();
         for (key, argument) in self.named_arguments() {
             if let Some(earlier) = roles.insert(argument, key) {

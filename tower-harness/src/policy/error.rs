@@ -17,6 +17,8 @@ pub struct PolicyError {
 pub struct Fault {
     /// The line, counted from 1, if the policy was read from text.
     pub line: Option<usize>,
+    /// The tool that the fault is about.
+    pub tool: Option<String>,
     /// The cause, and how to mend it.
     pub message: String,
 }
@@ -35,7 +37,7 @@ impl PolicyError {
 
 impl fmt::Display for PolicyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, Fault { line, message }) in self.faults.iter().enumerate() {
+        for (index, Fault { line, message, .. }) in self.faults.iter().enumerate() {
             if index > 0 {
                 writeln!(f)?;
             }

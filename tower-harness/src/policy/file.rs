@@ -48,7 +48,11 @@ impl Origin {
                 let message = error.message().trim_end().to_owned();
                 Err(PolicyError {
                     file: self.file,
-                    faults: vec![Fault { line, message }],
+                    faults: vec![Fault {
+                        line,
+                        tool: None,
+                        message,
+                    }],
                 })
             }
         }
@@ -76,6 +80,7 @@ impl Policy {
                     file,
                     faults: vec![Fault {
                         line: None,
+                        tool: None,
                         message,
                     }],
                 })
@@ -103,6 +108,7 @@ impl Policy {
             line: origin
                 .zip(document.as_ref())
                 .and_then(|(origin, document)| origin.line_of(document.get_ref(), &path)),
+            tool: path.get(1).filter(|_| path[0] == "tools").cloned(),
             message: format!("{}: {message}", path.join(".").escape_debug()),
         };
         let mut faults: Vec<_> = complaints.into_iter().map(fault).collect();

@@ -14,14 +14,17 @@ mod tool;
 use std::{collections::BTreeMap, fmt, time::Duration};
 
 use serde::Deserialize;
+pub use tower_approval::Risk;
+use tower_schema::Limits;
 
+pub(crate) use self::complaints::Complaints;
 use self::file::Origin;
 pub use self::{
     error::{Fault, PolicyError},
     identity::{Identity, Scope},
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
-    tool::{Risk, ToolPolicy},
+    tool::ToolPolicy,
 };
 
 /// The rules for every run and every tool.
@@ -131,6 +134,16 @@ pub struct ArgumentPolicy {
     pub max_bytes: usize,
     /// The deepest nesting. 64 by default.
     pub max_depth: usize,
+}
+
+impl ArgumentPolicy {
+    const DEEPEST: usize = 100;
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits::new()
+            .max_bytes(self.max_bytes)
+            .max_depth(self.max_depth.min(Self::DEEPEST))
+    }
 }
 
 impl Default for ArgumentPolicy {

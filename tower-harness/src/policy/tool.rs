@@ -3,19 +3,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use tower_classify::Effect;
 
-use super::{Identity, Scope};
-
-/// What it takes for a call to run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Risk {
-    /// Nothing.
-    Auto,
-    /// A yes.
-    Confirm,
-    /// A review.
-    Review,
-}
+use super::{Identity, Risk, Scope};
 
 /// A `[tools.NAME]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -65,13 +53,18 @@ pub struct ToolPolicy {
     /// by default.
     #[serde(default = "defaults::settle_after", with = "humantime_serde")]
     pub settle_after: Duration,
+    /// The model also gets a read-only `NAME_status` tool, which says what the ledger knows of an
+    /// action.
+    #[serde(default)]
+    pub offer_status: bool,
     /// The tool that reverses this one when a run is rolled back.
     #[serde(default)]
     pub undo: Option<String>,
     /// The time for one attempt. Ten seconds by default.
     #[serde(default = "defaults::timeout", with = "humantime_serde")]
     pub timeout: Duration,
-    /// The time for all attempts. Three times `timeout` by default.
+    /// The time for all attempts. Three times `timeout` by default. Recovering a call in doubt may
+    /// take as long again.
     #[serde(default, with = "humantime_serde")]
     pub total_timeout: Option<Duration>,
     /// The attempts at one call. Three by default.
@@ -133,6 +126,7 @@ impl ToolPolicy {
             status_check: None,
             applied_at: None,
             settle_after: defaults::settle_after(),
+            offer_status: false,
             undo: None,
             timeout: defaults::timeout(),
             total_timeout: None,
@@ -181,6 +175,7 @@ impl ToolPolicy {
         status_check(name: impl Into<String>) = Some(name.into());
         applied_at(pointer: impl Into<String>) = Some(pointer.into());
         settle_after(time: Duration) = time;
+        offer_status() = true;
         undo(name: impl Into<String>) = Some(name.into());
         timeout(time: Duration) = time;
         total_timeout(time: Duration) = Some(time);

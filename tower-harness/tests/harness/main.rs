@@ -1,3 +1,11 @@
 //! The harness, through its public API.
 
+mod approvals;
+mod arguments;
+mod fallbacks;
 mod format;
+mod limits;
+mod policy;
+mod runs;
+mod shop;
+mod writes;

@@ -1,0 +1,180 @@
+use std::{env, fmt, sync::Arc};
+
+use tower_approval::Approvals;
+use tower_idempotent::Ledger;
+use tower_loop_guard::LoopGuard;
+use tower_state_store::{MemoryStore, Store, StoreError};
+
+use crate::{Harness, Policy, Tool, harness::Shared, policy::PolicyError, run::cost_units};
+
+type Options<T> = Box<dyn FnOnce(T) -> T + Send>;
+
+/// Collects the tools of a [`Harness`].
+#[must_use]
+pub struct HarnessBuilder {
+    policy: Policy,
+    tools: Vec<Tool>,
+    store: Option<Arc<dyn Store>>,
+    ledger: Options<Ledger>,
+    approvals: Options<Approvals>,
+}
+
+/// Why a harness could not be built.
+#[derive(thiserror::Error)]
+#[non_exhaustive]
+pub enum BuildError {
+    /// The policy is unsafe, or does not fit the tools.
+    #[error(transparent)]
+    Policy(#[from] PolicyError),
+    /// The policy's store could not be opened.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl HarnessBuilder {
+    pub(crate) fn new(policy: Policy) -> Self {
+        Self {
+            policy,
+            tools: Vec::new(),
+            store: None,
+            ledger: Box::new(|ledger| ledger),
+            approvals: Box::new(|approvals| approvals),
+        }
+    }
+
+    /// Adds a tool.
+    pub fn tool(self, tool: Tool) -> Self {
+        self.tools([tool])
+    }
+
+    /// Adds tools.
+    pub fn tools(mut self, tools: impl IntoIterator<Item = Tool>) -> Self {
+        self.tools.extend(tools);
+        self
+    }
+
+    /// Keeps records in `store`, and not in the policy's. With neither, they are kept in memory and
+    /// end with the process.
+    pub fn store(mut self, store: impl Store) -> Self {
+        self.store = Some(Arc::new(store));
+        self
+    }
+
+    /// Sets the ledger's own options, such as its lease.
+    pub fn ledger(mut self, options: impl FnOnce(Ledger) -> Ledger + Send + 'static) -> Self {
+        self.ledger = Box::new(options);
+        self
+    }
+
+    /// Sets the approvals' own options, such as [`on_request`](Approvals::on_request).
+    pub fn approvals(
+        mut self,
+        options: impl FnOnce(Approvals) -> Approvals + Send + 'static,
+    ) -> Self {
+        self.approvals = Box::new(options);
+        self
+    }
+
+    /// Checks the policy against the tools, and opens the store.
+    ///
+    /// # Errors
+    ///
+    /// With every fault of an unsafe policy, or if the store cannot be opened.
+    pub async fn build(self) -> Result<Harness, BuildError> {
+        let Self {
+            policy,
+            tools,
+            store,
+            ledger,
+            approvals,
+        } = self;
+        let store = match store {
+            Some(store) => store,
+            // Building will fail below with the full list of faults, and should leave no database.
+            None if policy.check().is_err() => Arc::new(MemoryStore::new()),
+            None => open_store(&policy).await?,
+        };
+        let shared = Shared {
+            ledger: ledger(new_ledger(&policy, &store)),
+            approvals: approvals(new_approvals(&policy, &store)),
+            guard: new_guard(&policy),
+            store,
+            policy,
+        };
+        let empty = Harness {
+            shared: Arc::new(shared),
+            tools: Arc::default(),
+        };
+        Ok(empty.with_tools(tools)?)
+    }
+}
+
+async fn open_store(policy: &Policy) -> Result<Arc<dyn Store>, StoreError> {
+    let url = match (&policy.store.url, &policy.store.url_env) {
+        (Some(url), _) => match url
+            .strip_prefix("sqlite://")
+            .or(url.strip_prefix("sqlite:"))
+        {
+            // A ledger that followed the working directory would forget when that changed.
+            Some(path) if !path.is_empty() => {
+                format!("sqlite:{}", policy.folder().join(path).display())
+            }
+            _ => url.clone(),
+        },
+        (None, Some(name)) => env::var(name).map_err(|_| {
+            StoreError::Config(format!(
+                "set the environment variable {name} to the store's URL"
+            ))
+        })?,
+        (None, None) => "memory:".to_owned(),
+    };
+    tower_state_store::open(&url).await
+}
+
+fn new_ledger(policy: &Policy, store: &Arc<dyn Store>) -> Ledger {
+    let mut ledger = Ledger::new(store.clone());
+    for (name, tool) in &policy.tools {
+        for by in &tool.reopened_by {
+            ledger = ledger.reopened_by(name, by);
+        }
+    }
+    ledger
+}
+
+fn new_approvals(policy: &Policy, store: &Arc<dyn Store>) -> Approvals {
+    Approvals::new(store.clone())
+        .expires_after(policy.approval.expires_after)
+        .window_without_run(policy.run.window)
+}
+
+fn new_guard(policy: &Policy) -> LoopGuard {
+    let mut guard = LoopGuard::new().max_steps(policy.run.max_steps);
+    if let Some(tokens) = policy.run.max_tokens {
+        guard = guard.max_tokens(tokens);
+    }
+    if let Some(cost) = policy.run.max_cost {
+        guard = guard.max_cost(cost_units(cost));
+    }
+    for (name, tool) in &policy.tools {
+        if let Some(calls) = tool.max_calls {
+            guard = guard.max_tool_calls(name, calls);
+        }
+    }
+    guard
+}
+
+impl fmt::Debug for HarnessBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HarnessBuilder")
+            .field("policy", &self.policy)
+            .field("tools", &self.tools)
+            .finish_non_exhaustive()
+    }
+}
+
+// `main` prints an error with `Debug`, and a person has to read this one.
+impl fmt::Debug for BuildError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,113 @@
+//! Turns what a model asked for into an invocation of a tool, or a refusal.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use serde_json::{Map, Value, json};
+use tower_approval::Risk;
+use tower_schema::Limits;
+
+use crate::{
+    Code, Failure, Harness, Invocation, ToolCall,
+    call::Arguments,
+    invocation::Parts,
+    run::RunState,
+    stack::{OutcomeFuture, refuse},
+};
+
+/// The metric label of every name that a model made up.
+const UNKNOWN: &str = "unknown";
+const MAX_NAME_SHOWN: usize = 128;
+
+impl Harness {
+    pub(crate) fn dispatch(&self, call: ToolCall, run: Option<Arc<RunState>>) -> OutcomeFuture {
+        let ToolCall {
+            name,
+            arguments,
+            mut context,
+            ..
+        } = call;
+        context.deadline = tower_deadline::current();
+        if let Some(run) = &run {
+            run.start_work();
+        }
+        let guard = &self.shared.guard;
+        let invoke = |name, arguments| {
+            Invocation::new(Parts {
+                name,
+                arguments,
+                run,
+                context,
+                original: None,
+            })
+        };
+
+        let Some(stack) = self.tools.get(&name) else {
+            let name: String = name.chars().take(MAX_NAME_SHOWN).collect();
+            let failure = Failure::new(Code::UnknownTool, format!("there is no tool {name:?}"));
+            return refuse(invoke(UNKNOWN.into(), json!(name)), failure, guard);
+        };
+        let (name, policy) = (stack.spec.name.clone(), &stack.spec.policy);
+        let mut arguments = match parse(arguments, &self.shared.policy.arguments.limits()) {
+            Ok(arguments) => arguments,
+            Err((seen, failure)) => return refuse(invoke(name, seen), failure, guard),
+        };
+        if let Some(key) = &policy.key_argument {
+            arguments.remove(key);
+        }
+        let call = invoke(name, arguments.into());
+        match call
+            .parts
+            .run
+            .as_ref()
+            .filter(|_| policy.risk != Risk::Auto)
+        {
+            Some(run) => {
+                let progress = run.progress().clone();
+                let outcome = stack.front.send(call).inspect(move |outcome| {
+                    if outcome.as_ref().is_err_and(awaits_a_person) {
+                        progress.clock.park();
+                    }
+                });
+                outcome.boxed()
+            }
+            None => stack.front.send(call),
+        }
+    }
+}
+
+fn awaits_a_person(failure: &Failure) -> bool {
+    matches!(failure.code(), Code::ApprovalPending | Code::InputRequired)
+}
+
+/// A refusal comes with what the loop guard can compare of the arguments, or null.
+fn parse(arguments: Arguments, limits: &Limits) -> Result<Map<String, Value>, (Value, Failure)> {
+    let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
+    let value = match arguments {
+        Arguments::Unusable(reason) => return Err((Value::Null, invalid(reason))),
+        Arguments::Text(text) => limits.parse(&text).map_err(|fault| {
+            (
+                if fault.is_too_large() {
+                    Value::Null
+                } else {
+                    text.into()
+                },
+                fault.into(),
+            )
+        })?,
+        Arguments::Parsed(value) => {
+            limits
+                .check(&value)
+                .map_err(|fault| (Value::Null, fault.into()))?;
+            value
+        }
+    };
+    match value {
+        Value::Object(arguments) => Ok(arguments),
+        Value::Null => Ok(Map::new()),
+        other => Err((
+            other,
+            invalid("the arguments must be a JSON object".to_owned()),
+        )),
+    }
+}

@@ -1,0 +1,68 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde_json::Value;
+use tower_approval::{Action, ApprovalLayer, Approvals, Edit, Risk};
+
+use super::Stage;
+use crate::{Effect, Invocation, ToolOutput, policy::ApprovalPolicy, spec::Spec};
+
+impl Stage {
+    /// Holds each call until it has the approval that its tool's risk asks for.
+    pub(super) fn gated(
+        self,
+        spec: &Arc<Spec>,
+        approvals: &Approvals,
+        policy: &ApprovalPolicy,
+    ) -> Self {
+        if spec.policy.risk == Risk::Auto {
+            return self;
+        }
+        let (described, edited) = (spec.clone(), spec.clone());
+        let gate = ApprovalLayer::new(approvals.clone(), move |call| action(&described, call))
+            .wait(policy.wait)
+            .apply_edit(move |call, arguments| apply_edit(&edited, call, arguments))
+            .on_edit(|output: &mut ToolOutput, edit: &Edit| {
+                output.edit = Some(Arc::new(edit.arguments.clone()));
+            });
+        self.under(gate).off_the_clock()
+    }
+}
+
+fn action(spec: &Spec, call: &Invocation) -> Action {
+    let mut action = Action::new(&*spec.name, spec.policy.risk)
+        .arguments(call.arguments())
+        .free_text(&spec.policy.free_text)
+        .bound_to(&call.parts.context.sequence);
+    if spec.roles.is_some() || spec.policy.effect != Effect::Write {
+        action = action.safe_to_repeat();
+    }
+    if let Some(caller) = call.caller() {
+        action = action.caller(caller);
+    }
+    if let Some(run) = &call.parts.run {
+        let progress = run.progress().clone();
+        action = action
+            .in_run(&run.id)
+            .while_waiting(move || progress.clone().pause());
+    }
+    match call.parts.context.approver.clone() {
+        Some(approver) => action.confirm_with(move |request| approver(request)),
+        None => action,
+    }
+}
+
+fn apply_edit(spec: &Spec, call: &Invocation, arguments: Value) -> Result<Invocation, String> {
+    spec.check_edit(&arguments)?;
+    // The gate also comes here to give a reworded repeat its approved words back.
+    let is_edit = substance(spec, call.arguments()) != substance(spec, &arguments);
+    let mut edited = call.with_arguments(arguments);
+    edited.parts_mut().original = is_edit.then(|| call.clone());
+    Ok(edited)
+}
+
+/// The arguments that are not free text, by name.
+fn substance<'a>(spec: &Spec, arguments: &'a Value) -> BTreeMap<&'a String, &'a Value> {
+    let all = arguments.as_object().into_iter().flatten();
+    all.filter(|(name, _)| !spec.policy.free_text.contains(name))
+        .collect()
+}

@@ -1,0 +1,149 @@
+//! Puts each tool's layers in order. Outermost first:
+//!
+//! observe → loop guard → argument schema → degrade (reads) → ledger look-up → approval →
+//! ledger claim → degrade (writes) → run and tool deadline → retry → breaker → limits →
+//! attempt deadline → result schema → classify → tool
+
+mod fallback;
+mod front;
+mod gate;
+mod ledger;
+mod rate;
+mod sender;
+mod stage;
+mod time;
+
+use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use tower_approval::Risk;
+
+pub(crate) use self::{
+    front::refuse,
+    sender::Memory,
+    stage::{Outcome, OutcomeFuture, Stage},
+};
+use crate::{Effect, Invocation, Tool, harness::Shared, spec::Spec};
+
+/// A tool with all of its layers.
+pub(crate) struct Stack {
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) memory: Memory,
+    pub(crate) front: Stage,
+}
+
+/// A way in to a tool for another tool's stack: as its fallback, or its status check.
+#[derive(Clone)]
+struct Sender {
+    spec: Arc<Spec>,
+    stage: Stage,
+}
+
+impl Sender {
+    /// Sends a call that was made for another tool, if this one's schema accepts it.
+    fn send_checked(&self, mut call: Invocation) -> OutcomeFuture {
+        if let Err(invalid) = self.spec.arguments.check(call.arguments()) {
+            return ready(Err(invalid.into())).boxed();
+        }
+        call.parts_mut().name = self.spec.name.clone();
+        self.stage.send(call)
+    }
+}
+
+/// Builds the stacks of tools that the policy has been checked against.
+pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -> Vec<Stack> {
+    let senders: HashMap<_, _> = tools
+        .iter()
+        .map(|(tool, spec, memory)| {
+            let stage = sender::sender(tool, spec, memory);
+            (
+                spec.name.clone(),
+                Sender {
+                    spec: spec.clone(),
+                    stage,
+                },
+            )
+        })
+        .collect();
+    let assembler = Assembler { senders, shared };
+    let stack = |(_, spec, memory): (Tool, Arc<Spec>, Memory)| {
+        let stage = match spec.policy.effect {
+            Effect::Read => assembler.read(&spec, &memory),
+            _ => assembler.write(&spec),
+        };
+        Stack {
+            front: stage.guarded(&spec, &shared.guard),
+            spec,
+            memory,
+        }
+    };
+    tools.into_iter().map(stack).collect()
+}
+
+struct Assembler<'a> {
+    senders: HashMap<Arc<str>, Sender>,
+    shared: &'a Shared,
+}
+
+impl Assembler<'_> {
+    fn read(&self, spec: &Spec, memory: &Memory) -> Stage {
+        // These tiers lie outside the gate, so each passes a gate of its own.
+        let gated = |name: &str| {
+            let Sender { spec, stage } = self.senders[name].clone();
+            Sender {
+                stage: self.gated(stage, &spec),
+                spec,
+            }
+        };
+        let live = gated(&spec.name).stage;
+        if memory.cache.is_none() && spec.policy.fallback.is_empty() {
+            return live;
+        }
+        let fallbacks: Vec<_> = spec
+            .policy
+            .fallback
+            .iter()
+            .map(|name| gated(name))
+            .collect();
+        live.degrading(spec, memory.cache.as_ref(), fallbacks)
+            .waiting_at_most(Duration::MAX)
+    }
+
+    fn write(&self, spec: &Arc<Spec>) -> Stage {
+        let (Shared { ledger, policy, .. }, tool) = (self.shared, &spec.policy);
+        let sender = |name: &String| self.senders[name.as_str()].clone();
+        let mut stage = self.senders[&spec.name].stage.clone();
+        if !tool.fallback.is_empty() {
+            stage = stage.degrading(spec, None, tool.fallback.iter().map(sender).collect());
+        }
+        let Some(roles) = &spec.roles else {
+            let name = &spec.definition.name;
+            if policy
+                .tools
+                .values()
+                .any(|other| other.reopened_by.contains(name))
+            {
+                stage = stage.reopening(ledger);
+            }
+            return self.gated(stage.reported(spec), spec);
+        };
+        stage = stage.claimed(
+            spec,
+            roles,
+            ledger,
+            tool.status_check.as_ref().map(sender).as_ref(),
+        );
+        // With no gate to keep it from, the claim is the look-up.
+        if tool.risk != Risk::Auto {
+            stage = self
+                .gated(stage, spec)
+                .looked_up(roles, ledger)
+                .waiting_at_most(tool.time_budget());
+        }
+        stage.reported(spec).identified(roles)
+    }
+
+    fn gated(&self, stage: Stage, spec: &Arc<Spec>) -> Stage {
+        stage.gated(spec, &self.shared.approvals, &self.shared.policy.approval)
+    }
+}

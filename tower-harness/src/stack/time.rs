@@ -1,0 +1,48 @@
+//! Which deadline each part of a call is under.
+
+use std::time::Duration;
+
+use futures_util::{FutureExt, future::Either};
+use tokio::time::Instant;
+use tower_deadline::Scope;
+
+use super::Stage;
+use crate::Invocation;
+
+/// Puts the work under the run's deadline as it stands now: a wait for approval moves it.
+pub(super) fn in_run_time<F: Future>(
+    call: Invocation,
+    start: impl FnOnce(Invocation) -> F,
+) -> Either<Scope<F>, F> {
+    let deadline = call
+        .parts
+        .run
+        .as_ref()
+        .map(|run| run.progress().clock.deadline());
+    until(deadline, start(call))
+}
+
+fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F> {
+    match deadline {
+        Some(deadline) => tower_deadline::scope(deadline, future).left_future(),
+        None => future.right_future(),
+    }
+}
+
+impl Stage {
+    /// Ends this stage's waits at the run's deadline, and after `limit`.
+    pub(super) fn waiting_at_most(self, limit: Duration) -> Self {
+        Self::from_fn(move |call| {
+            in_run_time(call, |call| {
+                until(Instant::now().checked_add(limit), self.send(call))
+            })
+        })
+    }
+
+    /// Puts this stage under no deadline but the caller's own.
+    pub(super) fn off_the_clock(self) -> Self {
+        Self::from_fn(move |call: Invocation| {
+            tower_deadline::detach(until(call.parts.context.deadline, self.send(call)))
+        })
+    }
+}

@@ -1,0 +1,59 @@
+//! The read-only tool through which a model asks what the ledger knows of an action.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use tower::service_fn;
+use tower_idempotent::{Ledger, Status};
+
+use crate::{
+    Failure, Invocation, Tool, ToolDefinition, ToolOutput,
+    intent::Roles,
+    policy::{Identity, ToolPolicy},
+    spec::Spec,
+};
+
+pub(crate) fn status_tool(spec: &Spec, ledger: &Ledger) -> Option<(Tool, ToolPolicy)> {
+    let roles = spec.roles.clone().filter(|_| spec.policy.offer_status)?;
+    let name = &spec.name;
+    let mut definition = ToolDefinition::new(
+        format!("{name}_status"),
+        format!(
+            "Says what became of an earlier `{name}` call with these arguments: \
+             done, not_done, running, in_doubt or undone. It changes nothing."
+        ),
+        spec.definition.parameters.clone(),
+    );
+    match &spec.policy.identity {
+        Some(Identity::Fields(fields)) => {
+            definition.retain_arguments(|name| fields.iter().any(|field| field == name))
+        }
+        _ => definition
+            .retain_arguments(|name| spec.policy.free_text.iter().all(|text| text != name)),
+    }
+    let ledger = ledger.clone();
+    let service = service_fn(move |call| look_up(ledger.clone(), roles.clone(), call));
+    let mut policy = ToolPolicy::read().polled();
+    policy.coerce = spec.policy.coerce;
+    Some((Tool::from_service(definition, service), policy))
+}
+
+async fn look_up(ledger: Ledger, roles: Arc<Roles>, call: Invocation) -> Result<Value, Failure> {
+    roles.check(call.arguments())?;
+    let Some(record) = ledger.status(roles.intent(&call)).await? else {
+        return Ok(json!({ "status": "not_done" }));
+    };
+    let output = record
+        .result()
+        .and_then(|json| serde_json::from_str::<ToolOutput>(json.get()).ok());
+    Ok(match record.status() {
+        Status::Done => json!({ "status": "done", "result": output.map(ToolOutput::into_value) }),
+        Status::NotDone => json!({ "status": "not_done" }),
+        Status::Running => json!({ "status": "running" }),
+        Status::Undone => json!({ "status": "undone" }),
+        _ => json!({
+            "status": "in_doubt",
+            "next": "It may have happened. Repeating the same call is safe; a changed one is not.",
+        }),
+    })
+}

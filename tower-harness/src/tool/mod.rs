@@ -1,0 +1,137 @@
+mod error;
+mod service;
+
+use std::{fmt, future::ready, sync::Arc};
+
+use futures_util::FutureExt;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
+
+pub use self::error::ToolError;
+pub(crate) use self::service::ToolService;
+use crate::{Code, Failure, Invocation, ToolDefinition};
+
+/// Something that a model can call: a definition, and the code that does the work.
+#[derive(Clone)]
+pub struct Tool {
+    pub(crate) definition: ToolDefinition,
+    service: BoxCloneSyncService<Invocation, Value, ToolError>,
+    trusts_classes: bool,
+}
+
+impl Tool {
+    /// A tool that is an async function. The schemas come from its argument and result types.
+    ///
+    /// ```
+    /// use tower_harness::{Tool, ToolError};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Lookup { order_id: u64 }
+    ///
+    /// let tool = Tool::new("get_order", "Looks an order up.", async |args: Lookup| {
+    ///     match args.order_id {
+    ///         7 => Ok("shipped"),
+    ///         _ => Err(ToolError::rejected("there is no such order")),
+    ///     }
+    /// });
+    /// ```
+    pub fn new<A, R, F, Fut>(name: impl Into<String>, description: impl Into<String>, f: F) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize + JsonSchema,
+        F: Fn(A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        Self::with_invocation(name, description, move |arguments, _| f(arguments))
+    }
+
+    /// As [`new`](Self::new), for a function that also wants the run, the caller or the attachment.
+    pub fn with_invocation<A, R, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        f: F,
+    ) -> Self
+    where
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize + JsonSchema,
+        F: Fn(A, Invocation) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        let settings = SchemaSettings::draft2020_12;
+        let parameters = settings()
+            .for_deserialize()
+            .into_generator()
+            .into_root_schema_for::<A>();
+        let result = settings()
+            .for_serialize()
+            .into_generator()
+            .into_root_schema_for::<R>();
+        let definition =
+            ToolDefinition::new(name, description, parameters.into()).with_result(result.into());
+        let f = Arc::new(f);
+        let service = service_fn(
+            move |call: Invocation| match A::deserialize(call.arguments()) {
+                Ok(arguments) => f(arguments, call)
+                    .map(|result| to_json(result?))
+                    .left_future(),
+                Err(error) => ready(Err(unreadable(&error))).right_future(),
+            },
+        );
+        Self::from_service(definition, service)
+    }
+
+    /// A tool that is any service, with schemas of your own.
+    pub fn from_service<S>(definition: ToolDefinition, service: S) -> Self
+    where
+        S: Service<Invocation, Response = Value> + Clone + Send + Sync + 'static,
+        S::Error: Into<ToolError> + 'static,
+        S::Future: Send + 'static,
+    {
+        let service = BoxCloneSyncService::new(service.map_err(Into::into));
+        Self {
+            definition,
+            service,
+            trusts_classes: false,
+        }
+    }
+
+    /// Takes the class of every [`Failure`] from this tool as true of the whole call.
+    ///
+    /// This is right for a tool that makes one request, such as a classified HTTP client. Without
+    /// it, the errors of anything but a read are ambiguous unless a [`ToolError`] says otherwise.
+    #[must_use]
+    pub fn trust_classes(mut self) -> Self {
+        self.trusts_classes = true;
+        self
+    }
+
+    /// The tool's name, description and schemas.
+    pub fn definition(&self) -> &ToolDefinition {
+        &self.definition
+    }
+}
+
+fn to_json(result: impl Serialize) -> Result<Value, ToolError> {
+    serde_json::to_value(result).map_err(|error| {
+        Failure::new(Code::InvalidResult, "the result has no JSON form")
+            .with_source(error)
+            .into()
+    })
+}
+
+/// For arguments that pass the schema, but not the type's own `Deserialize`.
+fn unreadable(error: &serde_json::Error) -> ToolError {
+    // serde quotes the value, which can be of any length.
+    let cause: String = error.to_string().chars().take(200).collect();
+    ToolError::nothing_happened(Failure::new(Code::InvalidArguments, cause))
+}
+
+impl fmt::Debug for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Tool")
+            .field("definition", &self.definition)
+            .finish_non_exhaustive()
+    }
+}

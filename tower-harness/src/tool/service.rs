@@ -1,0 +1,104 @@
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use serde_json::Value;
+use tower::{Service, util::BoxCloneSyncService};
+
+use super::{Tool, ToolError};
+use crate::{Class, Code, Effect, Failure, Invocation, ToolOutput, spec::Spec};
+
+/// The innermost service: hands a call to its tool, and gives whatever goes wrong a class.
+#[derive(Clone)]
+pub(crate) struct ToolService {
+    inner: BoxCloneSyncService<Invocation, Value, ToolError>,
+    spec: Arc<Spec>,
+    rules: Rules,
+}
+
+#[derive(Clone, Copy)]
+struct Rules {
+    trusts_classes: bool,
+    errors_change_nothing: bool,
+}
+
+impl ToolService {
+    pub(crate) fn new(tool: &Tool, spec: Arc<Spec>) -> Self {
+        let reads = spec.policy.effect == Effect::Read;
+        let rules = Rules {
+            trusts_classes: reads || tool.trusts_classes,
+            errors_change_nothing: reads || spec.policy.errors_change_nothing,
+        };
+        Self {
+            inner: tool.service.clone(),
+            spec,
+            rules,
+        }
+    }
+}
+
+impl Rules {
+    fn classify(
+        self,
+        ToolError {
+            failure,
+            describes_whole_call,
+        }: ToolError,
+    ) -> Failure {
+        match failure.code() {
+            Code::ToolError if self.errors_change_nothing => failure.with_class(Class::Fatal),
+            _ if describes_whole_call || self.trusts_classes => failure,
+            _ => failure.after_effect(),
+        }
+    }
+}
+
+impl Service<Invocation> for ToolService {
+    type Response = ToolOutput;
+    type Error = Failure;
+    type Future = ToolFuture;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        self.inner.poll_ready(cx).map_err(|error| {
+            Failure::retryable("the tool could not take a call").with_source(error.failure)
+        })
+    }
+
+    fn call(&mut self, mut call: Invocation) -> ToolFuture {
+        if let (Some(argument), Some(key)) = (&self.spec.policy.key_argument, call.key) {
+            call.parts_mut().arguments[argument] = key.to_string().into();
+        }
+        let inner = catch_unwind(AssertUnwindSafe(|| self.inner.call(call))).ok();
+        ToolFuture {
+            inner,
+            rules: self.rules,
+        }
+    }
+}
+
+/// A panic ends one call, so that the calls beside it still get their answers.
+pub(crate) struct ToolFuture {
+    /// `None` if the tool panicked when it was called.
+    inner: Option<BoxFuture<'static, Result<Value, ToolError>>>,
+    rules: Rules,
+}
+
+impl Future for ToolFuture {
+    type Output = Result<ToolOutput, Failure>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let inner = self.inner.as_mut();
+        let poll =
+            inner.and_then(|inner| catch_unwind(AssertUnwindSafe(|| inner.poll_unpin(cx))).ok());
+        Poll::Ready(match poll {
+            Some(poll) => ready!(poll)
+                .map(ToolOutput::new)
+                .map_err(|error| self.rules.classify(error)),
+            None => Err(Failure::ambiguous("the tool crashed").without_retries()),
+        })
+    }
+}
