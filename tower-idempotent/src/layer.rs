@@ -36,6 +36,18 @@ pub(crate) struct Config<Req, Res> {
 }
 
 impl<Req, Res> Config<Req, Res> {
+    pub(crate) fn new(ledger: Ledger, intent: Arc<IntentOf<Req>>) -> Self {
+        Self {
+            ledger,
+            intent,
+            with_key: None,
+            on_replay: None,
+            budget: Arc::default(),
+            recovery: None,
+            recovery_by_tool: HashMap::new(),
+        }
+    }
+
     pub(crate) fn recovery(&self, tool: &str) -> Option<&Recovery<Req, Res>> {
         self.recovery_by_tool.get(tool).or(self.recovery.as_ref())
     }
@@ -44,15 +56,7 @@ impl<Req, Res> Config<Req, Res> {
 impl<Req, Res> IdempotentLayer<Req, Res> {
     /// Records in `ledger` what `intent` says that each request means.
     pub fn new(ledger: Ledger, intent: impl Fn(&Req) -> Intent + Send + Sync + 'static) -> Self {
-        let config = Arc::new(Config {
-            ledger,
-            intent: Arc::new(intent),
-            with_key: None,
-            on_replay: None,
-            budget: Arc::default(),
-            recovery: None,
-            recovery_by_tool: HashMap::new(),
-        });
+        let config = Arc::new(Config::new(ledger, Arc::new(intent)));
         Self { config }
     }
 

@@ -3,6 +3,8 @@
 mod body;
 mod call;
 mod error;
+#[cfg(feature = "http")]
+pub mod http;
 mod intent;
 mod layer;
 mod ledger;

@@ -4,4 +4,5 @@ mod approval_stack;
 mod contract;
 mod grpc;
 mod http;
+mod idempotency_key;
 mod stack;

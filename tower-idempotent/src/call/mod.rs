@@ -116,13 +116,7 @@ where
             with_key(&mut request, claim.downstream_key());
         }
         claim.sending();
-        let outcome = match claim.hold(pin!(self.inner.call(request))).await {
-            Some(outcome) => outcome.map_err(Failure::from_error),
-            None => Err(Failure::new(
-                Code::Cancelled,
-                "the call lost its claim in the ledger",
-            )),
-        };
+        let outcome = claim.hold(pin!(self.inner.call(request))).await;
         match outcome {
             Ok(response) => {
                 self.config.budget.earn(0);

@@ -11,7 +11,7 @@ use tokio::{
     runtime::Handle,
     time::{Instant, sleep, timeout, timeout_at},
 };
-use tower_classify::Class;
+use tower_classify::{BoxError, Class, Code, Failure};
 use tower_state_store::{Key, Record, Version, Written};
 
 use super::{Found, Ledger, Target, write::Fence};
@@ -178,15 +178,21 @@ impl<'a> Claim<'a> {
 
     /// Runs `work` and keeps the lease meanwhile.
     ///
-    /// Gives `None` if the lease is lost and the action has a status check. That check may soon
-    /// say "not applied" to another caller, so this one must send nothing more.
-    pub(crate) async fn hold<F: Future>(&mut self, mut work: Pin<&mut F>) -> Option<F::Output> {
+    /// Gives up if the lease is lost and the action has a status check. That check may soon say
+    /// "not applied" to another caller, so this one must send nothing more.
+    pub(crate) async fn hold<T, E: Into<BoxError>>(
+        &mut self,
+        mut work: Pin<&mut impl Future<Output = Result<T, E>>>,
+    ) -> Result<T, Failure> {
         if let Some(output) = at_once(work.as_mut()).await {
-            return Some(output);
+            return output.map_err(Failure::from_error);
         }
         match select(work, Box::pin(self.renew())).await {
-            Either::Left((output, _)) => Some(output),
-            Either::Right(_) => None,
+            Either::Left((output, _)) => output.map_err(Failure::from_error),
+            Either::Right(_) => Err(Failure::new(
+                Code::Cancelled,
+                "the call lost its claim in the ledger",
+            )),
         }
     }
 

@@ -118,6 +118,11 @@ impl Ledger {
         crate::wait::Patience::new(self.0.max_wait)
     }
 
+    #[cfg(feature = "http")]
+    pub(crate) fn result_limit(&self) -> usize {
+        self.0.max_result_size
+    }
+
     /// A result as it is stored, if it can be.
     pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
         let json = serde_json::value::to_raw_value(result).ok()?;

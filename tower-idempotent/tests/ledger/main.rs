@@ -4,6 +4,8 @@ mod duplicates;
 mod edits;
 mod faulty_store;
 mod gate;
+#[cfg(feature = "http")]
+mod http_server;
 mod intents;
 mod model;
 mod observing;
