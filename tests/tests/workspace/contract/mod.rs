@@ -5,11 +5,24 @@ mod probes;
 
 use std::time::Duration;
 
+use serde_json::json;
 use tower::BoxError;
-use tower_classify::{Call, ClassifyLayer, ObserveLayer};
-use tower_deadline::DeadlineLayer;
+use tower_approval::{Action, ApprovalLayer, Approvals, Risk};
+use tower_breaker::BreakerLayer;
+use tower_classify::{Call, ClassifyLayer, Effect, ObserveLayer};
+use tower_deadline::{CancelLayer, DeadlineLayer, IdleLayer};
+use tower_degrade::{Cache, CacheKey, DegradeLayer};
+use tower_fault_inject::{Fault, FaultLayer, Plan};
+use tower_idempotent::{IdempotentLayer, Intent, Ledger, ReplayLayer};
+use tower_loop_guard::{LoopGuard, LoopGuardLayer};
+use tower_retry_jitter::RetryLayer;
+use tower_schema::{ArgumentsLayer, Output, OutputLayer, ResultLayer, Schema};
+use tower_state_store::MemoryStore;
 
-use self::{downstream::Job, probes::Subject};
+use self::{
+    downstream::{Act, Job},
+    probes::Subject,
+};
 
 macro_rules! layers {
     ($($name:ident: $layer:expr,)*) => {$(
@@ -48,4 +61,39 @@ layers! {
     classify: ClassifyLayer::new(|_: &Result<u32, BoxError>| None),
     observe: ObserveLayer::new(|_: &Job| Call::new("job")),
     deadline: DeadlineLayer::new(Duration::from_secs(10)),
+    idle: IdleLayer::new(Duration::from_secs(10)),
+    cancel: CancelLayer::new(|_: &mut Job, _| {}),
+    retry: RetryLayer::new(),
+    hedged_retry: RetryLayer::new().effect_of(effect_of).hedge_after(Duration::from_secs(5)),
+    breaker: BreakerLayer::new(),
+    breaker_per_key: BreakerLayer::new().per_key(|job: &Job| job.id % 2),
+    idempotent: IdempotentLayer::<_, u32>::new(Ledger::new(MemoryStore::new()), intent),
+    replay: ReplayLayer::<_, u32>::new(Ledger::new(MemoryStore::new()), intent),
+    approval_not_needed: gate(Risk::Auto),
+    approval_granted: gate(Risk::Review),
+    argument_schema: ArgumentsLayer::serialized(Schema::new(json!({ "required": ["id"] })).unwrap()),
+    result_schema: ResultLayer::serialized(Schema::of::<u32>().unwrap()),
+    output_schema: OutputLayer::new(Schema::of::<u32>().unwrap(), |_: &u32| Output::Text("1"), |job: Job, _, _| job),
+    degrade_reads: DegradeLayer::<Job, u32>::reads().cache(Cache::new(Duration::from_secs(60)), |job| CacheKey::new("", "job", job)),
+    degrade_writes: DegradeLayer::<Job, u32>::writes(),
+    loop_guard: LoopGuardLayer::new(LoopGuard::new(), |job: &Job| tower_loop_guard::Call::new("job", job).in_run("run")),
+    fault_inject: FaultLayer::new(Plan::<Fault<Job, u32>>::seeded(1).chance(0.5, Fault::delay(Duration::from_millis(1)))),
+}
+
+fn effect_of(job: &Job) -> Effect {
+    match job.act {
+        Act::FailOddly => Effect::Write,
+        _ => Effect::Read,
+    }
+}
+
+fn intent(job: &Job) -> Intent {
+    Intent::new("job").in_run("run").identity(&job.id)
+}
+
+fn gate(risk: Risk) -> ApprovalLayer<Job> {
+    let approvals = Approvals::new(MemoryStore::new()).grant_all("test");
+    ApprovalLayer::new(approvals, move |job| {
+        Action::new("job", risk).in_run("run").arguments(job)
+    })
 }
