@@ -1,1 +1,5 @@
 //! Fixtures for the tests that span several crates.
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/http-and-grpc.md")]
+mod http_and_grpc {}

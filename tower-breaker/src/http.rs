@@ -62,8 +62,8 @@ impl BreakerLayer<Circuit, Http> {
     ///
     /// Add it with `Router::layer` or `Router::route_layer`: outside the router, no route is known.
     #[cfg(feature = "axum")]
-    pub fn per_route(self) -> BreakerLayer<PerName<axum::extract::Request>, Http> {
-        self.per_name(|request: &axum::extract::Request| {
+    pub fn per_route<B>(self) -> BreakerLayer<PerName<axum::extract::Request<B>>, Http> {
+        self.per_name(|request: &axum::extract::Request<B>| {
             let route = request.extensions().get::<axum::extract::MatchedPath>();
             let route = route.map(|route| route.as_str()).unwrap_or_default();
             format!("{} {route}", request.method())

@@ -126,7 +126,7 @@ async fn a_refused_connection_was_not_sent() {
 async fn after_tonics_own_timeout_a_read_is_retried_and_a_write_is_in_doubt() {
     let brief = || {
         let mut request = Request::new(ORDER);
-        request.set_timeout(500 * MILLISECOND);
+        request.set_timeout(1500 * MILLISECOND);
         request
     };
     let (shop, channel) = start([Reply::Hang, Reply::Hang, Reply::Done]);

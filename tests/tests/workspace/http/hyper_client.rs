@@ -208,12 +208,15 @@ async fn there_is_no_hedge_for_a_write_or_past_the_budget() {
 #[tokio::test]
 async fn a_request_that_times_out_closes_its_connection() {
     let server = Upstream::start([Reply::Hang]).await;
-    let client = DeadlineLayer::http(200 * MILLISECOND).layer(hyper_client());
-    let failure = client
-        .clone()
-        .oneshot(request(Method::POST, &server.url))
-        .await
-        .unwrap_err();
+    let client = DeadlineLayer::http(LONG).layer(hyper_client());
+    let call = tokio::spawn(client.clone().oneshot(request(Method::POST, &server.url)));
+    while server.requests().is_empty() && !call.is_finished() {
+        tokio::time::sleep(MILLISECOND).await;
+    }
+
+    tokio::time::pause();
+    let failure = call.await.unwrap().unwrap_err();
+    tokio::time::resume();
     assert_eq!(
         (failure.code(), failure.class()),
         (Code::Timeout, Class::Ambiguous)

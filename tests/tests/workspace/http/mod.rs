@@ -2,6 +2,7 @@
 
 mod axum_server;
 mod bodies;
+mod end_to_end;
 mod hyper_client;
 mod reqwest_client;
 pub(crate) mod upstream;
