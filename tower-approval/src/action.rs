@@ -39,6 +39,7 @@ pub(crate) type Approver =
 #[derive(Default)]
 pub(crate) struct Hooks {
     pub(crate) approver: Option<Approver>,
+    pub(crate) is_withdrawn: Option<Box<dyn Fn() -> bool + Send>>,
     pub(crate) while_waiting: Option<Box<dyn FnMut() -> Box<dyn Send> + Send>>,
 }
 
@@ -143,6 +144,12 @@ impl Action {
         mut begin: impl FnMut() -> G + Send + 'static,
     ) -> Self {
         self.with(|gated| gated.hooks.while_waiting = Some(Box::new(move || Box::new(begin()))))
+    }
+
+    /// Ends the wait for a person within a second of `is_withdrawn` saying so, as if its time had
+    /// run out. This is for a caller that has gone, but whose future cannot be dropped.
+    pub fn wait_until(self, is_withdrawn: impl Fn() -> bool + Send + 'static) -> Self {
+        self.with(|gated| gated.hooks.is_withdrawn = Some(Box::new(is_withdrawn)))
     }
 
     #[inline]

@@ -102,7 +102,7 @@ impl Admission<'_> {
                     Answer::Yes { by } => approvals.approve(id, by).await,
                     Answer::No { by, reason } => approvals.deny(id, by, reason).await,
                 })?;
-            } else if now >= self.until {
+            } else if now >= self.until || self.hooks.is_withdrawn.as_ref().is_some_and(|it| it()) {
                 return Err(self.stage.out_of_time());
             }
             pause = SLOWEST_POLL.min(2 * pause);

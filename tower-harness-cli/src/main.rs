@@ -1,6 +1,8 @@
 //! The `tower-harness` program.
 
+mod gateway;
 mod init;
+mod policy_file;
 
 use std::{
     io::{self, IsTerminal},
@@ -16,6 +18,7 @@ use tracing_subscriber::EnvFilter;
 #[command(name = "tower-harness", version)]
 enum Command {
     Init(init::Init),
+    Gateway(gateway::Gateway),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +34,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<()> {
     log_to_stderr()?;
     match command {
+        Command::Gateway(command) => block_on(command.run()),
         Command::Init(command) => block_on(command.run()),
     }
 }

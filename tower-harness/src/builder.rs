@@ -109,6 +109,12 @@ impl HarnessBuilder {
     }
 }
 
+impl From<Policy> for HarnessBuilder {
+    fn from(policy: Policy) -> Self {
+        Self::new(policy)
+    }
+}
+
 async fn open_store(policy: &Policy) -> Result<Arc<dyn Store>, StoreError> {
     let url = match (&policy.store.url, &policy.store.url_env) {
         (Some(url), _) => match url

@@ -25,6 +25,8 @@ pub(crate) struct Context {
     pub(crate) sequence: Option<u64>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) approver: Option<Arc<Approver>>,
+    /// Says when the caller no longer waits for an approval.
+    pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// The ambient deadline where the call was made.
     pub(crate) deadline: Option<Instant>,
 }

@@ -1,6 +1,8 @@
 use std::fmt;
 
-use crate::{Failure, policy::PolicyError};
+use tower_state_store::StoreError;
+
+use crate::{BuildError, Failure, policy::PolicyError};
 
 /// Why a gateway cannot start, or a starter policy cannot be written. It holds no secret.
 #[derive(thiserror::Error)]
@@ -9,6 +11,9 @@ pub enum SetupError {
     /// The policy is unsafe, or does not fit the servers' tools.
     #[error(transparent)]
     Policy(#[from] PolicyError),
+    /// The store cannot be opened.
+    #[error(transparent)]
+    Store(StoreError),
     /// A setting, or the environment variable that it names, cannot be used.
     #[error("{key}: {cause}")]
     Setting {
@@ -45,6 +50,15 @@ impl SetupError {
         Self::Setting {
             key: key.to_string(),
             cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<BuildError> for SetupError {
+    fn from(error: BuildError) -> Self {
+        match error {
+            BuildError::Policy(error) => Self::Policy(error),
+            BuildError::Store(error) => Self::Store(error),
         }
     }
 }

@@ -122,3 +122,18 @@ fn of_status(status: u16, retry_after: Option<&str>) -> Option<Failure> {
     let headers = HeaderMap::from_iter(wait.map(|wait| (RETRY_AFTER, wait)));
     Failure::from_status(status, &headers)
 }
+
+/// Like [`of_transport`], for a client that may follow redirects: a connection that was refused may
+/// then have been the second, made after the server acted.
+pub(super) fn of_foreign_transport(error: DynamicTransportError) -> Failure {
+    let http = error
+        .error
+        .downcast_ref::<StreamableHttpError<reqwest::Error>>();
+    let maybe_second = matches!(http, Some(StreamableHttpError::Client(_)));
+    let failure = of_transport(error);
+    if maybe_second {
+        failure.after_effect()
+    } else {
+        failure
+    }
+}

@@ -1,10 +1,32 @@
-//! The harness on the Model Context Protocol.
+//! The harness on the Model Context Protocol, built on [`rmcp`].
+//!
+//! | To | Use |
+//! |---|---|
+//! | guard an rmcp server of your own | [`Gateway::guard`] |
+//! | stand in front of other programs or URLs | [`Gateway::start`] |
+//! | give a harness the tools of a server | [`tools`] |
+//! | write a first policy | [`StarterPolicy`] |
+//!
+//! ```no_run
+//! use rmcp::{ServiceExt, transport::stdio};
+//! use tower_harness::{Policy, mcp::Gateway};
+//!
+//! # struct Shop;
+//! # impl rmcp::ServerHandler for Shop {}
+//! # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+//! let shop = Gateway::guard(Shop, Policy::from_file("harness.toml")?).await?;
+//! shop.clone().serve(stdio()).await?.waiting().await?;
+//! shop.shutdown().await;
+//! # Ok(()) }
+//! ```
 
-#![allow(dead_code, unused_imports)]
-
+mod awaited;
+mod client;
 mod environment;
 mod error;
 mod fault;
+mod gateway;
+mod outcome;
 mod starter;
 mod upstream;
 
@@ -14,10 +36,18 @@ use rmcp::{
 };
 
 pub use self::{
+    client::tools,
     error::SetupError,
+    gateway::{Caller, Gateway, HttpGateway},
     starter::{StarterPolicy, parse_servers},
 };
 use crate::ToolDefinition;
+
+/// The `_meta` key that names the run of a call.
+pub const RUN_KEY: &str = "tower-harness/run";
+
+/// The HTTP header that names the run of a call whose `_meta` does not.
+pub const RUN_HEADER: &str = "tower-harness-run";
 
 /// The `_meta` key that gives the milliseconds that a request has left. The gateway honours it, and
 /// sets it for its servers.

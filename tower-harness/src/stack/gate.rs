@@ -45,6 +45,9 @@ fn action(spec: &Spec, call: &Invocation) -> Action {
             .in_run(&run.id)
             .while_waiting(move || progress.clone().pause());
     }
+    if let Some(is_withdrawn) = call.parts.context.is_withdrawn.clone() {
+        action = action.wait_until(move || is_withdrawn());
+    }
     match call.parts.context.approver.clone() {
         Some(approver) => action.confirm_with(move |request| approver(request)),
         None => action,

@@ -128,24 +128,21 @@ impl StatusCheck {
             .iter()
             .filter_map(|name| Some((name, argument(name)?)));
         let question = request.with_arguments(arguments.collect());
-        let applied_at = self.applied_at.clone();
+        let (applied_at, payload) = (self.applied_at.clone(), self.checker.payload);
         self.checker
             .send_checked(question)
-            .map_ok(move |answer| verdict(answer, &applied_at))
+            .map_ok(move |answer| verdict(&payload(answer.value()), &applied_at))
     }
 }
 
 /// The answer's `result` stands for the call's own; without one, the whole answer does.
-fn verdict(answer: ToolOutput, applied_at: &str) -> Verdict<ToolOutput> {
-    match (
-        answer.value().pointer(applied_at),
-        answer.value().get("result"),
-    ) {
-        (Some(Value::Bool(true)), Some(result)) => {
+fn verdict(answer: &Value, applied_at: &str) -> Verdict<ToolOutput> {
+    match answer.pointer(applied_at) {
+        Some(Value::Bool(true)) => {
+            let result = answer.get("result").unwrap_or(answer);
             Verdict::Applied(ToolOutput::new(result.clone()))
         }
-        (Some(Value::Bool(true)), None) => Verdict::Applied(answer),
-        (Some(Value::Bool(false)), _) => Verdict::NotApplied,
+        Some(Value::Bool(false)) => Verdict::NotApplied,
         _ => Verdict::Unknown,
     }
 }

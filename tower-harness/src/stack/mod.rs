@@ -37,6 +37,7 @@ pub(crate) struct Stack {
 struct Sender {
     spec: Arc<Spec>,
     stage: Stage,
+    payload: crate::tool::Payload,
 }
 
 impl Sender {
@@ -61,6 +62,7 @@ pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -
                 Sender {
                     spec: spec.clone(),
                     stage,
+                    payload: tool.payload,
                 },
             )
         })
@@ -89,10 +91,10 @@ impl Assembler<'_> {
     fn read(&self, spec: &Spec, memory: &Memory) -> Stage {
         // These tiers lie outside the gate, so each passes a gate of its own.
         let gated = |name: &str| {
-            let Sender { spec, stage } = self.senders[name].clone();
+            let sender = self.senders[name].clone();
             Sender {
-                stage: self.gated(stage, &spec),
-                spec,
+                stage: self.gated(sender.stage, &sender.spec),
+                ..sender
             }
         };
         let live = gated(&spec.name).stage;

@@ -1,7 +1,7 @@
 mod error;
 mod service;
 
-use std::{fmt, future::ready, sync::Arc};
+use std::{borrow::Cow, fmt, future::ready, sync::Arc};
 
 use futures_util::FutureExt;
 use schemars::{JsonSchema, generate::SchemaSettings};
@@ -19,7 +19,11 @@ pub struct Tool {
     pub(crate) definition: ToolDefinition,
     service: BoxCloneSyncService<Invocation, Value, ToolError>,
     trusts_classes: bool,
+    pub(crate) payload: Payload,
 }
+
+/// What a result says, for a tool whose value wraps that in an envelope.
+pub(crate) type Payload = fn(&Value) -> Cow<'_, Value>;
 
 impl Tool {
     /// A tool that is an async function. The schemas come from its argument and result types.
@@ -94,6 +98,7 @@ impl Tool {
             definition,
             service,
             trusts_classes: false,
+            payload: |value| Cow::Borrowed(value),
         }
     }
 

@@ -5,6 +5,8 @@ mod arguments;
 mod fallbacks;
 mod format;
 mod limits;
+#[cfg(feature = "mcp")]
+mod mcp;
 mod policy;
 mod runs;
 mod shop;

@@ -87,13 +87,14 @@ impl Upstream {
         Ok(Self::at(endpoint, name, policy, news))
     }
 
-    pub(super) fn local(name: &str, server: impl ServerHandler, news: &News) -> Self {
+    pub(super) fn local(server: impl ServerHandler, news: &News) -> Self {
+        let name = server.get_info().server_info.name;
         let server = Arc::new(server);
         let endpoint = Endpoint::Local(Box::new(move || pipe::serve(server.clone())));
         // After a handshake, rmcp serves each request in the version that it names, if any.
         Self {
             protocol: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-            ..Self::at(endpoint, name, &ServerPolicy::default(), news)
+            ..Self::at(endpoint, &name, &ServerPolicy::default(), news)
         }
     }
 

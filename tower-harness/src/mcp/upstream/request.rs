@@ -3,12 +3,11 @@
 use std::pin::pin;
 
 use rmcp::{
-    RoleClient,
     model::{
-        CancelledNotification, CancelledNotificationParam, ClientCapabilities, ClientRequest,
-        CustomNotification, Extensions, GetExtensions, RequestId, RequestMetaObject, ServerResult,
+        ClientCapabilities, ClientRequest, CustomNotification, Extensions, GetExtensions,
+        RequestMetaObject, ServerResult,
     },
-    service::{Peer, PeerRequestOptions},
+    service::PeerRequestOptions,
 };
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -16,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Connection, Endpoint, Route, Upstream};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, fault},
+    mcp::{TIMEOUT_KEY, awaited::Awaited, fault},
 };
 
 /// Bounds a list whose server never stops naming a next page.
@@ -30,23 +29,7 @@ pub(in crate::mcp) struct Origin {
     pub(in crate::mcp) meta: RequestMetaObject,
     pub(in crate::mcp) capabilities: ClientCapabilities,
     /// They hold the client's HTTP headers, and never leave the process.
-    pub(in crate::mcp) extensions: Option<Extensions>,
-}
-
-/// Cancels a request whose answer nobody waits for any more.
-struct Awaited<'a> {
-    peer: &'a Peer<RoleClient>,
-    id: Option<RequestId>,
-}
-
-impl Drop for Awaited<'_> {
-    fn drop(&mut self) {
-        if let (Some(id), Ok(runtime)) = (self.id.take(), tokio::runtime::Handle::try_current()) {
-            let params = CancelledNotificationParam::new(Some(id), None);
-            let (peer, cancel) = (self.peer.clone(), CancelledNotification::new(params));
-            runtime.spawn(async move { peer.send_notification(cancel.into()).await });
-        }
-    }
+    pub(in crate::mcp) extensions: Extensions,
 }
 
 impl Upstream {
@@ -71,8 +54,8 @@ impl Upstream {
         let cancel = admit()?;
         if let Some(origin) = origin {
             let extensions = request.extensions_mut();
-            if let Some(own) = origin.extensions.as_ref().filter(|_| self.is_local()) {
-                extensions.extend(own.clone());
+            if self.is_local() {
+                extensions.extend(origin.extensions.clone());
             }
             extensions.insert(origin.route.clone());
         }
@@ -83,8 +66,8 @@ impl Upstream {
             fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
         })?;
 
-        let id = Some(handle.id.clone());
-        let mut awaited = Awaited { peer, id };
+        let id = handle.id.clone();
+        let awaited = Awaited::new(peer, id.clone());
         let mut response = pin!(handle.await_response());
         let uncancelled = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut response).await,
@@ -94,7 +77,7 @@ impl Upstream {
             Some(response) => response.map_err(fault::of_request),
             None => {
                 // rmcp would stop listening for the answer if it knew this for a cancellation.
-                let params = json!({ "requestId": awaited.id });
+                let params = json!({ "requestId": id });
                 let notice = CustomNotification::new(CANCELLED, Some(params));
                 let _ = peer.send_notification(notice.into()).await;
                 match response.await {
@@ -109,7 +92,7 @@ impl Upstream {
                 }
             }
         };
-        awaited.id = None;
+        awaited.answered();
         if outcome.is_err() && matches!(self.endpoint, Endpoint::Remote(_)) {
             self.stale.notify_one();
         }

@@ -1,0 +1,146 @@
+mod metrics;
+mod signals;
+
+use std::{env, net::SocketAddr, path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, bail, ensure};
+use axum::{Router, serve::ListenerExt};
+use clap::Args;
+use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio_pipes};
+use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
+use tokio_util::sync::CancellationToken;
+use tower_approval::web::{BasicAuth, ReviewPage};
+use tower_harness::{Harness, Policy, mcp};
+
+use self::signals::StopSignals;
+use crate::policy_file;
+
+const REVIEW_TOKEN: &str = "TOWER_HARNESS_REVIEW_TOKEN";
+/// The time that answers get to reach their clients, once the writes have finished.
+const FLUSH_TIME: Duration = Duration::from_secs(3);
+
+/// Serves MCP in front of the policy's servers
+#[derive(Args)]
+pub(crate) struct Gateway {
+    /// The policy file
+    #[arg(long)]
+    policy: PathBuf,
+    /// Serve streamable HTTP at http://ADDR/mcp, in place of standard input and output
+    ///
+    /// Clients need the bearer token in TOWER_HARNESS_TOKEN, or one of the policy's [gateway] table.
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<SocketAddr>,
+    /// Serve the review page at http://ADDR/
+    ///
+    /// Sign in as `reviewer`, with the password in TOWER_HARNESS_REVIEW_TOKEN.
+    #[arg(long, value_name = "ADDR")]
+    review: Option<SocketAddr>,
+    /// Serve Prometheus metrics at http://ADDR/metrics
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+}
+
+impl Gateway {
+    pub(crate) async fn run(self) -> Result<()> {
+        let policy = policy_file::load(&self.policy)?;
+        // Whatever is misconfigured should fail before a server is started.
+        policy.check()?;
+        if self.listen.is_some() {
+            policy.gateway.tokens()?;
+        }
+        let reviewer = self.review.map(|_| reviewer(&policy)).transpose()?;
+        let review = bind(self.review).await?.zip(reviewer);
+        let (listener, metrics) = (bind(self.listen).await?, bind(self.metrics).await?);
+        let done = CancellationToken::new();
+        if let Some(listener) = metrics {
+            serve("metrics", listener, "/metrics", metrics::router()?, &done)?;
+        }
+
+        let mut stop = StopSignals::new()?;
+        let gateway = tokio::select! {
+            started = mcp::Gateway::start(policy) => started?,
+            () = stop.received() => return Ok(()),
+        };
+        if let Some((listener, reviewer)) = review {
+            let page = review_page(&gateway.harness(), reviewer);
+            serve("the review page", listener, "/", page, &done)?;
+        }
+        let mut serving = match listener {
+            Some(listener) => {
+                let router = Router::new().route_service("/mcp", gateway.http()?);
+                serve("MCP", listener, "/mcp", router, &done)?
+            }
+            None => tokio::spawn(serve_stdio(gateway.clone(), done.clone())),
+        };
+        let ended = tokio::select! {
+            ended = &mut serving => Some(ended?),
+            () = stop.received() => None,
+        };
+        gateway.shutdown().await;
+        done.cancel();
+        match ended {
+            Some(ended) => ended,
+            None => timeout(FLUSH_TIME, serving).await.unwrap_or(Ok(Ok(())))?,
+        }
+    }
+}
+
+/// The password is not generated and printed: an agent may be able to read its servers' logs.
+fn reviewer(policy: &Policy) -> Result<BasicAuth> {
+    let token = env::var(REVIEW_TOKEN).unwrap_or_default();
+    let token = token.trim();
+    ensure!(
+        token.len() >= 16,
+        "--review needs a password of at least 16 characters in {REVIEW_TOKEN}"
+    );
+    for (caller, variable) in &policy.gateway.token_env {
+        ensure!(
+            env::var(variable).unwrap_or_default().trim() != token,
+            "{REVIEW_TOKEN} is also the token of caller {caller:?}, which could then approve its own calls"
+        );
+    }
+    Ok(BasicAuth::new([("reviewer", token)]))
+}
+
+fn review_page(harness: &Harness, reviewer: BasicAuth) -> Router {
+    ReviewPage::new(harness.approvals(), reviewer).into_router()
+}
+
+async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>> {
+    let Some(address) = address else {
+        return Ok(None);
+    };
+    let listener = TcpListener::bind(address).await;
+    Ok(Some(
+        listener.with_context(|| format!("cannot listen on {address}"))?,
+    ))
+}
+
+fn serve(
+    what: &str,
+    listener: TcpListener,
+    path: &str,
+    router: Router,
+    done: &CancellationToken,
+) -> Result<JoinHandle<Result<()>>> {
+    eprintln!("Serving {what} at http://{}{path}", listener.local_addr()?);
+    // An event stream is many small writes, and each would wait for an acknowledgement.
+    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let server =
+        axum::serve(listener, router).with_graceful_shutdown(done.clone().cancelled_owned());
+    Ok(tokio::spawn(async { Ok(server.await?) }))
+}
+
+async fn serve_stdio(gateway: mcp::Gateway, done: CancellationToken) -> Result<()> {
+    // rmcp cancels the token that it is given when the session ends.
+    match gateway
+        .serve_with_ct(stdio_pipes(), done.child_token())
+        .await
+    {
+        Ok(session) => Ok(session.waiting().await.map(drop)?),
+        Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
+            Ok(())
+        }
+        Err(_) => bail!("the client did not begin with `initialize` or another MCP request"),
+    }
+}

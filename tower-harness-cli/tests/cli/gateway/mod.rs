@@ -1,0 +1,5 @@
+mod http;
+mod init;
+mod rig;
+mod shop;
+mod stdio;

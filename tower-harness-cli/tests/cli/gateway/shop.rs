@@ -1,0 +1,98 @@
+//! A server for the gateway to start: this test binary, run again. Files in its folder steer it.
+//!
+//! It is as rough as real ones: it prints other things than protocol, quits unless the first request
+//! is `initialize`, ignores cancellations, and exits at once when its input ends.
+
+use std::{
+    env,
+    fs::File,
+    io::{self, Write},
+    path::Path,
+    process, thread,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+
+pub(super) fn command() -> Vec<String> {
+    let program = env::current_exe().unwrap().display().to_string();
+    let arguments = [
+        "--exact",
+        "gateway::shop::serve",
+        "--ignored",
+        "--nocapture",
+    ];
+    [program]
+        .into_iter()
+        .chain(arguments.map(String::from))
+        .collect()
+}
+
+fn append(file: &str) {
+    let mut file = File::options()
+        .create(true)
+        .append(true)
+        .open(file)
+        .unwrap();
+    file.write_all(b".").unwrap();
+}
+
+fn reply(request: &Value, result: Value) {
+    println!(
+        "{}",
+        json!({ "jsonrpc": "2.0", "id": request["id"], "result": result })
+    );
+}
+
+fn call(request: &Value) {
+    let text = if request["params"]["name"] == "refund" {
+        append("effects");
+        if Path::new("crash").exists() {
+            process::exit(1);
+        }
+        while Path::new("hold").exists() {
+            thread::sleep(Duration::from_millis(10));
+        }
+        "refunded".into()
+    } else {
+        format!("{:?}", env::vars().collect::<Vec<_>>())
+    };
+    reply(
+        request,
+        json!({ "content": [{ "type": "text", "text": text }] }),
+    );
+}
+
+#[test]
+#[ignore = "it is the server that the other tests start"]
+fn serve() {
+    if env::args().skip(1).ne(command().into_iter().skip(1)) {
+        return;
+    }
+    println!();
+    let mut initialized = false;
+    for line in io::stdin().lines() {
+        let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        match request["method"].as_str().unwrap_or("") {
+            "initialize" if !Path::new("down").exists() => {
+                initialized = true;
+                let info = json!({ "name": "shop", "version": "1" });
+                let result = json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": info });
+                reply(&request, result);
+            }
+            "" => {}
+            _ if !initialized => break,
+            "tools/list" => {
+                let schema =
+                    json!({ "type": "object", "properties": { "order": {}, "reason": {} } });
+                let tools = ["refund", "environment"]
+                    .map(|name| json!({ "name": name, "inputSchema": schema }));
+                reply(&request, json!({ "tools": tools }));
+            }
+            "tools/call" => drop(thread::spawn(move || call(&request))),
+            "notifications/cancelled" => append("cancellations"),
+            _ => {}
+        }
+    }
+    process::exit(0);
+}

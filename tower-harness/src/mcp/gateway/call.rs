@@ -1,0 +1,155 @@
+//! `tools/call`, through the harness.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rmcp::{
+    ErrorData, RoleServer,
+    model::{CallToolRequestParams, ElicitationCapability, ServerResult},
+    service::RequestContext,
+};
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::{
+    Gateway,
+    catalog::Catalog,
+    client::Client,
+    confirm::Confirmer,
+    exchange::Exchange,
+    parked::Subject,
+    remote_tool::{Link, RemoteTool, Write},
+    render,
+    rounds::{self, Input},
+};
+use crate::{Failure, ToolCall, mcp::upstream::Origin};
+
+/// What stays the same from one round of a call to the next.
+struct Call {
+    catalog: Arc<Catalog>,
+    name: String,
+    /// `None` for the harness's own tools, and for one that does not exist.
+    remote: Option<Arc<RemoteTool>>,
+    origin: Arc<Origin>,
+    caller: Option<Arc<str>>,
+    run: Option<String>,
+    deadline: Option<Instant>,
+    is_modern: bool,
+    write: Option<Arc<Write>>,
+}
+
+impl Gateway {
+    pub(super) async fn call(
+        &self,
+        params: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let (mut client, events) = Client::new(context, &self.session)?;
+        let subject = Subject {
+            caller: client.caller.clone(),
+            name: params.name.into_owned(),
+        };
+        let input = Input {
+            responses: params.input_responses,
+            state: params.request_state,
+        };
+        if let Some(exchange) = self.hub.parked.resume(&subject, &input)? {
+            return self.attend(exchange, &client, subject).await;
+        }
+
+        let catalog = self.hub.catalog();
+        let remote = catalog.remote(&subject.name).cloned();
+        let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
+        let write = is_write.then(Arc::<Write>::default);
+        // Counted before the check, so that a shutdown either waits for this call or refuses it.
+        let counted = is_write.then(|| self.hub.writes.token());
+        if is_write && self.hub.closing.is_cancelled() {
+            let closing = Failure::retryable("the gateway is shutting down");
+            return Ok(render::failure(&closing).into());
+        }
+        let call = Call {
+            catalog,
+            name: subject.name.clone(),
+            remote,
+            origin: client.origin.clone(),
+            caller: client.caller.clone(),
+            run: client.run.take(),
+            deadline: client.deadline,
+            is_modern: client.is_modern,
+            write: write.clone(),
+        };
+        let arguments = Value::Object(params.arguments.unwrap_or_default());
+        let work = async move {
+            let _counted = counted;
+            call.complete(arguments, input).await
+        };
+        let work = work.boxed();
+        self.attend(
+            Exchange {
+                work,
+                events,
+                write,
+            },
+            &client,
+            subject,
+        )
+        .await
+    }
+}
+
+impl Call {
+    async fn complete(&self, arguments: Value, input: Input) -> Result<ServerResult, ErrorData> {
+        if self.is_modern {
+            return self.round(arguments, input).await;
+        }
+        let round = |input| self.round(arguments.clone(), input);
+        rounds::complete(&self.origin.route, round)
+            .await
+            .or_else(|error| {
+                if error.code == crate::mcp::fault::URL_ELICITATION_REQUIRED {
+                    return Err(error);
+                }
+                let message = format!("the tool did not get the input it needs: {}", error.message);
+                Ok(render::failure(&Failure::fatal(message)).into())
+            })
+    }
+
+    async fn round(&self, arguments: Value, mut input: Input) -> Result<ServerResult, ErrorData> {
+        let mut call = ToolCall::new(self.name.clone(), arguments);
+        call.run = self.run.clone();
+        call.context.caller = self.caller.as_deref().map(str::to_owned);
+
+        let confirmer = match self.is_modern {
+            true => Confirmer::round_trip(&mut input),
+            false => Confirmer::Elicit(self.origin.clone()),
+        };
+        let elicitation = self.origin.capabilities.elicitation.as_ref();
+        if elicitation.is_some_and(ElicitationCapability::supports_form) {
+            call = call.confirm_with(move |request| confirmer.clone().ask(request));
+        }
+        if let Some(write) = self.write.clone() {
+            call.context.is_withdrawn = Some(Arc::new(move || write.abandoned.is_cancelled()));
+        }
+        // An older client never sees a round's errors, so the model must get them with their doubt.
+        let had_input = self.is_modern && (input.state.is_some() || input.responses.is_some());
+        if let Some(called) = self.remote.clone() {
+            let (origin, write) = (self.origin.clone(), self.write.clone());
+            call = call.with_attachment(Link {
+                called,
+                origin,
+                input,
+                write,
+            });
+        }
+
+        let answer = self.catalog.harness.answer(call);
+        let result = match self.deadline {
+            Some(deadline) => tower_deadline::scope(deadline, answer).await,
+            None => answer.await,
+        };
+        match result.outcome {
+            Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
+            Err(failure) => render::failure_or_request(&failure, had_input),
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! One request on its way through the gateway, and all that passes while it is.
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use rmcp::{ErrorData, model::ServerResult};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Gateway, client::Client, parked::Subject, remote_tool::Write};
+use crate::mcp::upstream::Event;
+
+type Answer = Result<ServerResult, ErrorData>;
+
+pub(super) struct Exchange {
+    pub(super) work: BoxFuture<'static, Answer>,
+    pub(super) events: mpsc::Receiver<Box<Event>>,
+    pub(super) write: Option<Arc<Write>>,
+}
+
+impl Exchange {
+    /// Lets the work go on while no request waits for it.
+    pub(super) fn detached(self) -> Self {
+        let task = tokio::spawn(self.work);
+        let task = match self.write {
+            Some(_) => task.boxed(),
+            None => AbortOnDropHandle::new(task).boxed(),
+        };
+        let failed = |_| Err(ErrorData::internal_error("the request failed", None));
+        let work = task
+            .map(move |joined| joined.unwrap_or_else(failed))
+            .boxed();
+        Self { work, ..self }
+    }
+}
+
+impl Gateway {
+    /// Runs `exchange` for `client`. rmcp polls a handler to its end, even for a client that has gone.
+    pub(super) async fn attend(
+        &self,
+        mut exchange: Exchange,
+        client: &Client,
+        subject: Subject,
+    ) -> Answer {
+        let write = exchange.write.clone();
+        let _cancellable = write
+            .as_ref()
+            .map(|write| self.session.track(&client.context.id, write));
+        let mut asking = FuturesUnordered::new();
+        let answer = loop {
+            let event = tokio::select! {
+                biased;
+                answer = &mut exchange.work => break answer,
+                Some(event) = exchange.events.recv() => event,
+                Some(()) = asking.next(), if !asking.is_empty() => continue,
+                () = self.unwanted(client, write.is_some()) => {
+                    let Some(write) = &write else {
+                        return Err(ErrorData::internal_error("cancelled", None));
+                    };
+                    write.abandoned.cancel();
+                    drop((asking, exchange.events));
+                    return exchange.work.await;
+                }
+            };
+            let Some(question) = client.relay(*event).await else {
+                continue;
+            };
+            let able = client.can_answer(&question.request);
+            match able.and_then(|()| {
+                client
+                    .is_modern
+                    .then(|| self.hub.parked.reserve())
+                    .transpose()
+            }) {
+                Ok(None) => asking.push(client.ask(question)),
+                Ok(Some(state)) => {
+                    return Ok(self.hub.parked.hold(state, subject, exchange, question));
+                }
+                Err(error) => drop(question.answer.send(Err(error))),
+            }
+        };
+        // What the server said before its answer comes before it here too.
+        while let Ok(event) = exchange.events.try_recv() {
+            client.relay(*event).await;
+        }
+        answer
+    }
+
+    async fn unwanted(&self, client: &Client, is_write: bool) {
+        let gone = client.context.ct.cancelled();
+        if is_write {
+            self.hub.closing.run_until_cancelled(gone).await;
+        } else {
+            gone.await;
+        }
+    }
+}

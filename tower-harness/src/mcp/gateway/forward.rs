@@ -1,0 +1,92 @@
+//! Requests that go to one server as they are.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use rmcp::{
+    ErrorData, RoleServer,
+    model::{ClientRequest, ServerResult},
+    service::RequestContext,
+};
+use tokio::time::{Instant, timeout_at};
+
+use super::{
+    Gateway,
+    client::Client,
+    exchange::Exchange,
+    parked::Subject,
+    render,
+    rounds::{self, Input},
+};
+use crate::{
+    Code, Failure,
+    mcp::{no_such_method, upstream::Upstream},
+};
+
+impl Gateway {
+    /// `request` makes the request for each round, from the answers to the one before.
+    pub(super) async fn forward(
+        &self,
+        upstream: Arc<Upstream>,
+        name: String,
+        input: Input,
+        request: impl Fn(Input) -> ClientRequest + Send + Sync + 'static,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let (client, events) = Client::new(context, &self.session)?;
+        let caller = client.caller.clone();
+        let subject = Subject { caller, name };
+        if let Some(exchange) = self.hub.parked.resume(&subject, &input)? {
+            return self.attend(exchange, &client, subject).await;
+        }
+
+        let (origin, is_modern) = (client.origin.clone(), client.is_modern);
+        let (limit, own_deadline) = (self.harness().policy().run.deadline, client.deadline);
+        let work = async move {
+            let round = async |input| {
+                let sent = upstream.request(request(input), Some(&origin));
+                let latest = Instant::now().checked_add(limit);
+                let answer = match own_deadline.into_iter().chain(latest).min() {
+                    Some(at) => timeout_at(at, tower_deadline::scope(at, sent)).await,
+                    None => Ok(sent.await),
+                };
+                let late = |_| {
+                    Err(Failure::new(
+                        Code::Timeout,
+                        "the server did not answer in time",
+                    ))
+                };
+                answer.unwrap_or_else(late).map_err(render::protocol_error)
+            };
+            match is_modern {
+                true => round(input).await,
+                false => rounds::complete(&origin.route, |input| round(input)).await,
+            }
+        };
+        let (work, write) = (work.boxed(), None);
+        self.attend(
+            Exchange {
+                work,
+                events,
+                write,
+            },
+            &client,
+            subject,
+        )
+        .await
+    }
+
+    /// A request that the gateway does not know. It could have any effect and no policy covers it,
+    /// so only a server that the program itself has wrapped gets it.
+    pub(super) async fn forward_unknown(
+        &self,
+        request: ClientRequest,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let method = request.method().to_owned();
+        let wrapped = self.wrapped().ok_or_else(|| no_such_method(&method))?;
+        let request = move |_| request.clone();
+        self.forward(wrapped.clone(), method, Input::default(), request, context)
+            .await
+    }
+}

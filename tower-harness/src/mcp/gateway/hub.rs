@@ -1,0 +1,157 @@
+//! What all of a gateway's clients share.
+
+use std::{
+    io,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use futures_util::future::join_all;
+use parking_lot::{Mutex, RwLock};
+use tokio::time::timeout;
+use tokio_util::{
+    sync::{CancellationToken, DropGuard},
+    task::TaskTracker,
+};
+
+use super::{
+    catalog::{Catalog, Withheld},
+    directory::Directory,
+    parked::Parked,
+};
+use crate::{
+    Harness,
+    mcp::{
+        SetupError, fault,
+        upstream::{Change, News, Upstream},
+    },
+};
+
+/// How long a client's `tools/list` waits for a server before it gets the last list.
+const REFRESH_TIME: Duration = Duration::from_secs(2);
+
+pub(super) struct Hub {
+    pub(super) upstreams: Vec<Arc<Upstream>>,
+    pub(super) news: News,
+    pub(super) directory: Directory,
+    pub(super) parked: Parked,
+    pub(super) writes: TaskTracker,
+    /// No new call is taken.
+    pub(super) closing: CancellationToken,
+    /// The writes have finished, and sessions and servers may end.
+    pub(super) stop: CancellationToken,
+    supervisors: TaskTracker,
+    catalog: RwLock<Arc<Catalog>>,
+    revising: Mutex<()>,
+    _stop_on_drop: DropGuard,
+}
+
+impl Hub {
+    pub(super) async fn start(
+        harness: Harness,
+        upstreams: Vec<Upstream>,
+        news: News,
+    ) -> Result<Arc<Self>, SetupError> {
+        let stop = CancellationToken::new();
+        let hub = Arc::new(Self {
+            upstreams: upstreams.into_iter().map(Arc::new).collect(),
+            news,
+            directory: Directory::default(),
+            parked: Parked::default(),
+            writes: TaskTracker::new(),
+            closing: stop.child_token(),
+            supervisors: TaskTracker::new(),
+            catalog: RwLock::new(Arc::new(Catalog::empty(harness))),
+            revising: Mutex::new(()),
+            _stop_on_drop: stop.clone().drop_guard(),
+            stop,
+        });
+        for upstream in &hub.upstreams {
+            hub.supervisors
+                .spawn(upstream.clone().supervise(hub.stop.clone()));
+        }
+        if let Err(error) = hub.first_catalog().await {
+            hub.shutdown().await;
+            return Err(error);
+        }
+        let following = follow(Arc::downgrade(&hub), hub.news.clone());
+        tokio::spawn(hub.stop.clone().run_until_cancelled_owned(following));
+        Ok(hub)
+    }
+
+    async fn first_catalog(&self) -> Result<(), SetupError> {
+        let started = join_all(self.upstreams.iter().map(|it| it.started())).await;
+        for (upstream, started) in self.upstreams.iter().zip(started) {
+            // A server that is down may come up, but a mistyped command never will.
+            if let Err(failure) = started
+                && fault::source::<io::Error>(&failure).is_some()
+            {
+                let name = upstream.name.clone();
+                return Err(SetupError::Server { name, failure });
+            }
+        }
+        // A tool may name another that a server which is down would have offered.
+        let all_up = self.upstreams.iter().all(|it| it.offer().info.is_some());
+        for withheld in self.revise() {
+            let is_clash = matches!(withheld.error, SetupError::Clash { .. });
+            if is_clash || (withheld.is_policy_fault && all_up) {
+                return Err(withheld.error);
+            }
+            report(withheld);
+        }
+        let catalog = self.catalog();
+        for tool in catalog.harness.policy().tools.keys() {
+            if all_up && catalog.remote(tool).is_none() {
+                tracing::warn!(tool, "the policy lists a tool that no server offers");
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn catalog(&self) -> Arc<Catalog> {
+        self.catalog.read().clone()
+    }
+
+    /// The catalog after asking the servers again, since not all of them announce a change.
+    pub(super) async fn fresh_catalog(&self) -> Arc<Catalog> {
+        let refreshed = join_all(self.upstreams.iter().map(|it| it.refresh()));
+        let _ = timeout(REFRESH_TIME, refreshed).await;
+        self.revise().into_iter().for_each(report);
+        self.catalog()
+    }
+
+    fn revise(&self) -> Vec<Withheld> {
+        let _turn = self.revising.lock();
+        let old = self.catalog();
+        let Some((new, withheld)) = old.revise(&self.upstreams) else {
+            return Vec::new();
+        };
+        let changed = new.listed != old.listed;
+        *self.catalog.write() = Arc::new(new);
+        if changed {
+            let _ = self.news.changes.send(Change::Tools);
+        }
+        withheld
+    }
+
+    pub(super) async fn shutdown(&self) {
+        self.closing.cancel();
+        self.writes.close();
+        self.writes.wait().await;
+        self.stop.cancel();
+        self.supervisors.close();
+        self.supervisors.wait().await;
+    }
+}
+
+async fn follow(hub: Weak<Hub>, news: News) {
+    loop {
+        news.tools_changed.notified().await;
+        let Some(hub) = hub.upgrade() else { return };
+        hub.revise().into_iter().for_each(report);
+    }
+}
+
+fn report(Withheld { error, .. }: Withheld) {
+    tracing::error!("a tool is withheld from clients: {error}");
+}

@@ -1,0 +1,124 @@
+mod call;
+mod catalog;
+mod client;
+mod confirm;
+mod directory;
+mod exchange;
+mod forward;
+mod handler;
+mod http;
+mod hub;
+mod info;
+mod parked;
+mod remote_tool;
+mod render;
+mod rounds;
+mod session;
+
+use std::{fmt, sync::Arc};
+
+use rmcp::ServerHandler;
+
+pub use self::{client::Caller, http::HttpGateway};
+use self::{hub::Hub, session::Session};
+use super::{
+    SetupError,
+    upstream::{News, Upstream},
+};
+use crate::{Harness, HarnessBuilder};
+
+/// An MCP server that puts the harness in front of other MCP servers.
+///
+/// Serve it like any [`ServerHandler`], with one clone for each client's connection. The clones
+/// share the servers and the harness. The servers stop when the last clone is dropped, or at
+/// [`shutdown`](Self::shutdown).
+pub struct Gateway {
+    hub: Arc<Hub>,
+    session: Session,
+}
+
+impl Gateway {
+    /// Starts the policy's `[servers]`, and offers their tools, prompts and resources.
+    ///
+    /// Give a [`Policy`](crate::Policy), or a builder that has no tools. A server that is down is
+    /// tried again with backoff, and its tools appear when it is up.
+    pub async fn start(harness: impl Into<HarnessBuilder>) -> Result<Self, SetupError> {
+        let (harness, news) = (harness.into().build().await?, News::default());
+        let policy = harness.policy();
+        let upstream =
+            |(name, server): (&String, _)| Upstream::new(name, server, policy.folder(), &news);
+        let upstreams = policy
+            .servers
+            .iter()
+            .map(upstream)
+            .collect::<Result<Vec<_>, _>>()?;
+        if upstreams.is_empty() {
+            let cause =
+                "the policy names none; add a [servers.NAME] table with a `command` or a `url`";
+            return Err(SetupError::setting("servers", cause));
+        }
+        Self::over(harness, upstreams, news).await
+    }
+
+    /// Puts the harness in front of a server in this process.
+    ///
+    /// The one `server` answers every client. A request reaches it with its extensions, such as the
+    /// parts of its HTTP request.
+    pub async fn guard(
+        server: impl ServerHandler,
+        harness: impl Into<HarnessBuilder>,
+    ) -> Result<Self, SetupError> {
+        let (harness, news) = (harness.into().build().await?, News::default());
+        let upstream = Upstream::local(server, &news);
+        Self::over(harness, vec![upstream], news).await
+    }
+
+    async fn over(
+        harness: Harness,
+        upstreams: Vec<Upstream>,
+        news: News,
+    ) -> Result<Self, SetupError> {
+        let hub = Hub::start(harness, upstreams, news).await?;
+        Ok(Self {
+            hub,
+            session: Session::new(),
+        })
+    }
+
+    /// The harness, for its ledger and approvals. Its tools are those of this moment, and their
+    /// values are whole MCP results.
+    pub fn harness(&self) -> Harness {
+        self.hub.catalog().harness.clone()
+    }
+
+    /// Refuses new writes, waits for those that were sent, and then stops the servers and the HTTP
+    /// sessions. Each write is bounded by its tool's time.
+    pub async fn shutdown(&self) {
+        self.hub.shutdown().await;
+    }
+
+    fn wrapped(&self) -> Option<&Arc<Upstream>> {
+        self.hub
+            .upstreams
+            .iter()
+            .find(|upstream| upstream.is_local())
+    }
+}
+
+impl Clone for Gateway {
+    fn clone(&self) -> Self {
+        Self {
+            hub: self.hub.clone(),
+            session: Session::new(),
+        }
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let servers: Vec<_> = self.hub.upstreams.iter().map(|it| &it.name).collect();
+        f.debug_struct("Gateway")
+            .field("servers", &servers)
+            .finish_non_exhaustive()
+    }
+}

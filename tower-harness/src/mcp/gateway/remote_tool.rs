@@ -1,0 +1,97 @@
+//! A server's tool, as the harness calls it.
+
+use std::{
+    borrow::Cow,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+use tower_schema::Schema;
+
+use super::rounds::Input;
+use crate::{
+    Code, Failure, Invocation,
+    mcp::{
+        outcome,
+        upstream::{Origin, Upstream},
+    },
+};
+
+pub(super) struct RemoteTool {
+    pub(super) upstream: Arc<Upstream>,
+    /// Its name at the server, without the prefix.
+    pub(super) name: Cow<'static, str>,
+    pub(super) is_read: bool,
+    pub(super) output: Option<Schema>,
+}
+
+/// The attachment that leads from a harness call back to the client's request.
+pub(super) struct Link {
+    pub(super) called: Arc<RemoteTool>,
+    pub(super) origin: Arc<Origin>,
+    pub(super) input: Input,
+    pub(super) write: Option<Arc<Write>>,
+}
+
+/// A call that may have an effect. It is never dropped, since that would leave doubt: before it is
+/// sent it is refused, and afterwards its result is recorded for the client's next try.
+#[derive(Default)]
+pub(super) struct Write {
+    /// The client has gone, or the gateway is going.
+    pub(super) abandoned: CancellationToken,
+    /// The client has said that it wants the call stopped.
+    pub(super) cancelled: CancellationToken,
+    sent: AtomicBool,
+}
+
+impl Write {
+    fn admit(&self) -> Result<&CancellationToken, Failure> {
+        let unwanted = self.abandoned.is_cancelled() && !self.sent.load(Ordering::Relaxed);
+        if unwanted || self.cancelled.is_cancelled() {
+            return Err(Failure::retryable("the call was withdrawn").without_retries());
+        }
+        self.sent.store(true, Ordering::Relaxed);
+        Ok(&self.cancelled)
+    }
+}
+
+impl RemoteTool {
+    /// The value is the whole MCP result, so that a replay has all of its content.
+    pub(super) async fn call(self: Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
+        let link = invocation.attachment::<Link>();
+        let mut params = CallToolRequestParams::new(self.name.clone());
+        params.arguments = invocation.arguments().as_object().cloned();
+        // A status check or a fallback has the same link, but did not ask for the input.
+        if let Some(link) = link.filter(|link| Arc::ptr_eq(&link.called, &self)) {
+            params.input_responses = link.input.responses.clone();
+            params.request_state = link.input.state.clone();
+        }
+        let write = link
+            .and_then(|link| link.write.as_deref())
+            .filter(|_| !self.is_read);
+        let origin = link.map(|link| &*link.origin);
+        let request = CallToolRequest::new(params).into();
+        let admit = || write.map(Write::admit).transpose();
+        let result = outcome::success(self.upstream.exchange(request, origin, admit).await?)?;
+        self.check(&result)?;
+        outcome::to_value(&result)
+    }
+
+    pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {
+        let Some(schema) = &self.output else {
+            return Ok(());
+        };
+        let structured = result.structured_content.as_ref().ok_or_else(|| {
+            let message = "the result lacks the structured content that the tool declares";
+            Failure::new(Code::InvalidResult, message)
+        })?;
+        schema
+            .check(structured)
+            .map_err(|invalid| invalid.into_result_failure())
+    }
+}

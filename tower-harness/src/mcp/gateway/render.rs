@@ -1,0 +1,117 @@
+//! What became of a call, as an MCP result.
+
+use rmcp::{
+    ErrorData,
+    model::{CallToolResult, ContentBlock, ErrorCode, ServerResult},
+};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::remote_tool::RemoteTool;
+use crate::{
+    Code, Failure, ToolOutput,
+    mcp::{fault, outcome::Reported},
+};
+
+pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallToolResult {
+    let value = output.value();
+    // The harness's own tools, and an operator who settles a call, give plain values.
+    let is_whole = tool.is_some() && value["content"].is_array() && value["isError"] != true;
+    let whole = is_whole
+        .then(|| CallToolResult::deserialize(value).ok())
+        .flatten();
+    let mut result = whole.unwrap_or_else(|| match value {
+        Value::String(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+        Value::Object(_) => CallToolResult::structured(value.clone()),
+        _ => CallToolResult::success(vec![ContentBlock::text(value.to_string())]),
+    });
+    let mut notes = output.notes().peekable();
+    let is_fresh = notes.peek().is_none();
+    result.content.extend(notes.map(ContentBlock::text));
+    for (key, applies) in [
+        ("replayed", output.is_replay()),
+        ("edited", output.edited_arguments().is_some()),
+        ("degraded", output.is_degraded()),
+    ] {
+        if applies {
+            label(&mut result, key, true);
+        }
+    }
+
+    // A status check, an operator or a fallback may have supplied the result. If it does not fit
+    // the tool's outputSchema, a client would discard it unless it comes as an error.
+    match tool.filter(|tool| !is_fresh || !tool.is_read) {
+        Some(tool) if tool.check(&result).is_err() => {
+            let code = if tool.is_read {
+                Code::InvalidResult
+            } else {
+                Code::ResultUnavailable
+            };
+            let misfit = Failure::new(code, "what follows is not in the tool's usual form");
+            let mut error = failure(&misfit);
+            error.content.append(&mut result.content);
+            error
+        }
+        _ => result,
+    }
+}
+
+pub(super) fn failure(failure: &Failure) -> CallToolResult {
+    let mut result = CallToolResult::error(vec![ContentBlock::text(format!("Error {failure}"))]);
+    if let Some(Reported::Error(reported)) = fault::source(failure) {
+        // Its text is in the failure's message, unless another failure has taken its place.
+        let is_new = |block: &&ContentBlock| {
+            block
+                .as_text()
+                .is_none_or(|block| !failure.message().contains(&block.text))
+        };
+        result
+            .content
+            .extend(reported.content.iter().filter(is_new).cloned());
+        result.structured_content = reported.structured_content.clone();
+        result.meta = reported.meta.clone();
+    }
+    label(&mut result, "code", failure.code().as_str());
+    if let Some(wait) = failure.retry_after() {
+        label(
+            &mut result,
+            "retry-after-ms",
+            u64::try_from(wait.as_millis()).unwrap_or(u64::MAX),
+        );
+    }
+    result
+}
+
+/// Like [`failure`], but what the client's program must act on stays in the protocol's own form.
+pub(super) fn failure_or_request(
+    failed: &Failure,
+    had_input: bool,
+) -> Result<ServerResult, ErrorData> {
+    if let Some(Reported::InputRequired(asked)) = fault::source(failed) {
+        return Ok(asked.clone().into());
+    }
+    let is_for_program = |error: &&ErrorData| match error.code {
+        ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY | fault::URL_ELICITATION_REQUIRED => true,
+        ErrorCode::INVALID_PARAMS => had_input,
+        _ => false,
+    };
+    match fault::source(failed).filter(is_for_program) {
+        Some(error) => Err(error.clone()),
+        None => Ok(failure(failed).into()),
+    }
+}
+
+/// The failure of anything but a tool call. A server's own error passes unchanged.
+pub(super) fn protocol_error(failure: Failure) -> ErrorData {
+    match fault::source::<ErrorData>(&failure) {
+        Some(error) => error.clone(),
+        None => {
+            ErrorData::internal_error(format!("{}: {}", failure.code(), failure.message()), None)
+        }
+    }
+}
+
+fn label(result: &mut CallToolResult, key: &str, value: impl Into<Value>) {
+    let meta = result.meta.get_or_insert_default();
+    meta.insert(format!("tower-harness/{key}"), value.into());
+}

@@ -1,0 +1,11 @@
+mod approvals;
+mod client;
+mod http;
+mod input;
+mod lists;
+mod results;
+mod rig;
+mod servers;
+mod shop;
+mod starter;
+mod writes;
