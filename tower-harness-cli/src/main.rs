@@ -1,8 +1,13 @@
 //! The `tower-harness` program.
 
+mod approvals;
 mod gateway;
 mod init;
+mod ledger;
+mod operator;
 mod policy_file;
+mod review;
+mod terminal;
 
 use std::{
     io::{self, IsTerminal},
@@ -19,13 +24,18 @@ use tracing_subscriber::EnvFilter;
 enum Command {
     Init(init::Init),
     Gateway(gateway::Gateway),
+    Approvals(approvals::Approvals),
+    Ledger(ledger::Ledger),
+    Review(review::Review),
 }
 
 fn main() -> ExitCode {
     match run(Command::parse()) {
         Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads the output, such as `head`, has seen enough.
+        Err(error) if error.is::<terminal::Closed>() => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            terminal::note(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -36,6 +46,9 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Gateway(command) => block_on(command.run()),
         Command::Init(command) => block_on(command.run()),
+        Command::Approvals(command) => block_on(command.run()),
+        Command::Ledger(command) => block_on(command.run()),
+        Command::Review(command) => block_on(command.run()),
     }
 }
 

@@ -1,13 +1,55 @@
-use std::path::Path;
+//! Finds the store that a gateway and the operator's commands share.
 
-use tower_harness::{Policy, policy::PolicyError};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use tower_harness::{Harness, Policy, policy::PolicyError};
+
+const DEFAULT_STORE: &str = "sqlite:harness.db";
+
+#[derive(Args)]
+pub(crate) struct PolicyFile {
+    /// The policy file
+    #[arg(
+        long = "policy",
+        value_name = "FILE",
+        default_value = "harness.toml",
+        global = true
+    )]
+    path: PathBuf,
+}
+
+impl PolicyFile {
+    /// A harness with no tools, on the store that another process writes to.
+    ///
+    /// A store that would be new is refused: an empty list would pass for "nothing is waiting".
+    pub(crate) async fn open(&self) -> Result<Harness> {
+        let (policy, name) = (load(&self.path)?, self.path.display());
+        policy.check()?;
+        let url = policy.store_url()?;
+        ensure!(
+            !url.starts_with("memory:"),
+            "{name} keeps its records in `memory:`, which no other process can see; \
+             set `url = \"{DEFAULT_STORE}\"` in its [store] table"
+        );
+        if let Some(file) = url.strip_prefix("sqlite:").filter(|file| !file.is_empty()) {
+            ensure!(
+                // If that cannot be known, opening it will say why.
+                Path::new(file).try_exists().unwrap_or(true),
+                "the store {file} does not exist; it is made when a gateway or an agent first runs with {name}"
+            );
+        }
+        Ok(Harness::builder(policy).build().await?)
+    }
+}
 
 /// Reads a policy for a command that keeps state. Without a `[store]` that is in `harness.db`, beside
 /// the file: a ledger in memory would forget at each restart.
 pub(crate) fn load(path: &Path) -> Result<Policy, PolicyError> {
     let mut policy = Policy::from_file(path)?;
     if policy.store.url.is_none() && policy.store.url_env.is_none() {
-        policy.store.url = Some("sqlite:harness.db".into());
+        policy.store.url = Some(DEFAULT_STORE.into());
     }
     Ok(policy)
 }

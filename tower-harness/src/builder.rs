@@ -1,4 +1,4 @@
-use std::{env, fmt, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use tower_approval::Approvals;
 use tower_idempotent::Ledger;
@@ -92,7 +92,7 @@ impl HarnessBuilder {
             Some(store) => store,
             // Building will fail below with the full list of faults, and should leave no database.
             None if policy.check().is_err() => Arc::new(MemoryStore::new()),
-            None => open_store(&policy).await?,
+            None => tower_state_store::open(&policy.store_url()?).await?,
         };
         let shared = Shared {
             ledger: ledger(new_ledger(&policy, &store)),
@@ -113,28 +113,6 @@ impl From<Policy> for HarnessBuilder {
     fn from(policy: Policy) -> Self {
         Self::new(policy)
     }
-}
-
-async fn open_store(policy: &Policy) -> Result<Arc<dyn Store>, StoreError> {
-    let url = match (&policy.store.url, &policy.store.url_env) {
-        (Some(url), _) => match url
-            .strip_prefix("sqlite://")
-            .or(url.strip_prefix("sqlite:"))
-        {
-            // A ledger that followed the working directory would forget when that changed.
-            Some(path) if !path.is_empty() => {
-                format!("sqlite:{}", policy.folder().join(path).display())
-            }
-            _ => url.clone(),
-        },
-        (None, Some(name)) => env::var(name).map_err(|_| {
-            StoreError::Config(format!(
-                "set the environment variable {name} to the store's URL"
-            ))
-        })?,
-        (None, None) => "memory:".to_owned(),
-    };
-    tower_state_store::open(&url).await
 }
 
 fn new_ledger(policy: &Policy, store: &Arc<dyn Store>) -> Ledger {

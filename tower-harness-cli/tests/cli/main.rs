@@ -1,3 +1,4 @@
 //! The program, run as a user runs it.
 
 mod gateway;
+mod operating;

@@ -9,9 +9,10 @@ mod file;
 mod identity;
 mod run;
 mod server;
+mod store;
 mod tool;
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 pub use tower_approval::Risk;
@@ -24,6 +25,7 @@ pub use self::{
     identity::{Identity, Scope},
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
+    store::StorePolicy,
     tool::ToolPolicy,
 };
 
@@ -79,26 +81,6 @@ impl Policy {
     pub fn tool(mut self, name: impl Into<String>, policy: ToolPolicy) -> Self {
         self.tools.insert(name.into(), policy);
         self
-    }
-}
-
-/// The `[store]` table.
-#[derive(Clone, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct StorePolicy {
-    /// `memory:`, `sqlite:PATH` or `postgres://…`. In a file, a relative path starts at the file's
-    /// folder.
-    pub url: Option<String>,
-    /// The environment variable that holds the URL, for one that has a password.
-    pub url_env: Option<String>,
-}
-
-impl fmt::Debug for StorePolicy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StorePolicy")
-            .field("url_env", &self.url_env)
-            .finish_non_exhaustive()
     }
 }
 

@@ -1,0 +1,157 @@
+use anyhow::Result;
+use clap::{ArgGroup, Args, Subcommand};
+use serde_json::{Value, json, value::RawValue};
+use tower_harness::{Harness, RecordRef, SettleError, Settlement, ToolOutput};
+use tower_idempotent::ActionRecord;
+
+use crate::{
+    operator::Operator,
+    policy_file::PolicyFile,
+    terminal::{Format, line, timestamp},
+};
+
+const PAGE_SIZE: usize = 500;
+pub(crate) const COLUMNS: &[&str] = &["id", "tool", "status", "run", "began_at", "identity"];
+
+/// Lists and settles the actions whose outcome is unknown
+#[derive(Args)]
+pub(crate) struct Ledger {
+    #[command(flatten)]
+    policy: PolicyFile,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Lists the records in doubt, oldest first
+    List {
+        /// List this run's records instead, whatever their status
+        #[arg(long, value_name = "ID")]
+        run: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Shows a record as it stands now
+    Show {
+        id: RecordRef,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Records what you found out about an action in doubt
+    #[command(group(ArgGroup::new("finding").required(true)))]
+    Settle {
+        /// As `list` or `show` printed it. If the record has changed since, nothing is settled
+        id: RecordRef,
+        /// It happened, so a repeat does not run
+        #[arg(long, group = "finding")]
+        happened: bool,
+        /// It did not happen and never will, so a repeat runs
+        #[arg(long, group = "finding")]
+        did_not_happen: bool,
+        /// What the tool would have returned, for a repeat to get
+        #[arg(long, value_name = "JSON", value_parser = any_json, conflicts_with = "did_not_happen")]
+        result: Option<Value>,
+        #[command(flatten)]
+        operator: Operator,
+    },
+}
+
+impl Ledger {
+    pub(crate) async fn run(self) -> Result<()> {
+        let harness = self.policy.open().await?;
+        match self.verb {
+            Verb::List { run, format } => {
+                let mut list = format.list(COLUMNS);
+                for_each(&harness, run.as_deref(), |record| {
+                    list.add(&describe(record))
+                })
+                .await?;
+                list.finish(match run {
+                    Some(_) => "That run has no records.",
+                    None => "Nothing is in doubt.",
+                })
+            }
+            Verb::Show { id, format } => {
+                let record = harness.ledger().get(id.id()).await?;
+                format.show(&describe(&record.ok_or(SettleError::NotFound)?))
+            }
+            Verb::Settle {
+                id,
+                happened,
+                result,
+                operator,
+                ..
+            } => {
+                let (settlement, finding) = match happened {
+                    true => (
+                        Settlement::Happened(result),
+                        "it happened, and a repeat will not run",
+                    ),
+                    false => (
+                        Settlement::DidNotHappen,
+                        "it did not happen, and a repeat will run",
+                    ),
+                };
+                let by = operator.name();
+                harness.settle(&id, settlement, &by).await?;
+                line(format_args!("Settled by {by}: {finding}."))
+            }
+        }
+    }
+}
+
+/// Visits a run's records or, without a run, all that are in doubt.
+pub(crate) async fn for_each(
+    harness: &Harness,
+    run: Option<&str>,
+    mut visit: impl FnMut(&ActionRecord) -> Result<()>,
+) -> Result<()> {
+    let mut after = None;
+    loop {
+        let page = match run {
+            Some(run) => harness.ledger().in_run(run, after, PAGE_SIZE).await?,
+            None => harness.ledger().in_doubt(after, PAGE_SIZE).await?,
+        };
+        page.records.iter().try_for_each(&mut visit)?;
+        after = page.next;
+        if after.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+pub(crate) fn describe(record: &ActionRecord) -> Value {
+    // A layer that shares the store without a harness keeps its results bare.
+    let result = |json: &RawValue| match serde_json::from_str::<ToolOutput>(json.get()) {
+        Ok(output) => json!(output.value()),
+        Err(_) => embed(json),
+    };
+    json!({
+        "id": RecordRef::from(record).to_string(),
+        "record": record.id(),
+        "tool": record.tool(),
+        "status": record.status(),
+        "run": record.run(),
+        "caller": record.caller(),
+        "began_at": timestamp(record.began_at()),
+        "downstream_key": record.downstream_key().to_string(),
+        "identity": match record.identity() {
+            [only] => embed(only),
+            parts => parts.iter().map(|part| embed(part)).collect(),
+        },
+        "arguments": record.request().map(embed),
+        "edited_arguments": record.change().map(embed),
+        "result": record.result().map(result),
+        "settled_by": record.settled_by(),
+    })
+}
+
+/// JSON that is nested too deeply to parse is shown as its text.
+fn embed(json: &RawValue) -> Value {
+    any_json(json.get()).unwrap_or_else(|_| json.get().into())
+}
+
+fn any_json(text: &str) -> serde_json::Result<Value> {
+    serde_json::from_str(text)
+}

@@ -1,0 +1,5 @@
+mod approvals;
+mod desk;
+mod ledger;
+mod review;
+mod stores;

@@ -1,0 +1,57 @@
+use std::{env, fmt};
+
+use serde::Deserialize;
+use tower_state_store::StoreError;
+
+use super::Policy;
+
+/// The `[store]` table.
+#[derive(Clone, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct StorePolicy {
+    /// `memory:`, `sqlite:PATH` or `postgres://…`. In a file, a relative path starts at the file's
+    /// folder.
+    pub url: Option<String>,
+    /// The environment variable that holds the URL, for one that has a password.
+    pub url_env: Option<String>,
+}
+
+impl fmt::Debug for StorePolicy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StorePolicy")
+            .field("url_env", &self.url_env)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Policy {
+    /// The URL of the store that this policy names, or `memory:`. It may hold a password.
+    ///
+    /// # Errors
+    ///
+    /// If the variable that `url_env` names is not set.
+    pub fn store_url(&self) -> Result<String, StoreError> {
+        let url = match (&self.store.url, &self.store.url_env) {
+            (Some(url), _) => url.clone(),
+            (None, Some(name)) => env::var(name).map_err(|_| {
+                StoreError::Config(format!(
+                    "set the environment variable {name} to the store's URL"
+                ))
+            })?,
+            (None, None) => "memory:".to_owned(),
+        };
+        Ok(
+            match url
+                .strip_prefix("sqlite://")
+                .or(url.strip_prefix("sqlite:"))
+            {
+                // A ledger that followed the working directory would forget when that changed.
+                Some(path) if !path.is_empty() && path != ":memory:" => {
+                    format!("sqlite:{}", self.folder().join(path).display())
+                }
+                _ => url,
+            },
+        )
+    }
+}
