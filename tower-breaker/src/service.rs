@@ -51,7 +51,7 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         if let Some(wait) = self.refusal.take() {
             return ResponseFuture::refused(wait);

@@ -90,6 +90,7 @@ impl Failure {
         })
     }
 
+    #[inline]
     fn recover(error: BoxError, unknown: impl FnOnce() -> Self) -> Self {
         match error.downcast::<Self>() {
             Ok(failure) => *failure,

@@ -1,4 +1,5 @@
 use std::{
+    mem,
     pin::Pin,
     task::{Context, Poll},
 };
@@ -26,6 +27,7 @@ pin_project! {
         // The sooner of that and the caller's deadline, which binds wherever the future is polled.
         deadline: Option<Instant>,
         name: ToolName,
+        polled: bool,
         #[pin]
         alarm: Alarm,
     }
@@ -33,27 +35,18 @@ pin_project! {
 
 impl<F> ResponseFuture<F> {
     #[inline]
-    pub(crate) fn sent(
-        call: F,
+    pub(crate) fn new(
+        call: Option<F>,
         own: Option<Instant>,
         deadline: Option<Instant>,
         name: ToolName,
     ) -> Self {
         Self {
-            call: Some(call),
+            call,
             own,
             deadline,
             name,
-            alarm: Alarm::default(),
-        }
-    }
-
-    pub(crate) fn not_sent(name: ToolName) -> Self {
-        Self {
-            call: None,
-            own: None,
-            deadline: None,
-            name,
+            polled: false,
             alarm: Alarm::default(),
         }
     }
@@ -87,7 +80,8 @@ where
         } else {
             ambient.deadline
         };
-        if !has_passed(due) {
+        // The first poll spares the clock: if the time is up already, the alarm brings a second.
+        if !mem::replace(this.polled, true) || !has_passed(due) {
             if let Some(at) = earliest(wake_at, due) {
                 this.alarm.set(at, cx);
             }

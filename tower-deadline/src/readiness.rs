@@ -20,15 +20,8 @@ const ABANDONED_AFTER: Duration = Duration::from_millis(500);
 pub(crate) struct Wait {
     since: Instant,
     polled: Instant,
-    state: State,
+    is_ready: bool,
     alarm: Option<Pin<Box<Alarm>>>,
-}
-
-#[derive(Debug, PartialEq)]
-enum State {
-    Waiting,
-    Ready,
-    GaveUp,
 }
 
 impl Wait {
@@ -37,7 +30,7 @@ impl Wait {
         Self {
             since: now,
             polled: now,
-            state: State::Waiting,
+            is_ready: false,
             alarm: None,
         }
     }
@@ -54,14 +47,12 @@ impl Wait {
         if caller_left || (now - self.polled > ABANDONED_AFTER && !just_due) {
             self.since = now;
         }
-        self.polled = now;
+        (self.polled, self.is_ready) = (now, false);
 
         let deadline = earliest(limit.deadline(self.since), current());
         if deadline.is_some_and(|deadline| deadline <= now) {
-            self.state = State::GaveUp;
             return true;
         }
-        self.state = State::Waiting;
         if let Some(deadline) = deadline {
             let at = deadline.min(now + PULSE);
             if !alarm::delegate(at, cx) {
@@ -73,18 +64,23 @@ impl Wait {
     }
 
     pub(crate) fn on_ready(&mut self) {
-        if self.state == State::Ready {
+        if self.is_ready {
             return;
         }
         let now = Instant::now();
         if now - self.polled > ABANDONED_AFTER {
             self.since = now;
         }
-        (self.polled, self.state, self.alarm) = (now, State::Ready, None);
+        (self.polled, self.is_ready, self.alarm) = (now, true, None);
     }
 
-    /// How long the wait took, or `None` if the service never got ready.
-    pub(crate) fn length(&self) -> Option<Duration> {
-        (self.state == State::Ready).then(|| self.polled - self.since)
+    /// The deadline of a call that is made `now`, after this wait.
+    #[cold]
+    pub(crate) fn deadline(&self, limit: Limit, now: Instant) -> Option<Instant> {
+        if self.is_ready {
+            limit.deadline(now - (self.polled - self.since))
+        } else {
+            Some(now)
+        }
     }
 }

@@ -17,7 +17,7 @@ use crate::{
 pub struct Deadline<S, D = ()> {
     inner: S,
     options: DeadlineLayer<D>,
-    wait: Option<Wait>,
+    wait: Option<Box<Wait>>,
 }
 
 impl<S, D> Deadline<S, D> {
@@ -26,6 +26,25 @@ impl<S, D> Deadline<S, D> {
             inner,
             options,
             wait: None,
+        }
+    }
+
+    /// Goes on waiting for a service that is not ready, or gives up on it.
+    #[cold]
+    fn poll_wait<Request>(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>>
+    where
+        S: Service<Request, Error: Into<BoxError>>,
+    {
+        let wait = self.wait.get_or_insert_with(|| Box::new(Wait::start()));
+        if !wait.on_pending(self.options.limit, cx) {
+            return Poll::Pending;
+        }
+        // Layers further in get no `call` for this wait, so show them that it is over.
+        let _entered = Ambient::get().tightened(Some(Instant::now())).enter();
+        match self.inner.poll_ready(cx) {
+            Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::from_ready_error(error))),
+            // An error of ours would condemn the service, so it is the call that fails.
+            _ => Poll::Ready(Ok(())),
         }
     }
 }
@@ -48,38 +67,24 @@ where
             }
             return Poll::Ready(ready.map_err(Failure::from_ready_error));
         }
-        let wait = self.wait.get_or_insert_with(Wait::start);
-        if !wait.on_pending(self.options.limit, cx) {
-            return Poll::Pending;
-        }
-        // Layers further in get no `call` for this wait, so show them that it is over.
-        let _entered = Ambient::get().tightened(Some(Instant::now())).enter();
-        match self.inner.poll_ready(cx) {
-            Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::from_ready_error(error))),
-            // An error of ours would condemn the service, so it is the call that fails.
-            _ => Poll::Ready(Ok(())),
-        }
+        self.poll_wait(cx)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let name = self.options.name.clone();
         let now = Instant::now();
-        let start = match self.wait.take().map(|wait| wait.length()) {
-            None => now,
-            Some(Some(waited)) => now - waited,
-            Some(None) => return ResponseFuture::not_sent(name),
+        let own = match self.wait.take() {
+            None => self.options.limit.deadline(now),
+            Some(wait) => wait.deadline(self.options.limit, now),
         };
-        let own = earliest(
-            self.options.limit.deadline(start),
-            self.options.per_request.deadline(&request),
-        );
+        let own = earliest(own, self.options.per_request.deadline(&request));
         let ambient = Ambient::get().tightened(own);
+        let name = self.options.name.clone();
         if ambient.deadline.is_some_and(|deadline| deadline <= now) {
-            return ResponseFuture::not_sent(name);
+            return ResponseFuture::new(None, own, ambient.deadline, name);
         }
         let _entered = ambient.enter();
-        ResponseFuture::sent(self.inner.call(request), own, ambient.deadline, name)
+        ResponseFuture::new(Some(self.inner.call(request)), own, ambient.deadline, name)
     }
 }
 

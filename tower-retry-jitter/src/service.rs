@@ -32,7 +32,7 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
-    #[inline]
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         let (policy, strategy) = (self.policy.clone(), self.strategy.clone());
         let effect = policy.effect.unwrap_or_else(|| strategy.effect(&request));
