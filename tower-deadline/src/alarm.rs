@@ -12,23 +12,22 @@ use std::{
     pin::Pin,
     ptr,
     task::{Context, Waker},
-    time::Duration,
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::{Instant, Sleep, sleep_until};
+use tokio::time::{Sleep, sleep_until};
 
-use crate::ambient::earliest;
+use crate::moment::Moment;
 
 thread_local! {
-    static REQUESTS: Cell<Requests> = const { Cell::new(Requests { waker: ptr::null(), first: None }) };
+    static REQUESTS: Cell<Requests> = const { Cell::new(Requests { waker: ptr::null(), first: Moment::NEVER }) };
 }
 
 #[derive(Clone, Copy)]
 struct Requests {
     /// The waker that the collecting layer was polled with. Compared, never followed.
     waker: *const Waker,
-    first: Option<Instant>,
+    first: Moment,
 }
 
 /// Runs `poll`, and returns the first wake-up that it asked for. The caller must set an alarm for it.
@@ -36,7 +35,7 @@ struct Requests {
 pub(crate) fn collect<T>(
     cx: &mut Context<'_>,
     poll: impl FnOnce(&mut Context<'_>) -> T,
-) -> (T, Option<Instant>) {
+) -> (T, Moment) {
     struct Restore(Requests);
     impl Drop for Restore {
         #[inline]
@@ -47,17 +46,18 @@ pub(crate) fn collect<T>(
 
     let _outer = Restore(REQUESTS.replace(Requests {
         waker: cx.waker(),
-        first: None,
+        first: Moment::NEVER,
     }));
     (poll(cx), REQUESTS.get().first)
 }
 
 /// Asks the enclosing layer for a wake-up. False if there is none that wakes the same task.
-pub(crate) fn delegate(at: Instant, cx: &Context<'_>) -> bool {
+#[inline]
+pub(crate) fn delegate(at: Moment, cx: &Context<'_>) -> bool {
     let Requests { waker, first } = REQUESTS.get();
     let same_task = ptr::eq(waker, cx.waker());
     if same_task {
-        let first = earliest(first, Some(at));
+        let first = first.min(at);
         REQUESTS.set(Requests { waker, first });
     }
     same_task
@@ -73,15 +73,16 @@ pin_project! {
 
 impl Alarm {
     /// Has the task woken no later than `at`. Call it on every poll that returns `Pending`.
-    pub(crate) fn set(self: Pin<&mut Self>, at: Instant, cx: &mut Context<'_>) {
+    #[inline]
+    pub(crate) fn set(self: Pin<&mut Self>, at: Moment, cx: &mut Context<'_>) {
+        if self.timer.is_some() || !delegate(at, cx) {
+            self.arm(at, cx);
+        }
+    }
+
+    fn arm(self: Pin<&mut Self>, at: Moment, cx: &mut Context<'_>) {
         let mut timer = self.project().timer;
-        if timer.is_none() && delegate(at, cx) {
-            return;
-        }
-        // Tokio rounds an instant up, which overflows at the very end of time.
-        if at.checked_add(Duration::from_millis(1)).is_none() {
-            return;
-        }
+        let Some(at) = at.instant() else { return };
         match timer.as_mut().as_pin_mut() {
             None => timer.set(Some(sleep_until(at))),
             Some(timer) if at < timer.deadline() || timer.is_elapsed() => timer.reset(at),

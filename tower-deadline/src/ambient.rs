@@ -5,6 +5,8 @@ use std::{cell::Cell, time::Duration};
 
 use tokio::time::Instant;
 
+use crate::moment::Moment;
+
 thread_local! {
     static AMBIENT: Cell<Ambient> = const { Cell::new(Ambient::NONE) };
 }
@@ -12,7 +14,7 @@ thread_local! {
 /// The deadline of the current call, if it has one.
 #[inline]
 pub fn current() -> Option<Instant> {
-    Ambient::get().deadline
+    Ambient::get().deadline.instant()
 }
 
 /// The time left to the current call, if it has a deadline. Zero once that has passed.
@@ -22,14 +24,14 @@ pub fn remaining() -> Option<Duration> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Ambient {
-    pub(crate) deadline: Option<Instant>,
+    pub(crate) deadline: Moment,
     /// Whether a layer further out drops the call at the deadline. A scope only announces it.
     pub(crate) enforced: bool,
 }
 
 impl Ambient {
     pub(crate) const NONE: Self = Self {
-        deadline: None,
+        deadline: Moment::NEVER,
         enforced: false,
     };
 
@@ -40,13 +42,10 @@ impl Ambient {
 
     /// The same, unless `deadline` comes sooner.
     #[inline]
-    pub(crate) fn tightened(self, deadline: Option<Instant>) -> Self {
-        match deadline {
-            Some(new) if self.deadline.is_none_or(|old| new < old) => Self {
-                deadline,
-                enforced: false,
-            },
-            _ => self,
+    pub(crate) fn tightened(self, deadline: Moment) -> Self {
+        Self {
+            deadline: deadline.min(self.deadline),
+            enforced: self.enforced && self.deadline <= deadline,
         }
     }
 
@@ -73,18 +72,4 @@ impl Drop for Entered {
     fn drop(&mut self) {
         AMBIENT.set(self.0);
     }
-}
-
-/// The sooner of two instants, where `None` is never.
-#[inline]
-pub(crate) fn earliest(a: Option<Instant>, b: Option<Instant>) -> Option<Instant> {
-    match (a, b) {
-        (Some(a), Some(b)) => Some(a.min(b)),
-        _ => a.or(b),
-    }
-}
-
-#[inline]
-pub(crate) fn has_passed(deadline: Option<Instant>) -> bool {
-    deadline.is_some_and(|deadline| deadline <= Instant::now())
 }

@@ -5,12 +5,12 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 use tower_classify::{BoxError, Failure, ToolName};
 
 use crate::{
     alarm::{self, Alarm},
-    ambient::{Ambient, earliest, has_passed},
+    ambient::Ambient,
+    moment::Moment,
     timeout,
 };
 
@@ -23,9 +23,9 @@ pin_project! {
         #[pin]
         call: Option<F>,
         // What this layer alone allows.
-        own: Option<Instant>,
+        own: Moment,
         // The sooner of that and the caller's deadline, which binds wherever the future is polled.
-        deadline: Option<Instant>,
+        deadline: Moment,
         name: ToolName,
         polled: bool,
         #[pin]
@@ -35,12 +35,7 @@ pin_project! {
 
 impl<F> ResponseFuture<F> {
     #[inline]
-    pub(crate) fn new(
-        call: Option<F>,
-        own: Option<Instant>,
-        deadline: Option<Instant>,
-        name: ToolName,
-    ) -> Self {
+    pub(crate) fn new(call: Option<F>, own: Moment, deadline: Moment, name: ToolName) -> Self {
         Self {
             call,
             own,
@@ -81,10 +76,8 @@ where
             ambient.deadline
         };
         // The first poll spares the clock: if the time is up already, the alarm brings a second.
-        if !mem::replace(this.polled, true) || !has_passed(due) {
-            if let Some(at) = earliest(wake_at, due) {
-                this.alarm.set(at, cx);
-            }
+        if !mem::replace(this.polled, true) || !due.has_passed() {
+            this.alarm.set(due.min(wake_at), cx);
             return Poll::Pending;
         }
 

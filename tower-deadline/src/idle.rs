@@ -6,12 +6,11 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 use tower_classify::{BoxError, Failure, ToolName};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{alarm::Alarm, timeout};
+use crate::{alarm::Alarm, moment::Moment, timeout};
 
 thread_local! {
     /// A call has made progress if this changed while it was polled.
@@ -105,7 +104,7 @@ where
 
     fn call(&mut self, request: Request) -> Self::Future {
         IdleFuture {
-            quiet_since: Instant::now(),
+            quiet_since: Moment::now(),
             call: Some(self.inner.call(request)),
             options: self.options.clone(),
             alarm: Alarm::default(),
@@ -120,7 +119,7 @@ pin_project! {
     pub struct IdleFuture<F> {
         #[pin]
         call: Option<F>,
-        quiet_since: Instant,
+        quiet_since: Moment,
         options: IdleLayer,
         #[pin]
         alarm: Alarm,
@@ -142,22 +141,17 @@ where
             return Poll::Ready(result.map_err(Failure::from_error));
         }
 
-        let now = Instant::now();
+        let now = Moment::now();
         if REPORTS.get() != reports {
             *this.quiet_since = now;
         }
-        match this.quiet_since.checked_add(this.options.limit) {
-            Some(due) if due <= now => {
-                let message = "the call stopped making progress";
-                return Poll::Ready(Err(timeout::cut_off(
-                    this.call,
-                    message,
-                    &this.options.name,
-                )));
-            }
-            Some(due) => this.alarm.set(due, cx),
-            None => {}
+        let due = this.quiet_since.plus(this.options.limit);
+        if due <= now {
+            let message = "the call stopped making progress";
+            let failure = timeout::cut_off(this.call, message, &this.options.name);
+            return Poll::Ready(Err(failure));
         }
+        this.alarm.set(due, cx);
         Poll::Pending
     }
 }

@@ -4,7 +4,7 @@ use tokio::time::Instant;
 use tower_classify::ToolName;
 use tower_layer::Layer;
 
-use crate::{Deadline, limit::Limit};
+use crate::{Deadline, limit::Limit, moment::Moment};
 
 /// Fails a call that is not done by its deadline, and drops it.
 ///
@@ -24,12 +24,12 @@ impl DeadlineLayer {
 
     /// Gives all calls the same absolute deadline.
     pub fn at(deadline: Instant) -> Self {
-        Self::with_limit(Limit::At(deadline))
+        Self::with_limit(Limit::At(deadline.into()))
     }
 
     /// Has no limit of its own, and enforces the ambient deadline or the request's.
     pub fn inherited() -> Self {
-        Self::with_limit(Limit::Inherited)
+        Self::with_limit(Limit::At(Moment::NEVER))
     }
 
     fn with_limit(limit: Limit) -> Self {

@@ -10,6 +10,7 @@ pub mod http;
 mod idle;
 mod layer;
 mod limit;
+mod moment;
 mod notice;
 mod readiness;
 mod scope;

@@ -2,6 +2,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::moment::Moment;
+
 /// Reads a deadline from a request. Closures implement it, and `()` finds none.
 pub trait RequestDeadline<Request> {
     /// The instant by which `request` must be answered, if it has one.
@@ -24,18 +26,16 @@ impl<Request, F: Fn(&Request) -> Option<Instant>> RequestDeadline<Request> for F
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
     After(Duration),
-    At(Instant),
-    Inherited,
+    At(Moment),
 }
 
 impl Limit {
-    /// The deadline of a call that began at `start`. One too far off to express is none.
+    /// The deadline of a call that began at `start`.
     #[inline]
-    pub(crate) fn deadline(self, start: Instant) -> Option<Instant> {
+    pub(crate) fn deadline(self, start: Moment) -> Moment {
         match self {
-            Self::After(limit) => start.checked_add(limit),
-            Self::At(deadline) => Some(deadline),
-            Self::Inherited => None,
+            Self::After(limit) => start.plus(limit),
+            Self::At(deadline) => deadline,
         }
     }
 }

@@ -5,12 +5,11 @@
 
 use std::{pin::Pin, task::Context, time::Duration};
 
-use tokio::time::Instant;
-
 use crate::{
     alarm::{self, Alarm},
-    ambient::{current, earliest},
+    ambient::Ambient,
     limit::Limit,
+    moment::Moment,
 };
 
 const PULSE: Duration = Duration::from_millis(100);
@@ -18,15 +17,15 @@ const ABANDONED_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Wait {
-    since: Instant,
-    polled: Instant,
+    since: Moment,
+    polled: Moment,
     is_ready: bool,
     alarm: Option<Pin<Box<Alarm>>>,
 }
 
 impl Wait {
     pub(crate) fn start() -> Self {
-        let now = Instant::now();
+        let now = Moment::now();
         Self {
             since: now,
             polled: now,
@@ -37,28 +36,25 @@ impl Wait {
 
     /// Notes that the service is not ready, and returns whether to give up on it.
     pub(crate) fn on_pending(&mut self, limit: Limit, cx: &mut Context<'_>) -> bool {
-        let now = Instant::now();
+        let now = Moment::now();
         // A test that moves the clock straight to the deadline skips the pulses.
-        let just_due = limit
-            .deadline(self.since)
-            .is_some_and(|due| due <= now && now - due <= ABANDONED_AFTER);
+        let due = limit.deadline(self.since);
+        let just_due = due <= now && now.since(due) <= ABANDONED_AFTER;
         // A caller whose own time is up may never call, and then this wait is nobody's.
-        let caller_left = current().is_some_and(|deadline| deadline <= now);
-        if caller_left || (now - self.polled > ABANDONED_AFTER && !just_due) {
+        let ambient = Ambient::get().deadline;
+        if ambient <= now || (now.since(self.polled) > ABANDONED_AFTER && !just_due) {
             self.since = now;
         }
         (self.polled, self.is_ready) = (now, false);
 
-        let deadline = earliest(limit.deadline(self.since), current());
-        if deadline.is_some_and(|deadline| deadline <= now) {
+        let deadline = limit.deadline(self.since).min(ambient);
+        if deadline <= now {
             return true;
         }
-        if let Some(deadline) = deadline {
-            let at = deadline.min(now + PULSE);
-            if !alarm::delegate(at, cx) {
-                let alarm = self.alarm.get_or_insert_with(|| Box::pin(Alarm::default()));
-                alarm.as_mut().set(at, cx);
-            }
+        let at = deadline.min(now.plus(PULSE));
+        if deadline != Moment::NEVER && !alarm::delegate(at, cx) {
+            let alarm = self.alarm.get_or_insert_with(|| Box::pin(Alarm::default()));
+            alarm.as_mut().set(at, cx);
         }
         false
     }
@@ -67,8 +63,8 @@ impl Wait {
         if self.is_ready {
             return;
         }
-        let now = Instant::now();
-        if now - self.polled > ABANDONED_AFTER {
+        let now = Moment::now();
+        if now.since(self.polled) > ABANDONED_AFTER {
             self.since = now;
         }
         (self.polled, self.is_ready, self.alarm) = (now, true, None);
@@ -76,11 +72,11 @@ impl Wait {
 
     /// The deadline of a call that is made `now`, after this wait.
     #[cold]
-    pub(crate) fn deadline(&self, limit: Limit, now: Instant) -> Option<Instant> {
+    pub(crate) fn deadline(&self, limit: Limit, now: Moment) -> Moment {
         if self.is_ready {
-            limit.deadline(now - (self.polled - self.since))
+            limit.deadline(self.since.plus(now.since(self.polled)))
         } else {
-            Some(now)
+            now
         }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 
-use crate::ambient::{Ambient, current};
+use crate::{ambient::Ambient, moment::Moment};
 
 /// Makes `deadline` the ambient deadline of `future`, unless the enclosing one comes sooner.
 ///
@@ -15,7 +15,7 @@ use crate::ambient::{Ambient, current};
 pub fn scope<F: Future>(deadline: Instant, future: F) -> Scope<F> {
     Scope {
         future,
-        deadline: Some(deadline),
+        deadline: deadline.into(),
         detached: false,
     }
 }
@@ -36,7 +36,7 @@ pub fn scope<F: Future>(deadline: Instant, future: F) -> Scope<F> {
 pub fn inherit<F: Future>(future: F) -> Scope<F> {
     Scope {
         future,
-        deadline: current(),
+        deadline: Ambient::get().deadline,
         detached: false,
     }
 }
@@ -47,7 +47,7 @@ pub fn inherit<F: Future>(future: F) -> Scope<F> {
 pub fn detach<F: Future>(future: F) -> Scope<F> {
     Scope {
         future,
-        deadline: None,
+        deadline: Moment::NEVER,
         detached: true,
     }
 }
@@ -59,7 +59,7 @@ pin_project! {
     pub struct Scope<F> {
         #[pin]
         future: F,
-        deadline: Option<Instant>,
+        deadline: Moment,
         detached: bool,
     }
 }

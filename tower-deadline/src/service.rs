@@ -3,13 +3,11 @@ use std::{
     task::{Context, Poll},
 };
 
-use tokio::time::Instant;
 use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
 use crate::{
-    DeadlineLayer, RequestDeadline, ResponseFuture,
-    ambient::{Ambient, earliest},
+    DeadlineLayer, RequestDeadline, ResponseFuture, ambient::Ambient, moment::Moment,
     readiness::Wait,
 };
 
@@ -40,7 +38,7 @@ impl<S, D> Deadline<S, D> {
             return Poll::Pending;
         }
         // Layers further in get no `call` for this wait, so show them that it is over.
-        let _entered = Ambient::get().tightened(Some(Instant::now())).enter();
+        let _entered = Ambient::get().tightened(Moment::now()).enter();
         match self.inner.poll_ready(cx) {
             Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::from_ready_error(error))),
             // An error of ours would condemn the service, so it is the call that fails.
@@ -70,17 +68,18 @@ where
         self.poll_wait(cx)
     }
 
+    // Inlined so that the future is built in its caller's, and not copied at every layer.
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let now = Instant::now();
+        let now = Moment::now();
         let own = match self.wait.take() {
             None => self.options.limit.deadline(now),
             Some(wait) => wait.deadline(self.options.limit, now),
         };
-        let own = earliest(own, self.options.per_request.deadline(&request));
+        let own = own.min(self.options.per_request.deadline(&request).into());
         let ambient = Ambient::get().tightened(own);
         let name = self.options.name.clone();
-        if ambient.deadline.is_some_and(|deadline| deadline <= now) {
+        if ambient.deadline <= now {
             return ResponseFuture::new(None, own, ambient.deadline, name);
         }
         let _entered = ambient.enter();

@@ -5,11 +5,7 @@ use std::{
 
 use pin_project_lite::pin_project;
 
-use crate::{
-    Expired,
-    alarm::Alarm,
-    ambient::{current, has_passed},
-};
+use crate::{Expired, alarm::Alarm, ambient::Ambient};
 
 /// Waits for `future`, but gives up at the ambient deadline, just ahead of the deadline layer.
 ///
@@ -52,13 +48,13 @@ impl<F: Future> Future for Within<F> {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let deadline = current();
+        let deadline = Ambient::get().deadline;
         // The clock goes first: a wait that ends on the deadline must not lead to a send.
-        if has_passed(deadline) {
+        if deadline.has_passed() {
             return Poll::Ready(Err(Expired));
         }
         let poll = this.future.poll(cx);
-        if let (Poll::Pending, Some(deadline)) = (&poll, deadline) {
+        if poll.is_pending() {
             this.alarm.set(deadline, cx);
         }
         poll.map(Ok)

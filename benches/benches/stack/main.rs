@@ -107,10 +107,12 @@ fn layers_alone(runtime: &Runtime) {
     }
 }
 
-fn timed(runtime: &Runtime, mut stack: impl Stack, succeeds: bool) -> impl FnMut(u64) -> Duration {
+/// Runs on a task, as a server does: a bare `block_on` would add a turn of the driver to each yield.
+fn timed(runtime: &Runtime, stack: impl Stack, succeeds: bool) -> impl FnMut(u64) -> Duration {
     move |calls| {
         let start = Instant::now();
-        runtime.block_on(drive(&mut stack, calls, succeeds));
+        let task = runtime.spawn(drive(stack.clone(), calls, succeeds));
+        runtime.block_on(task).unwrap();
         start.elapsed()
     }
 }
@@ -120,15 +122,15 @@ fn timed_on_two_threads(runtime: &Runtime, stack: impl Stack) -> impl FnMut(u64)
     move |calls| {
         let start = Instant::now();
         thread::scope(|scope| {
-            for mut stack in [stack.clone(), stack.clone()] {
-                scope.spawn(move || runtime.block_on(drive(&mut stack, calls, true)));
+            for stack in [stack.clone(), stack.clone()] {
+                scope.spawn(move || runtime.block_on(drive(stack, calls, true)));
             }
         });
         start.elapsed()
     }
 }
 
-async fn drive(stack: &mut impl Stack, calls: u64, succeeds: bool) {
+async fn drive(mut stack: impl Stack, calls: u64, succeeds: bool) {
     for request in 0..calls {
         assert!(stack.ready().await.is_ok());
         let result = stack.call(black_box(request)).await;

@@ -23,9 +23,15 @@ pub(crate) const TOTAL: Duration = Duration::from_secs(30);
 pub(crate) const ATTEMPT: Duration = Duration::from_secs(10);
 pub(crate) const BACKOFF: Duration = Duration::from_millis(1);
 
-pub(crate) trait Stack: Service<u64, Response = u64> + Clone + Send {}
+pub(crate) trait Stack:
+    Service<u64, Response = u64, Error: Send, Future: Send> + Clone + Send + 'static
+{
+}
 
-impl<S: Service<u64, Response = u64> + Clone + Send> Stack for S {}
+impl<S: Service<u64, Response = u64, Error: Send, Future: Send> + Clone + Send + 'static> Stack
+    for S
+{
+}
 
 pub(crate) fn ours(behaviour: Behaviour) -> impl Stack {
     let retry = RetryLayer::new()

@@ -11,11 +11,7 @@ use tokio::time::Instant;
 use tower_classify::{BoxError, Failure, ToolName};
 
 use super::Protocol;
-use crate::{
-    alarm::Alarm,
-    ambient::{Ambient, earliest, has_passed},
-    timeout::cut_off,
-};
+use crate::{alarm::Alarm, ambient::Ambient, moment::Moment, timeout::cut_off};
 
 /// What a layer asks of every body, besides the call's deadline.
 #[derive(Clone, Debug)]
@@ -31,9 +27,9 @@ pin_project! {
         // `None` once it has ended or was dropped.
         #[pin]
         inner: Option<B>,
-        deadline: Option<Instant>,
+        deadline: Moment,
         // Counted from when the reader began to wait, so that a slow reader is not an idle server.
-        idle_until: Option<Instant>,
+        idle_until: Moment,
         limits: Limits,
         alarm: Option<Pin<Box<Alarm>>>,
     }
@@ -43,8 +39,8 @@ impl<B> DeadlineBody<B> {
     pub(super) fn new(inner: B, deadline: Option<Instant>, limits: Limits) -> Self {
         Self {
             inner: Some(inner),
-            deadline,
-            idle_until: None,
+            deadline: deadline.into(),
+            idle_until: Moment::NEVER,
             limits,
             alarm: None,
         }
@@ -65,7 +61,7 @@ impl<B: Body<Error: Into<BoxError>>> Body for DeadlineBody<B> {
         };
 
         // The clock goes first, or a stream that always has more would never end.
-        let message = if has_passed(*this.deadline) && !inner.is_end_stream() {
+        let message = if this.deadline.has_passed() && !inner.is_end_stream() {
             "the answer did not end in time"
         } else {
             let poll = {
@@ -74,17 +70,18 @@ impl<B: Body<Error: Into<BoxError>>> Body for DeadlineBody<B> {
                 inner.poll_frame(cx)
             };
             if let Poll::Ready(frame) = poll {
-                *this.idle_until = None;
+                *this.idle_until = Moment::NEVER;
                 if !matches!(&frame, Some(Ok(frame)) if frame.is_data()) {
                     this.inner.set(None);
                 }
                 return Poll::Ready(frame.map(|frame| frame.map_err(Failure::from_error)));
             }
-            if let (None, Some(idle)) = (*this.idle_until, this.limits.idle) {
-                *this.idle_until = Instant::now().checked_add(idle);
+            if let (Moment::NEVER, Some(idle)) = (*this.idle_until, this.limits.idle) {
+                *this.idle_until = Moment::now().plus(idle);
             }
-            if !has_passed(*this.idle_until) {
-                if let Some(at) = earliest(*this.deadline, *this.idle_until) {
+            if !this.idle_until.has_passed() {
+                let at = Moment::min(*this.deadline, *this.idle_until);
+                if at != Moment::NEVER {
                     let alarm = this.alarm.get_or_insert_with(|| Box::pin(Alarm::default()));
                     alarm.as_mut().set(at, cx);
                 }
