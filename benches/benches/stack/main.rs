@@ -6,6 +6,7 @@ mod stacks;
 
 use std::{
     hint::black_box,
+    sync::Barrier,
     thread,
     time::{Duration, Instant},
 };
@@ -120,13 +121,19 @@ fn timed(runtime: &Runtime, stack: impl Stack, succeeds: bool) -> impl FnMut(u64
 /// Each thread makes all of the calls, through its own clone of one stack.
 fn timed_on_two_threads(runtime: &Runtime, stack: impl Stack) -> impl FnMut(u64) -> Duration {
     move |calls| {
-        let start = Instant::now();
+        let together = &Barrier::new(2);
         thread::scope(|scope| {
-            for stack in [stack.clone(), stack.clone()] {
-                scope.spawn(move || runtime.block_on(drive(stack, calls, true)));
-            }
-        });
-        start.elapsed()
+            let threads = [stack.clone(), stack.clone()].map(|stack| {
+                scope.spawn(move || {
+                    together.wait();
+                    let start = Instant::now();
+                    runtime.block_on(drive(stack, calls, true));
+                    start.elapsed()
+                })
+            });
+            let [first, second] = threads.map(|thread| thread.join().unwrap());
+            first.max(second)
+        })
     }
 }
 
