@@ -10,6 +10,7 @@ mod intent;
 mod invocation;
 #[cfg(feature = "mcp")]
 pub mod mcp;
+pub mod model;
 mod output;
 pub mod policy;
 mod result;

@@ -19,6 +19,8 @@ pub struct Fault {
     pub line: Option<usize>,
     /// The tool that the fault is about.
     pub tool: Option<String>,
+    /// The key of that tool's table that the fault is about.
+    pub key: Option<String>,
     /// The cause, and how to mend it.
     pub message: String,
 }

@@ -51,6 +51,7 @@ impl Origin {
                     faults: vec![Fault {
                         line,
                         tool: None,
+                        key: None,
                         message,
                     }],
                 })
@@ -81,6 +82,7 @@ impl Policy {
                     faults: vec![Fault {
                         line: None,
                         tool: None,
+                        key: None,
                         message,
                     }],
                 })
@@ -109,6 +111,7 @@ impl Policy {
                 .zip(document.as_ref())
                 .and_then(|(origin, document)| origin.line_of(document.get_ref(), &path)),
             tool: path.get(1).filter(|_| path[0] == "tools").cloned(),
+            key: path.get(2).filter(|_| path[0] == "tools").cloned(),
             message: format!("{}: {message}", path.join(".").escape_debug()),
         };
         let mut faults: Vec<_> = complaints.into_iter().map(fault).collect();

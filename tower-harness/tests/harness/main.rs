@@ -7,6 +7,7 @@ mod format;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod model;
 mod policy;
 mod runs;
 mod shop;

@@ -1,0 +1,95 @@
+//! The order of the layers around a model.
+
+use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+use tower_deadline::DeadlineLayer;
+use tower_degrade::DegradeLayer;
+use tower_schema::{Checked, Invalid, Output, OutputLayer};
+
+use super::{Model, Turn, meter, options::Expected};
+use crate::{
+    Code, Failure, Run,
+    format::{Finish, Reply},
+};
+
+type Boxed<Req, Res> = BoxCloneSyncService<Req, Res, Failure>;
+
+pub(super) fn whole<Req: Clone + Send + 'static>(
+    model: &Model<Req>,
+    run: &Run,
+) -> Boxed<Req, Turn> {
+    let mut fallbacks = DegradeLayer::reads().named(label(model));
+    for other in &model.fallbacks {
+        let output = other.output.as_ref().or(model.output.as_ref());
+        fallbacks = fallbacks.fallback(other.name.clone(), checked(other, output, run));
+    }
+    let (name, ended, timed) = (model.name.clone(), run.clone(), run.clone());
+    let stack = ServiceBuilder::new()
+        .map_response(move |served| Turn::new(&name, served))
+        .map_err(move |failure| blame_run(&ended, failure))
+        .layer(
+            DeadlineLayer::inherited()
+                .named(label(model))
+                .per_request(move |_: &Req| Some(timed.deadline())),
+        )
+        .layer(fallbacks)
+        .service(checked(model, model.output.as_ref(), run));
+    Boxed::new(stack)
+}
+
+fn checked<Req: Clone + Send + 'static>(
+    model: &Model<Req>,
+    output: Option<&Expected<Req>>,
+    run: &Run,
+) -> Boxed<Req, Checked<Reply>> {
+    let attempts = attempts(model, run);
+    let Some((schema, repair)) = output.cloned() else {
+        return Boxed::new(attempts.map_response(|reply| Checked::new(reply, None)));
+    };
+    let repair = move |request, reply: &Reply, faults: &Invalid| {
+        let complaint = format!("That is not valid. {faults} Reply with the corrected JSON alone.");
+        repair(request, reply, &complaint)
+    };
+    let layer = OutputLayer::new(schema, output_of, repair).named(label(model));
+    Boxed::new(ServiceBuilder::new().layer(layer).service(attempts))
+}
+
+fn attempts<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed<Req, Reply> {
+    let policy = &run.harness().policy().model;
+    let (name, price) = (model.name.clone(), model.price);
+    let (admitting, charged) = (run.clone(), run.clone());
+    let retry = model.retry.clone().max_attempts(policy.max_attempts);
+    let stack = ServiceBuilder::new()
+        .layer(retry.named(label(model)))
+        .filter(move |request: Req| admitting.admit().map(|()| request))
+        .map_result(move |reply: Result<Reply, Failure>| {
+            meter::charge(&charged, &name, price, reply?)
+        })
+        .layer(DeadlineLayer::new(policy.timeout).named(label(model)))
+        .service(model.service.clone());
+    Boxed::new(stack)
+}
+
+fn output_of(reply: &Reply) -> Output<'_> {
+    match reply.finish {
+        _ if !reply.is_final() => Output::NotFinal,
+        Finish::Complete => Output::Text(&reply.text),
+        Finish::Refused => Output::Refused,
+        _ => Output::CutOff,
+    }
+}
+
+/// A call that the run's deadline cut short has spent a budget, and is not worth sending again.
+fn blame_run(run: &Run, failure: Failure) -> Failure {
+    if failure.code() != Code::Timeout {
+        return failure;
+    }
+    match run.admit() {
+        Err(spent) => spent.with_source(failure),
+        Ok(()) => failure,
+    }
+}
+
+/// The `tool` label of a model's metrics.
+fn label<Req>(model: &Model<Req>) -> String {
+    format!("model:{}", model.name)
+}
