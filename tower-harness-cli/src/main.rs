@@ -7,6 +7,9 @@ mod ledger;
 mod operator;
 mod policy_file;
 mod review;
+mod check;
+mod json_file;
+mod replay;
 mod terminal;
 
 use std::{
@@ -27,6 +30,8 @@ enum Command {
     Approvals(approvals::Approvals),
     Ledger(ledger::Ledger),
     Review(review::Review),
+    Check(check::Check),
+    Replay(replay::Replay),
 }
 
 fn main() -> ExitCode {
@@ -49,6 +54,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Approvals(command) => block_on(command.run()),
         Command::Ledger(command) => block_on(command.run()),
         Command::Review(command) => block_on(command.run()),
+        Command::Check(command) => block_on(command.run()),
+        Command::Replay(command) => command.run(),
     }
 }
 

@@ -1,0 +1,59 @@
+mod checklist;
+
+use std::{collections::BTreeSet, path::PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use tower_harness::{BuildError, Policy};
+
+use self::checklist::{Grade, Subject};
+use crate::{json_file, replay::stand_in, terminal::print_line};
+
+/// Prints the pre-ship checklist for each tool, and fails on an unsafe policy
+#[derive(Args)]
+pub(crate) struct Check {
+    /// The policy file
+    #[arg(long)]
+    policy: PathBuf,
+    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
+    #[arg(long)]
+    tools: Option<PathBuf>,
+}
+
+impl Check {
+    pub(crate) async fn run(self) -> Result<()> {
+        let policy = Policy::from_file(&self.policy)?;
+        let tools = self
+            .tools
+            .as_deref()
+            .map(json_file::read_tools)
+            .transpose()?;
+        let verdict = match &tools {
+            // Building finds all that a real start would, such as a schema that does not compile.
+            Some(tools) => stand_in::harness(policy.clone(), tools).await.map(drop),
+            None => policy.check().map_err(BuildError::from),
+        };
+        let faults = match &verdict {
+            Err(BuildError::Policy(error)) => error.faults(),
+            _ => &[],
+        };
+
+        let offered = tools.iter().flatten().map(|tool| &tool.name);
+        let names: BTreeSet<_> = policy.tools.keys().chain(offered).collect();
+        let mut warnings = 0;
+        for name in &names {
+            let subject = Subject::new(name, &policy, tools.as_deref());
+            print_line(name)?;
+            for item in subject.checklist(faults) {
+                warnings += usize::from(item.grade == Grade::Warn);
+                print_line(&format!("  {item}"))?;
+            }
+            print_line("")?;
+        }
+        verdict?;
+        let tools = names.len();
+        Ok(print_line(&format!(
+            "The policy is safe. Tools: {tools}. Warnings: {warnings}."
+        ))?)
+    }
+}

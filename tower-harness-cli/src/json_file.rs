@@ -1,0 +1,74 @@
+//! Reads JSON files, with errors that give the file, the line and the cause.
+
+use std::{collections::HashMap, fmt::Display, fs, path::Path};
+
+use anyhow::{Context, Error, Result, anyhow};
+use serde_json::{Value, value::RawValue};
+use tower_harness::{ToolDefinition, format};
+
+use crate::terminal::escape;
+
+const BYTE_ORDER_MARK: char = '\u{feff}';
+
+pub(crate) fn error_at(file: &Path, line: usize, cause: impl Display) -> Error {
+    anyhow!(
+        "{}, line {line}: {}",
+        file.display(),
+        escape(&cause.to_string())
+    )
+}
+
+pub(crate) fn without_mark(text: &str) -> &str {
+    text.trim_start_matches(BYTE_ORDER_MARK)
+}
+
+/// Parses `text`, which starts at `first_line` of `file`.
+pub(crate) fn parse(file: &Path, first_line: usize, text: &str) -> Result<Value> {
+    serde_json::from_str(text).map_err(|error| {
+        let whole = error.to_string();
+        let cause = whole
+            .rsplit_once(" at line ")
+            .map_or(&*whole, |(cause, _)| cause);
+        let line = first_line + error.line().saturating_sub(1);
+        let column = error.column();
+        error_at(
+            file,
+            line,
+            format_args!("not valid JSON at column {column}: {cause}"),
+        )
+    })
+}
+
+/// A list of tools in the shape of any provider, or of MCP.
+pub(crate) fn read_tools(file: &Path) -> Result<Vec<ToolDefinition>> {
+    let text = fs::read_to_string(file)
+        .with_context(|| format!("{}: cannot read the tools", file.display()))?;
+    let text = without_mark(&text);
+    format::definitions(&parse(file, 1, text)?)
+        .map_err(|error| error_at(file, line_of(text, error.pointer()), &error))
+}
+
+/// The line of the value at `pointer`, or of as much of the way as is written.
+fn line_of(text: &str, pointer: &str) -> usize {
+    let mut found = text.trim_start();
+    for key in pointer.split('/').skip(1) {
+        let Some(inner) = child(found, key) else {
+            break;
+        };
+        found = inner.get();
+    }
+    let offset = found.as_ptr().addr() - text.as_ptr().addr();
+    1 + text[..offset].matches('\n').count()
+}
+
+fn child<'a>(json: &'a str, key: &str) -> Option<&'a RawValue> {
+    match key.parse::<usize>() {
+        Ok(index) => serde_json::from_str::<Vec<_>>(json)
+            .ok()?
+            .get(index)
+            .copied(),
+        Err(_) => serde_json::from_str::<HashMap<String, _>>(json)
+            .ok()?
+            .remove(key),
+    }
+}

@@ -1,0 +1,114 @@
+mod recording;
+pub(crate) mod stand_in;
+mod summary;
+mod transcript;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, builder::NonEmptyStringValueParser};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::runtime;
+use tower_harness::{Harness, Policy};
+
+use self::{
+    recording::{Recording, Step},
+    stand_in::Outcome,
+    summary::Summary,
+};
+use crate::{json_file, terminal::print_line};
+
+/// Tries a policy on recorded conversations, with nothing run for real
+#[derive(Args)]
+pub(crate) struct Replay {
+    /// The policy file. Its store and servers are not used
+    #[arg(long)]
+    policy: PathBuf,
+    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
+    #[arg(long)]
+    tools: PathBuf,
+    /// A result that starts with this is an error that changed nothing
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    error_prefix: Option<String>,
+    /// Print one JSON line a call, in place of the summary
+    #[arg(long)]
+    json: bool,
+    /// One conversation a line: {"id": …, "messages": […]}
+    runs: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    run: &'a Value,
+    /// Its place in the run, from 0. A model's own ids recur.
+    call: usize,
+    tool: &'a str,
+    verdict: &'a str,
+}
+
+impl Replay {
+    /// On a paused clock no wait takes time, and no verdict depends on the machine's speed.
+    pub(crate) fn run(self) -> Result<()> {
+        let mut runtime = runtime::Builder::new_current_thread();
+        runtime
+            .enable_time()
+            .start_paused(true)
+            .build()?
+            .block_on(self.replay_all())
+    }
+
+    async fn replay_all(self) -> Result<()> {
+        let policy = Policy::from_file(&self.policy)?;
+        let harness = stand_in::harness(policy, &json_file::read_tools(&self.tools)?).await?;
+        let mut summary = Summary::default();
+        for recording in transcript::read(&self.runs)? {
+            let Recording {
+                line,
+                id,
+                solved,
+                steps,
+            } = recording?;
+            let outcomes = self.replay(&harness, line, steps).await?;
+            if !self.json {
+                summary.add(&id, solved, &outcomes);
+                continue;
+            }
+            for (call, Outcome { tool, verdict, .. }) in outcomes.iter().enumerate() {
+                let verdict = verdict.as_str();
+                print_line(&serde_json::to_string(&Line {
+                    run: &id,
+                    call,
+                    tool,
+                    verdict,
+                })?)?;
+            }
+        }
+        if !self.json {
+            summary.print()?;
+        }
+        Ok(())
+    }
+
+    /// The run is named for its line, since two records may have one id.
+    async fn replay(
+        &self,
+        harness: &Harness,
+        line: usize,
+        steps: Vec<Step>,
+    ) -> Result<Vec<Outcome>> {
+        let run = harness.run(line.to_string())?;
+        let mut outcomes = Vec::new();
+        for step in steps {
+            match step {
+                Step::UserInput => run.user_input(),
+                Step::Call(call, result) => {
+                    let prefix = self.error_prefix.as_deref();
+                    outcomes.push(stand_in::send(&run, call, result, prefix).await);
+                }
+            }
+        }
+        run.finish().await;
+        Ok(outcomes)
+    }
+}

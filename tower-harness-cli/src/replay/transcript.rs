@@ -1,0 +1,36 @@
+//! Reads a file of recorded conversations, a line at a time.
+
+use std::{
+    fs::File,
+    io::{BufRead, BufReader},
+    path::Path,
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::recording::Recording;
+use crate::json_file::{error_at, parse, without_mark};
+
+pub(super) fn read(file: &Path) -> Result<impl Iterator<Item = Result<Recording>>> {
+    let opened =
+        File::open(file).with_context(|| format!("{}: cannot read the runs", file.display()))?;
+    let lines = (1..).zip(BufReader::new(opened).lines());
+    let mut lines = lines
+        .filter(|(_, text)| {
+            !text
+                .as_ref()
+                .is_ok_and(|text| without_mark(text).trim().is_empty())
+        })
+        .peekable();
+    ensure!(
+        lines.peek().is_some(),
+        "{}: there are no runs in it",
+        file.display()
+    );
+    Ok(lines.map(move |(line, text)| {
+        let text = text.map_err(|error| error_at(file, line, error))?;
+        let record = parse(file, line, without_mark(&text))
+            .map_err(|error| anyhow::anyhow!("{error}; each line must hold one whole run"))?;
+        Recording::new(line, &record).map_err(|error| error_at(file, line, error))
+    }))
+}

@@ -1,0 +1,130 @@
+use serde_json::json;
+
+use crate::folder::{Folder, POLICY, parameters};
+
+const CHECK: &str = "check --policy policy.toml --tools tools.json";
+
+/// The checklist's line about one topic of one tool, with its spacing collapsed.
+fn row(report: &str, tool: &str, topic: &str) -> String {
+    let block = report
+        .split("\n\n")
+        .find(|block| block.lines().next() == Some(tool));
+    let line = block
+        .unwrap()
+        .lines()
+        .find(|line| line.get(8..).is_some_and(|rest| rest.starts_with(topic)));
+    line.unwrap_or_else(|| panic!("no {topic} in {report}"))
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn each_tool_gets_the_whole_checklist() {
+    let policy = format!("{POLICY}timeout = '4s'\n");
+    let report = Folder::shop()
+        .with("policy.toml", policy)
+        .run(CHECK)
+        .success();
+    for (tool, topic, start) in [
+        ("refund", "attempt timeout", "ok attempt timeout 4s"),
+        ("refund", "total budget", "ok total budget 12s"),
+        ("refund", "classification", "ok classification write"),
+        (
+            "refund",
+            "duplicates",
+            "ok duplicates once a run for each order",
+        ),
+        (
+            "refund",
+            "ambiguous retries",
+            "warn ambiguous retries never",
+        ),
+        ("refund", "result schema", "warn result schema none"),
+        ("refund", "bounded repair", "ok bounded repair"),
+        ("refund", "risk", "ok risk review"),
+        ("find", "ambiguous retries", "ok ambiguous retries allowed"),
+    ] {
+        assert!(row(&report, tool, topic).starts_with(start), "{report}");
+    }
+    assert!(
+        report.ends_with("The policy is safe. Tools: 2. Warnings: 3.\n"),
+        "{report}"
+    );
+}
+
+#[test]
+fn a_key_allows_ambiguous_retries_and_tools_are_optional() {
+    let folder = Folder::shop().with("policy.toml", format!("{POLICY}key_argument = 'key'\n"));
+    let report = folder.run("check --policy policy.toml").success();
+    assert!(row(&report, "refund", "ambiguous").ends_with("only with the same key, in `key`"));
+    folder
+        .run(CHECK)
+        .assert_fails_with(r#"line 10: tools.refund.key_argument: the tool has no argument "key""#);
+}
+
+#[test]
+fn an_unsafe_policy_fails_with_every_fault_and_its_line() {
+    let policy = "[tools.refund]\neffect = 'write'\nrisk = 'auto'\nirreversible = true\nfallback = ['gone']\n";
+    let output = Folder::shop().with("policy.toml", policy).run(CHECK);
+    for fault in [
+        "line 1: tools.refund.identity",
+        "line 3: tools.refund.risk",
+        "line 5: tools.refund.fallback",
+    ] {
+        output.assert_fails_with(&format!("policy.toml, {fault}"));
+    }
+    for topic in ["duplicates", "risk", "policy"] {
+        assert!(row(&output.stdout, "refund", topic).starts_with("FAIL"));
+    }
+    assert!(!output.stdout.contains("is safe"));
+}
+
+#[test]
+fn a_tool_that_only_one_file_has_is_pointed_out() {
+    let tools = json!({"tools": [
+        {"name": "find", "inputSchema": parameters(), "outputSchema": {"type": "object"}},
+        {"name": "wipe\u{1b}[2J", "input_schema": parameters()},
+    ]});
+    let report = Folder::shop()
+        .with("tools.json", tools.to_string())
+        .run(CHECK)
+        .success();
+    assert!(row(&report, "find", "result schema").starts_with("ok"));
+    assert!(row(&report, "refund", "definition").contains("misspelt"));
+    assert!(row(&report, r"wipe\u001b[2J", "risk").contains("not in the policy"));
+}
+
+#[test]
+fn a_bad_file_gets_its_name_line_and_cause() {
+    for (file, text, error) in [
+        (
+            "policy.toml",
+            "[run]\n\nmax_step = 3\n",
+            "policy.toml, line 3: unknown field `max_step`",
+        ),
+        (
+            "tools.json",
+            "[\n{\"name\": \"a\"},\n]",
+            "tools.json, line 3: not valid JSON at column 1: trailing comma",
+        ),
+        (
+            "tools.json",
+            "[\n{\"name\": \"a\"},\n{\n\"name\": 7}]",
+            "tools.json, line 4: /1/name must be a string",
+        ),
+        (
+            "tools.json",
+            r#"[{"name": "a", "parameters": {"type": "thing"}}]"#,
+            "thing",
+        ),
+    ] {
+        Folder::shop()
+            .with(file, text)
+            .run(CHECK)
+            .assert_fails_with(error);
+    }
+    Folder::shop()
+        .run("check --policy policy.toml --tools gone.json")
+        .assert_fails_with("gone.json: cannot read");
+}
