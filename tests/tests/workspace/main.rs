@@ -5,4 +5,5 @@ mod contract;
 mod grpc;
 mod http;
 mod idempotency_key;
+mod metrics;
 mod stack;

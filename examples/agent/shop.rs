@@ -1,0 +1,57 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::json;
+use tower_harness::{
+    BuildError, Harness, Policy, Tool, ToolError,
+    policy::{Risk, ToolPolicy},
+};
+
+#[derive(Deserialize, JsonSchema)]
+struct Find {
+    order: u64,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Refund {
+    order: u64,
+    cents: u32,
+    reason: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Note {
+    order: u64,
+    text: String,
+}
+
+pub(crate) async fn harness() -> Result<Harness, BuildError> {
+    let find = async |Find { order }| match order {
+        7 => Ok(json!({"item": "teapot", "cents": 2500, "status": "delivered"})),
+        _ => Err(ToolError::rejected("there is no such order")),
+    };
+    let refund = async |Refund {
+                            order,
+                            cents,
+                            reason,
+                        }| {
+        println!("[shop] refunded {cents} cents on order {order}: {reason:?}");
+        Ok("refunded")
+    };
+    let note = async |Note { order, text }| {
+        println!("[shop] noted on order {order}: {text:?}");
+        Ok("noted")
+    };
+    let once_an_order = ToolPolicy::write(Risk::Review).identity(["order"]);
+    let policy = Policy::new()
+        .tool("find_order", ToolPolicy::read())
+        .tool("issue_refund", once_an_order.free_text(["reason"]))
+        .tool("add_note", ToolPolicy::write(Risk::Auto).identity_all());
+    Harness::builder(policy)
+        .tool(Tool::new("find_order", "Looks up an order.", find))
+        .tool(Tool::new("issue_refund", "Refunds an order.", refund))
+        .tool(Tool::new("add_note", "Adds a note to an order.", note))
+        // No real money moves here. The `review_page` example lets a person decide.
+        .approvals(|approvals| approvals.grant_all("the example"))
+        .build()
+        .await
+}
