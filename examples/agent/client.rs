@@ -12,6 +12,7 @@ pub(crate) fn chat_completions(
 ) -> anyhow::Result<BoxCloneSyncService<Vec<Value>, Reply, BoxError>> {
     let url: reqwest::Url = format!("{}/chat/completions", base.trim_end_matches('/')).parse()?;
     let client = if url.scheme() == "https" {
+        #[allow(deprecated)]
         let _ = rustls::crypto::ring::default_provider().install_default();
         reqwest::Client::builder().build()?
     } else {

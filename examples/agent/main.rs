@@ -63,8 +63,8 @@ async fn main() -> anyhow::Result<()> {
         let results = run.call_all(calls.clone()).await;
         for (call, result) in calls.iter().zip(&results) {
             let arguments = call.arguments_text().unwrap_or_default();
-            // `Debug` keeps a model's text from driving the terminal.
-            println!("{:?} {arguments:?}\n  -> {:?}", call.name(), result.text());
+            show(&format!("{}({arguments})", call.name()));
+            show(&format!("  -> {}", result.text()));
         }
         messages.extend(reply.messages);
         messages.extend(codec.write_results(&results));
@@ -72,6 +72,11 @@ async fn main() -> anyhow::Result<()> {
 
     println!("{}", run.finish().await);
     let answer = answer?;
-    println!("Answer ({:?}): {:?}", answer.finish, answer.text);
+    show(&format!("Answer ({:?}): {}", answer.finish, answer.text));
     Ok(())
+}
+
+/// A model's text must not drive the terminal.
+fn show(line: &str) {
+    println!("{}", line.replace(char::is_control, " "));
 }

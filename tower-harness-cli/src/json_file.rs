@@ -4,7 +4,7 @@ use std::{collections::HashMap, fmt::Display, fs, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde_json::{Value, value::RawValue};
-use tower_harness::{ToolDefinition, format};
+use tower_harness::{ToolDefinition, format, model::Schema};
 
 use crate::terminal::escape;
 
@@ -44,8 +44,36 @@ pub(crate) fn read_tools(file: &Path) -> Result<Vec<ToolDefinition>> {
     let text = fs::read_to_string(file)
         .with_context(|| format!("{}: cannot read the tools", file.display()))?;
     let text = without_mark(&text);
-    format::definitions(&parse(file, 1, text)?)
-        .map_err(|error| error_at(file, line_of(text, error.pointer()), &error))
+    let tools = format::definitions(&parse(file, 1, text)?)
+        .map_err(|error| error_at(file, line_of(text, error.pointer()), &error))?;
+    // The harness checks these too, but can only point at the policy.
+    for tool in &tools {
+        let schemas = [
+            ("arguments", Some(&tool.parameters)),
+            ("result", tool.result.as_ref()),
+        ];
+        for (part, schema) in schemas {
+            if let Some(Err(error)) = schema.cloned().map(Schema::new) {
+                let cause = format!("for the {part} of {:?}, {error}", tool.name);
+                return Err(error_at(file, line_naming(text, &tool.name), cause));
+            }
+        }
+    }
+    Ok(tools)
+}
+
+/// The first line that has `"name": name`.
+fn line_naming(text: &str, name: &str) -> usize {
+    let quoted = Value::from(name).to_string();
+    let mut offsets = text
+        .match_indices(r#""name""#)
+        .map(|(at, key)| at + key.len());
+    let is_named = |&at: &usize| {
+        text[at..]
+            .trim_start_matches([':', ' ', '\t', '\r', '\n'])
+            .starts_with(&quoted)
+    };
+    line_at(text, offsets.find(is_named).unwrap_or(0))
 }
 
 /// The line of the value at `pointer`, or of as much of the way as is written.
@@ -57,7 +85,10 @@ fn line_of(text: &str, pointer: &str) -> usize {
         };
         found = inner.get();
     }
-    let offset = found.as_ptr().addr() - text.as_ptr().addr();
+    line_at(text, found.as_ptr().addr() - text.as_ptr().addr())
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
     1 + text[..offset].matches('\n').count()
 }
 

@@ -115,8 +115,8 @@ fn a_bad_file_gets_its_name_line_and_cause() {
         ),
         (
             "tools.json",
-            r#"[{"name": "a", "parameters": {"type": "thing"}}]"#,
-            "thing",
+            "[{\"name\": \"b\"},\n{\"name\": \"a\", \"parameters\": {\"type\": \"thing\"}}]",
+            r#"tools.json, line 2: for the arguments of "a", the schema is not valid at /type"#,
         ),
     ] {
         Folder::shop()
