@@ -4,9 +4,8 @@ use std::{collections::HashMap, fmt::Display, fs, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde_json::{Value, value::RawValue};
+use tower_approval::printable;
 use tower_harness::{ToolDefinition, format, model::Schema};
-
-use crate::terminal::escape;
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
@@ -14,7 +13,7 @@ pub(crate) fn error_at(file: &Path, line: usize, cause: impl Display) -> Error {
     anyhow!(
         "{}, line {line}: {}",
         file.display(),
-        escape(&cause.to_string())
+        printable(&cause.to_string())
     )
 }
 

@@ -1,15 +1,15 @@
 //! The `tower-harness` program.
 
 mod approvals;
+mod check;
 mod gateway;
 mod init;
+mod json_file;
 mod ledger;
 mod operator;
 mod policy_file;
-mod review;
-mod check;
-mod json_file;
 mod replay;
+mod review;
 mod terminal;
 
 use std::{

@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use tower_harness::{BuildError, Policy};
+use tower_harness::{BuildError, Policy, ToolDefinition, policy::Fault};
 
 use self::checklist::{Grade, Subject};
-use crate::{json_file, replay::stand_in, terminal::print_line};
+use crate::{json_file, replay::stand_in, terminal};
 
 /// Prints the pre-ship checklist for each tool, and fails on an unsafe policy
 #[derive(Args)]
@@ -38,22 +38,32 @@ impl Check {
             _ => &[],
         };
 
-        let offered = tools.iter().flatten().map(|tool| &tool.name);
-        let names: BTreeSet<_> = policy.tools.keys().chain(offered).collect();
-        let mut warnings = 0;
-        for name in &names {
-            let subject = Subject::new(name, &policy, tools.as_deref());
-            print_line(name)?;
-            for item in subject.checklist(faults) {
-                warnings += usize::from(item.grade == Grade::Warn);
-                print_line(&format!("  {item}"))?;
-            }
-            print_line("")?;
-        }
+        let printed = print_checklists(&policy, tools.as_deref(), faults);
+        // The verdict comes first, so that a closed pipe cannot pass an unsafe policy.
         verdict?;
-        let tools = names.len();
-        Ok(print_line(&format!(
+        let (tools, warnings) = printed?;
+        terminal::line(format!(
             "The policy is safe. Tools: {tools}. Warnings: {warnings}."
-        ))?)
+        ))
     }
+}
+
+/// Returns how many tools and warnings there were.
+fn print_checklists(
+    policy: &Policy,
+    tools: Option<&[ToolDefinition]>,
+    faults: &[Fault],
+) -> Result<(usize, usize)> {
+    let offered = tools.into_iter().flatten().map(|tool| &tool.name);
+    let names: BTreeSet<_> = policy.tools.keys().chain(offered).collect();
+    let mut warnings = 0;
+    for name in &names {
+        terminal::line(name)?;
+        for item in Subject::new(name, policy, tools).checklist(faults) {
+            warnings += usize::from(item.grade == Grade::Warn);
+            terminal::line(format!("  {item}"))?;
+        }
+        terminal::line("")?;
+    }
+    Ok((names.len(), warnings))
 }

@@ -17,7 +17,7 @@ use self::{
     stand_in::Outcome,
     summary::Summary,
 };
-use crate::{json_file, terminal::print_line};
+use crate::{json_file, terminal};
 
 /// Tries a policy on recorded conversations, with nothing run for real
 #[derive(Args)]
@@ -76,7 +76,7 @@ impl Replay {
             }
             for (call, Outcome { tool, verdict, .. }) in outcomes.iter().enumerate() {
                 let verdict = verdict.as_str();
-                print_line(&serde_json::to_string(&Line {
+                terminal::line(serde_json::to_string(&Line {
                     run: &id,
                     call,
                     tool,

@@ -1,9 +1,10 @@
-use std::{collections::BTreeMap, io};
+use std::collections::BTreeMap;
 
+use anyhow::Result;
 use serde_json::Value;
 
 use super::stand_in::{Outcome, Verdict};
-use crate::terminal::print_line;
+use crate::terminal;
 
 /// What a policy would have done to the runs so far.
 #[derive(Default)]
@@ -54,18 +55,18 @@ impl Summary {
         }
     }
 
-    pub(super) fn print(&self) -> io::Result<()> {
-        self.details.iter().try_for_each(|line| print_line(line))?;
-        print_line(&format!("Calls: {}", self.verdicts.values().sum::<usize>()))?;
+    pub(super) fn print(&self) -> Result<()> {
+        self.details.iter().try_for_each(terminal::line)?;
+        terminal::line(format!("Calls: {}", self.verdicts.values().sum::<usize>()))?;
         for (verdict, calls) in &self.verdicts {
-            print_line(&format!("  {verdict}: {calls}"))?;
+            terminal::line(format!("  {verdict}: {calls}"))?;
         }
         for (label, tally) in [
             ("Runs", Some(&self.runs)),
             ("Solved runs", self.solved.as_ref()),
         ] {
             if let Some(Tally { all, changed }) = tally {
-                print_line(&format!(
+                terminal::line(format!(
                     "{label} that the policy would change: {changed} of {all}"
                 ))?;
             }
