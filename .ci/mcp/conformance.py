@@ -22,7 +22,7 @@ def run_suite(url, version):
         subprocess.run([*command, "--output-dir", results], capture_output=True, timeout=600)
         passed, failed = defaultdict(set), defaultdict(list)
         for file in Path(results).glob("*/checks.json"):
-            scenario = re.sub(r"^server-|-\d{4}-.*", "", file.parent.name)
+            scenario = re.sub(r"^server-|-\d{4}-\d\d-.*", "", file.parent.name)
             for check in json.loads(file.read_text()):
                 if check["status"] == "SUCCESS":
                     passed[scenario].add(check["id"])

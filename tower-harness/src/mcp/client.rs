@@ -11,6 +11,9 @@ use crate::{Failure, Invocation, Tool};
 /// else its blocks of content. Its `outputSchema` is enforced, and a call that is given up is
 /// cancelled at the server.
 ///
+/// By default rmcp's HTTP transport sends a request again after a 404 or a redirect. For a server with
+/// writes, turn off `reinit_on_expired_session`, and give it a client that follows no redirects.
+///
 /// ```no_run
 /// use rmcp::{ServiceExt, transport::TokioChildProcess};
 /// use tower_harness::{Harness, Policy, mcp};

@@ -25,6 +25,7 @@ pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
         code @ (Code::Unauthorized | Code::Forbidden | Code::QuotaExhausted) => {
             Failure::new(code, format!("the server {server:?} refuses the gateway"))
         }
+        Code::RateLimited => return cause,
         _ => Failure::retryable(format!("the server {server:?} is down")),
     }
     .with_source(cause)
@@ -91,7 +92,7 @@ fn of_http(error: &StreamableHttpError<reqwest::Error>) -> Option<Failure> {
             "no connection to the server could be made",
         )),
         StreamableHttpError::SessionExpired => {
-            Some(Failure::retryable("the server has ended the session"))
+            Some(Failure::ambiguous("the server has ended the session"))
         }
         StreamableHttpError::AuthRequired(_) => of_status(401, None),
         StreamableHttpError::InsufficientScope(_) => of_status(403, None),

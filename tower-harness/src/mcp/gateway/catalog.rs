@@ -1,6 +1,9 @@
 //! The servers' tools, merged under one harness.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use rmcp::model::{self, ToolAnnotations};
 use serde_json::Value;
@@ -108,7 +111,7 @@ impl Catalog {
 
         let harness = loop {
             let tools = order.iter().filter_map(|name| entries.get(name));
-            let mut seen = std::collections::HashSet::new();
+            let mut seen = HashSet::new();
             let tools = tools.filter(|entry| seen.insert(Arc::as_ptr(&entry.remote)));
             let error = match self
                 .harness

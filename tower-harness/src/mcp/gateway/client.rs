@@ -7,10 +7,7 @@ use std::{mem, sync::Arc, time::Duration};
 use http::request::Parts;
 use rmcp::{
     ErrorData, Peer, RoleServer, ServiceError,
-    model::{
-        ClientCapabilities, ElicitRequestParams, InputRequest, LoggingLevel, ProgressToken,
-        ServerRequest,
-    },
+    model::{ClientCapabilities, ElicitRequestParams, InputRequest, ProgressToken, ServerRequest},
     service::{PeerRequestOptions, RequestContext},
 };
 use serde_json::Value;
@@ -43,7 +40,6 @@ pub(super) struct Client {
     /// Whether it speaks 2026-07-28, and so takes no requests.
     pub(super) is_modern: bool,
     progress: Option<ProgressToken>,
-    log_level: Option<LoggingLevel>,
 }
 
 impl Client {
@@ -65,6 +61,11 @@ impl Client {
         let caller = http.and_then(|parts| parts.extensions.get::<Caller>());
         let timeout = meta.get(TIMEOUT_KEY).and_then(Value::as_u64);
         let (events, received) = mpsc::channel(EVENT_BUFFER);
+        let log_level = if is_modern {
+            meta.log_level()
+        } else {
+            Some(session.log_level())
+        };
         let client = Self {
             context,
             caller: caller.map(|caller| caller.0.clone()),
@@ -72,11 +73,6 @@ impl Client {
             deadline: timeout.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms))),
             is_modern,
             progress: meta.get_progress_token(),
-            log_level: if is_modern {
-                meta.log_level()
-            } else {
-                Some(session.log_level())
-            },
             origin: Arc::new(Origin {
                 route: Route {
                     session: session.id,
@@ -84,6 +80,7 @@ impl Client {
                 },
                 meta,
                 capabilities,
+                log_level,
                 extensions,
             }),
         };
@@ -99,7 +96,7 @@ impl Client {
                 progress.progress_token = self.progress.clone()?;
                 let _ = peer.notify_progress(progress).await;
             }
-            Event::Log(log) if log.level as u8 >= self.log_level? as u8 => {
+            Event::Log(log) if log.level as u8 >= self.origin.log_level? as u8 => {
                 let _ = peer.notify_logging_message(log).await;
             }
             Event::Log(_) => {}

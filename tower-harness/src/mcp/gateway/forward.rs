@@ -60,7 +60,7 @@ impl Gateway {
             };
             match is_modern {
                 true => round(input).await,
-                false => rounds::complete(&origin.route, |input| round(input)).await,
+                false => rounds::complete(&origin.route, &round).await,
             }
         };
         let (work, write) = (work.boxed(), None);

@@ -15,7 +15,7 @@ use futures_util::{
     future::{self, BoxFuture},
 };
 use http::{
-    HeaderValue, Request, Response, StatusCode, Uri,
+    HeaderValue, Method, Request, Response, StatusCode, Uri,
     header::{AUTHORIZATION, WWW_AUTHENTICATE},
 };
 use http_body::Body;
@@ -34,6 +34,8 @@ const MIN_TOKEN_LENGTH: usize = 16;
 /// Many clients do not open a new session when theirs has expired.
 const SESSION_IDLE_LIMIT: Duration = Duration::from_hours(4);
 
+type Sessions = StreamableHttpService<Gateway, LocalSessionManager>;
+
 /// A gateway as an HTTP service, to mount at a path such as `/mcp`.
 ///
 /// A request without one of the bearer tokens gets 401, and one from another origin 403.
@@ -41,8 +43,7 @@ const SESSION_IDLE_LIMIT: Duration = Duration::from_hours(4);
 pub struct HttpGateway {
     /// By the hash of the token, so that the time of a look-up says nothing of it. Each caller has
     /// its own sessions, and cannot enter another's.
-    callers:
-        Arc<HashMap<Fingerprint, (Caller, StreamableHttpService<Gateway, LocalSessionManager>)>>,
+    callers: Arc<HashMap<Fingerprint, (Caller, Sessions)>>,
 }
 
 impl Gateway {
@@ -167,7 +168,13 @@ where
         Box::pin(async move {
             let (caller, service) = &callers[&hash];
             request.extensions_mut().insert(caller.clone());
-            Ok(service.handle(request).await)
+            let ends_session = request.method() == Method::DELETE;
+            let mut response = service.handle(request).await;
+            // The Python client takes rmcp's 202 for a failure.
+            if ends_session && response.status() == StatusCode::ACCEPTED {
+                *response.status_mut() = StatusCode::NO_CONTENT;
+            }
+            Ok(response)
         })
     }
 }

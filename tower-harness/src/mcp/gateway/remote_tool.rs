@@ -8,7 +8,7 @@ use std::{
     },
 };
 
-use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult};
+use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 use tower_schema::Schema;
@@ -21,6 +21,9 @@ use crate::{
         upstream::{Origin, Upstream},
     },
 };
+
+/// Keeps the state of a server that is itself a gateway from passing for this one's own.
+const ESCAPE: &str = "tower-harness/server/";
 
 pub(super) struct RemoteTool {
     pub(super) upstream: Arc<Upstream>,
@@ -69,7 +72,8 @@ impl RemoteTool {
         // A status check or a fallback has the same link, but did not ask for the input.
         if let Some(link) = link.filter(|link| Arc::ptr_eq(&link.called, &self)) {
             params.input_responses = link.input.responses.clone();
-            params.request_state = link.input.state.clone();
+            let state = link.input.state.as_deref();
+            params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
         }
         let write = link
             .and_then(|link| link.write.as_deref())
@@ -77,7 +81,17 @@ impl RemoteTool {
         let origin = link.map(|link| &*link.origin);
         let request = CallToolRequest::new(params).into();
         let admit = || write.map(Write::admit).transpose();
-        let result = outcome::success(self.upstream.exchange(request, origin, admit).await?)?;
+        if !self.is_read {
+            self.upstream.check_session().await?;
+        }
+        let mut answer = self.upstream.exchange(request, origin, admit).await?;
+        if let ServerResult::InputRequiredResult(asked) = &mut answer
+            && let Some(state) = &mut asked.request_state
+            && state.starts_with("tower-harness/")
+        {
+            state.insert_str(0, ESCAPE);
+        }
+        let result = outcome::success(answer)?;
         self.check(&result)?;
         outcome::to_value(&result)
     }

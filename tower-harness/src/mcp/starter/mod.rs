@@ -26,6 +26,7 @@ const HEAD: &str = r#"# A starter policy. Read every table before you rely on it
 #
 # The servers' own hints chose which tools are reads, and a server can be wrong. The gateway goes
 # by this file alone. A tool that is not listed is never retried, and every call to it needs review.
+# An attempt gets ten seconds: give a slower tool a line such as timeout = "2m".
 
 [run]
 deadline = "5m"   # for a client that names its runs

@@ -1,11 +1,17 @@
 //! Sends one request on behalf of a client.
 
+#![expect(
+    deprecated,
+    reason = "logging is part of every protocol version so far"
+)]
+
 use std::pin::pin;
 
 use rmcp::{
+    ErrorData,
     model::{
-        ClientCapabilities, ClientRequest, CustomNotification, Extensions, GetExtensions,
-        RequestMetaObject, ServerResult,
+        ClientCapabilities, ClientRequest, CustomNotification, ErrorCode, Extensions,
+        GetExtensions, LoggingLevel, PingRequest, RequestMetaObject, ServerResult,
     },
     service::PeerRequestOptions,
 };
@@ -28,6 +34,8 @@ pub(in crate::mcp) struct Origin {
     pub(in crate::mcp) route: Route,
     pub(in crate::mcp) meta: RequestMetaObject,
     pub(in crate::mcp) capabilities: ClientCapabilities,
+    /// The least severe log messages that the client wants, if it wants any.
+    pub(in crate::mcp) log_level: Option<LoggingLevel>,
     /// They hold the client's HTTP headers, and never leave the process.
     pub(in crate::mcp) extensions: Extensions,
 }
@@ -99,19 +107,40 @@ impl Upstream {
         outcome
     }
 
+    /// Finds out whether an HTTP session still exists, before a write is risked on it. Servers refuse
+    /// an unknown session in many ways, and none of them proves that a request did not run.
+    pub(in crate::mcp) async fn check_session(&self) -> Result<(), Failure> {
+        let connection = self.connection().await?;
+        if connection.is_modern || !matches!(self.endpoint, Endpoint::Remote(_)) {
+            return Ok(());
+        }
+        let ping = self.request(PingRequest::default().into(), None);
+        let cause = match tower_deadline::within(ping).await {
+            Ok(Ok(_)) => return Ok(()),
+            Ok(Err(cause)) => cause,
+            Err(_) => Failure::retryable("it does not answer"),
+        };
+        match fault::source::<ErrorData>(&cause) {
+            Some(error) if error.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
+            _ => Err(fault::of_server_down(&self.name, cause)),
+        }
+    }
+
     /// The client's `_meta`, less what describes only its own connection.
     fn meta(&self, connection: &Connection, origin: Option<&Origin>) -> RequestMetaObject {
         let mut meta = RequestMetaObject::new();
         if let Some(origin) = origin {
             let is_inline = self.is_local() && origin.meta.protocol_version().is_some();
             for (key, value) in origin.meta.iter() {
-                let reserved = key.strip_prefix("io.modelcontextprotocol/");
-                if is_inline || reserved.is_none_or(|key| key == "logLevel") {
+                if is_inline || !key.starts_with("io.modelcontextprotocol/") {
                     meta.insert(key.clone(), value.clone());
                 }
             }
             if is_inline || connection.is_modern {
                 meta.set_client_capabilities(origin.capabilities.clone());
+                if let Some(level) = origin.log_level {
+                    meta.set_log_level(level);
+                }
             }
         }
         if let Some(left) = tower_deadline::remaining() {

@@ -54,10 +54,12 @@ pub(super) struct Signals {
     pub(super) closed: CancellationToken,
 }
 
+type InFlight = HashMap<RequestId, (Option<ProgressToken>, Route)>;
+
 pub(super) struct Tap<T> {
     inner: T,
     signals: Signals,
-    in_flight: Arc<Mutex<HashMap<RequestId, (Option<ProgressToken>, Route)>>>,
+    in_flight: Arc<Mutex<InFlight>>,
     in_process: bool,
 }
 

@@ -1,5 +1,6 @@
 use rmcp::model::{CallToolRequestParams, CallToolResponse, InputRequiredResult};
 use serde_json::json;
+use tower_harness::mcp::Gateway;
 
 use super::rig::*;
 
@@ -144,4 +145,16 @@ async fn a_server_s_hint_does_not_make_an_unlisted_tool_a_read() {
     assert!(shop.books().effects.is_empty());
     let listed = client.list_all_tools().await.unwrap().remove(0);
     assert_eq!(listed.annotations.unwrap().read_only_hint, Some(false));
+}
+
+#[tokio::test]
+async fn a_gateway_in_front_of_another_lets_it_ask_too() {
+    let (shop, inner) = guarded(&refund_table("confirm")).await;
+    let outer = Gateway::guard(inner, policy(&refund_table("confirm")))
+        .await
+        .unwrap();
+    let client = connect(&outer, NEW, User::saying("accept")).await;
+    assert_eq!(verdict(&client.call_tool(refund("")).await.unwrap()), "ok");
+    assert_eq!(client.service().questions.lock().len(), 2);
+    assert_eq!(shop.books().effects.len(), 1);
 }

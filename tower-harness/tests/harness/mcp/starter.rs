@@ -22,6 +22,8 @@ async fn a_starter_policy_errs_toward_review_and_serves_as_it_is() {
     shop.books().extra_tools = ["get_run", "deleteAll", "odd.\"name\"\n"]
         .map(hinted)
         .into();
+    let broken = json!({ "name": "broken", "inputSchema": { "type": "text" } });
+    shop.books().extra_tools.push(broken);
     let remote = Remote::new(&shop, NEW).await;
     let servers = ["a", "b c"].map(|name| (name.to_owned(), remote.policy.clone()));
     let text = StarterPolicy::discover(servers.into(), ".".as_ref())
@@ -63,6 +65,22 @@ async fn a_starter_policy_errs_toward_review_and_serves_as_it_is() {
     )
     .await;
     assert_eq!(tool_names(&client).await.len(), 2 * 10);
+}
+
+#[tokio::test]
+async fn a_starter_policy_names_variables_in_place_of_credentials() {
+    let mut remote = Remote::new(&Shop::new("shop"), NEW).await;
+    remote.policy.url.as_mut().unwrap().push_str("?key=hunter2");
+    remote
+        .policy
+        .headers
+        .insert("Authorization".into(), "Bearer hunter2".into());
+    let servers = [("shop".to_owned(), remote.policy.clone())].into();
+    let starter = StarterPolicy::discover(servers, ".".as_ref())
+        .await
+        .unwrap();
+    assert!(starter.variables().eq(["SHOP_AUTHORIZATION", "SHOP_URL"]));
+    assert!(!format!("{starter} {starter:?}").contains("hunter2"));
 }
 
 #[test]

@@ -146,7 +146,14 @@ async fn a_cancelled_write_is_cancelled_at_the_server_and_left_in_doubt() {
 
 #[tokio::test]
 async fn no_answer_after_the_effect_makes_anything_send_a_write_again() {
-    for (version, status) in [(OLD, 502), (NEW, 502), (OLD, 307), (NEW, 308), (NEW, 200)] {
+    for (version, status) in [
+        (OLD, 502),
+        (NEW, 502),
+        (OLD, 404),
+        (OLD, 307),
+        (NEW, 308),
+        (NEW, 200),
+    ] {
         let shop = Shop::new("shop");
         let remote = Remote::new(&shop, version).await;
         let client = connect(
