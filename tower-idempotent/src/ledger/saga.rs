@@ -1,11 +1,29 @@
 //! What a saga does to its steps' records.
 
+use std::{sync::Arc, time::Duration};
+
 use futures_util::future::try_join_all;
+use tower_state_store::Store;
 
 use super::{Found, Ledger, claim::MAX_RACES, page::MAX_PAGE};
 use crate::{ActionRecord, LedgerError, transition::Status};
 
 impl Ledger {
+    /// The store, for records that belong beside the ledger's.
+    pub fn shared_store(&self) -> &Arc<dyn Store> {
+        &self.0.store
+    }
+
+    /// What [`lease`](Self::lease) has set.
+    pub fn lease_time(&self) -> Duration {
+        self.0.lease
+    }
+
+    /// What [`retention`](Self::retention) has set.
+    pub fn retention_time(&self) -> Duration {
+        self.0.retention
+    }
+
     /// Records that a done action has been reversed, if the record is still as it was read.
     ///
     /// It is never replayed again. In its own run a repeat is a `CONFLICT`; in another it runs.

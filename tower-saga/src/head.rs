@@ -1,0 +1,198 @@
+//! A run's own record, and the decisions about it, apart from all I/O.
+
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tower_classify::{Code, Failure};
+use tower_idempotent::LedgerError;
+use tower_state_store::Record;
+
+use crate::{RunId, records::decode};
+
+/// What becomes of a run that fails or dies. A run keeps the choice that it began with.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnFailure {
+    /// It goes on when it is run again. Nothing is undone unless you ask.
+    Resume,
+    /// It is rolled back: at once if it fails, and when it is run again if it died.
+    Compensate,
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum RunStatus {
+    /// A live process owns it.
+    Running,
+    /// Its process died or dropped it.
+    Interrupted,
+    /// It stopped for a person, or for a failure that it is to be resumed after.
+    Suspended,
+    /// It has begun to roll back, and not all is undone yet.
+    RollingBack,
+    /// It ran to its end.
+    Finished,
+    /// Every step that has an undo was undone, or a person closed the rollback.
+    RolledBack,
+}
+
+impl RunStatus {
+    /// The stable name, such as `rolling_back`.
+    pub const fn as_str(self) -> &'static str {
+        match self {
+            Self::Running => "running",
+            Self::Interrupted => "interrupted",
+            Self::Suspended => "suspended",
+            Self::RollingBack => "rolling_back",
+            Self::Finished => "finished",
+            Self::RolledBack => "rolled_back",
+        }
+    }
+
+    /// Whether the run has begun to roll back, and so will never go forward again.
+    pub const fn is_reversed(self) -> bool {
+        matches!(self, Self::RollingBack | Self::RolledBack)
+    }
+
+    /// What new work is told by a run that this process may not take forward.
+    pub(crate) fn refusal(self) -> Failure {
+        let why = match self {
+            Self::RollingBack | Self::RolledBack => "the run has begun to roll back",
+            Self::Finished => "the run has finished, and only replays what it did",
+            _ => "the run is not under way in this process",
+        };
+        Failure::new(Code::RunStopped, why)
+    }
+}
+
+impl fmt::Display for RunStatus {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A run as it was read.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct RunRecord {
+    /// Names the record to [`Sagas::report_by_id`](crate::Sagas::report_by_id).
+    pub id: String,
+    /// The id that the run was begun with.
+    pub run: String,
+    /// Whose run it is.
+    pub caller: Option<String>,
+    /// Where it stands.
+    pub status: RunStatus,
+    /// What it chose.
+    pub on_failure: OnFailure,
+    /// When it first began, on the store's clock.
+    pub began_at: SystemTime,
+    /// When its record was last written.
+    pub updated_at: SystemTime,
+    /// What its owner last [carried](crate::Saga::carry), such as its spent budgets.
+    pub carried: Option<Value>,
+}
+
+impl RunRecord {
+    pub(crate) fn read(record: &Record) -> Result<Self, LedgerError> {
+        let head = Head::read(record)?;
+        Ok(Self {
+            id: record.key.to_string(),
+            run: head.id.run,
+            caller: head.id.caller,
+            status: head.status,
+            on_failure: head.on_failure,
+            began_at: record.created_at,
+            updated_at: record.written_at,
+            carried: head.carried,
+        })
+    }
+}
+
+impl From<&RunRecord> for RunId {
+    fn from(record: &RunRecord) -> Self {
+        Self {
+            caller: record.caller.clone(),
+            run: record.run.clone(),
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    #[serde(flatten)]
+    pub(crate) id: RunId,
+    pub(crate) status: RunStatus,
+    pub(crate) on_failure: OnFailure,
+    /// The last to take the run forward.
+    pub(crate) owner: Owner,
+    /// Whether the run's other records have been set to expire.
+    pub(crate) released: bool,
+    pub(crate) carried: Option<Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    pub(crate) token: u64,
+    pub(crate) lease_ms: u64,
+}
+
+impl Owner {
+    pub(crate) fn lease(self) -> Duration {
+        Duration::from_millis(self.lease_ms)
+    }
+}
+
+impl Head {
+    pub(crate) fn read(record: &Record) -> Result<Self, LedgerError> {
+        let mut head: Self = decode(record)?;
+        if head.status == RunStatus::Running && record.age() >= head.owner.lease() {
+            head.status = RunStatus::Interrupted;
+        }
+        Ok(head)
+    }
+
+    /// An owner whose lease has lapsed keeps the run until another takes it.
+    pub(crate) fn is_held_by(&self, owner: Owner) -> bool {
+        self.owner == owner && matches!(self.status, RunStatus::Running | RunStatus::Interrupted)
+    }
+
+    /// The record once `owner` has begun the run again, if that changes it.
+    pub(crate) fn taken_by(self, owner: Owner) -> Option<Self> {
+        match (self.status, self.on_failure) {
+            (RunStatus::Interrupted, OnFailure::Compensate) => self.reversed(),
+            (RunStatus::Interrupted | RunStatus::Suspended, _) => Some(Self {
+                status: RunStatus::Running,
+                owner,
+                ..self
+            }),
+            _ => None,
+        }
+    }
+
+    /// The record once a rollback has begun, if that changes it.
+    pub(crate) fn reversed(self) -> Option<Self> {
+        let status = RunStatus::RollingBack;
+        (self.status != RunStatus::Finished && !self.status.is_reversed())
+            .then_some(Self { status, ..self })
+    }
+}
+
+impl OnFailure {
+    /// Where a run stands once its body has returned.
+    pub(crate) fn status_after(self, failure: Option<&Failure>) -> RunStatus {
+        match (failure.map(Failure::code), self) {
+            (None, _) => RunStatus::Finished,
+            (Some(Code::ApprovalPending | Code::InputRequired), _) | (_, Self::Resume) => {
+                RunStatus::Suspended
+            }
+            (_, Self::Compensate) => RunStatus::RollingBack,
+        }
+    }
+}

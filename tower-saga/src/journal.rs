@@ -1,0 +1,125 @@
+//! The notes of what a run has sent. The ledger says what became of each.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tower_classify::Failure;
+use tower_idempotent::{ActionRecord, LedgerError, Status};
+use tower_state_store::{Record, Written};
+
+use crate::{
+    RunId, Saga, Sagas, Step, StepStatus,
+    records::{STEPS, decode, encode},
+};
+
+/// One try at a step, written before it is sent.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Note {
+    name: String,
+    record: String,
+    /// The downstream key, which tells this try from others under the same ledger record.
+    key: String,
+    /// Orders the notes that the store's clock cannot tell apart.
+    tick: u64,
+    request: Value,
+    /// What the last rollback made of the step.
+    pub(crate) verdict: Option<Verdict>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Verdict {
+    pub(crate) status: StepStatus,
+    pub(crate) undo_record: Option<String>,
+    pub(crate) problem: Option<String>,
+}
+
+/// A note, with what the ledger knows.
+pub(crate) struct Line {
+    pub(crate) stored: Record,
+    pub(crate) note: Note,
+    /// `None` if the ledger no longer has this try.
+    pub(crate) action: Option<ActionRecord>,
+    /// `None` if the try had no effect.
+    pub(crate) step: Option<Step>,
+}
+
+impl Saga {
+    /// Stores what a step's undo will need, and then asks whether the step may be sent.
+    ///
+    /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
+    /// [`Compensator`](crate::Compensator) calls it just inside its `IdempotentLayer`, with the id
+    /// of the claimed `record`. Then a rollback either finds the step claimed, or has refused it.
+    pub async fn admit(&self, record: &str, request: Value) -> Result<(), Failure> {
+        static TICKS: AtomicU64 = AtomicU64::new(0);
+        let sagas = self.sagas();
+        let claim = sagas.ledger.get(record).await?;
+        let claim = claim.ok_or_else(|| Failure::retryable("the step lost its claim"))?;
+        let note = Note {
+            name: claim.tool().to_owned(),
+            record: claim.id(),
+            key: claim.downstream_key().to_string(),
+            tick: TICKS.fetch_add(1, Relaxed),
+            request,
+            verdict: None,
+        };
+        let key = self.id().key(STEPS, &note.key);
+        let written = sagas.insert(key, encode(&note)).await?;
+        let allowed = self.check().await;
+        if allowed.is_err() && matches!(written, Written::Stored { .. }) {
+            // The run may have been released already, and then this note would never expire.
+            sagas.delete(key).await?;
+        }
+        allowed
+    }
+}
+
+impl Sagas {
+    /// A run's notes, in the order in which they were written.
+    pub(crate) async fn journal(&self, id: &RunId) -> Result<Vec<Line>, LedgerError> {
+        let mut lines = self.each_page(id, STEPS, |note| self.line(note)).await?;
+        lines.sort_by_key(|line| (line.stored.created_at, line.note.tick));
+        Ok(lines)
+    }
+
+    pub(crate) async fn line(&self, stored: Record) -> Result<Line, LedgerError> {
+        let note: Note = decode(&stored)?;
+        let action = (self.ledger.get(&note.record).await?)
+            .filter(|action| action.downstream_key().to_string() == note.key);
+        let verdict = note.verdict.as_ref();
+        let status = status(
+            action.as_ref().map(ActionRecord::status),
+            verdict.map(|verdict| verdict.status),
+        );
+        let verdict = verdict.filter(|verdict| Some(verdict.status) == status);
+        let result = action.as_ref().and_then(ActionRecord::result);
+        let step = status.map(|status| Step {
+            name: note.name.clone(),
+            status,
+            record: note.record.clone(),
+            undo_record: verdict.and_then(|verdict| verdict.undo_record.clone()),
+            problem: verdict.and_then(|verdict| verdict.problem.clone()),
+            key: note.key.clone(),
+            began_at: stored.created_at,
+            request: note.request.clone(),
+            result: result.and_then(|json| serde_json::from_str(json.get()).ok()),
+        });
+        Ok(Line {
+            stored,
+            note,
+            action,
+            step,
+        })
+    }
+}
+
+fn status(action: Option<Status>, verdict: Option<StepStatus>) -> Option<StepStatus> {
+    match action {
+        Some(Status::Running) => Some(StepStatus::Running),
+        Some(Status::Done) => verdict.or(Some(StepStatus::Done)),
+        Some(Status::Undone) => Some(StepStatus::Undone),
+        // Another run may have done a once-ever action again since it was undone.
+        None | Some(Status::NotDone) => verdict.filter(|&status| status == StepStatus::Undone),
+        Some(_) => Some(StepStatus::InDoubt),
+    }
+}

@@ -1,0 +1,29 @@
+#![doc = include_str!("../README.md")]
+
+mod checkpoint;
+mod compensator;
+mod head;
+mod id;
+mod journal;
+mod layer;
+mod lease;
+mod records;
+mod report;
+mod rollback;
+mod saga;
+mod sagas;
+mod service;
+mod stored;
+mod undo;
+mod workflow;
+
+pub use compensator::Compensator;
+pub use head::{OnFailure, RunRecord, RunStatus};
+pub use id::RunId;
+pub use layer::StepLayer;
+pub use report::{Outcome, Report, Step, StepStatus};
+pub use saga::Saga;
+pub use sagas::Sagas;
+pub use service::StepService;
+pub use undo::{Undo, Undoing};
+pub use workflow::Workflow;

@@ -1,0 +1,171 @@
+//! One pass of a rollback. It is safe to repeat, and to run beside another.
+
+use tokio::time::{Instant, sleep};
+use tower_classify::{Class, Code, Failure};
+use tower_idempotent::{ActionRecord, Intent, LedgerError, Status};
+
+use crate::{
+    Compensator, RunId, Sagas, Step, StepStatus,
+    journal::{Line, Verdict},
+    lease::poll_pause,
+    records::encode,
+};
+
+pub(crate) struct Rollback<'a> {
+    pub(crate) sagas: &'a Sagas,
+    pub(crate) id: &'a RunId,
+    pub(crate) compensator: &'a dyn Compensator,
+}
+
+impl Rollback<'_> {
+    /// Undoes what it can of a run that is rolling back, and closes the run if nothing is left.
+    pub(crate) async fn pass(&self) -> Result<(), LedgerError> {
+        let mut complete = true;
+        // The later steps that were not undone, any of which may itself have been an undo.
+        let mut standing = Vec::new();
+        for line in self.sagas.journal(self.id).await?.into_iter().rev() {
+            let mut line = self.settled(line).await?;
+            let (Some(step), Some(action)) = (&line.step, &line.action) else {
+                continue;
+            };
+            let verdict = match step.status {
+                StepStatus::Running | StepStatus::InDoubt => {
+                    complete = false;
+                    None
+                }
+                _ => self.undo(step, action, &mut standing).await?,
+            };
+            let Some(verdict) = verdict else {
+                standing.push(line);
+                continue;
+            };
+            if verdict.status == StepStatus::Undone {
+                match self.sagas.ledger.mark_undone(action).await {
+                    Ok(()) => {}
+                    Err(LedgerError::Changed) => complete &= self.is_undone(&line).await?,
+                    Err(error) => return Err(error),
+                }
+            } else {
+                complete = false;
+            }
+            self.note(&mut line, verdict).await?;
+        }
+        if complete {
+            self.sagas.close(self.id.clone()).await?;
+        }
+        Ok(())
+    }
+
+    async fn settled(&self, mut line: Line) -> Result<Line, LedgerError> {
+        let status = |line: &Line| line.action.as_ref().map(ActionRecord::status);
+        if let (Some(Status::Running), Some(step)) = (status(&line), &line.step) {
+            self.await_owner(&step.record).await?;
+            line = self.sagas.line(line.stored).await?;
+        }
+        if let (Some(Status::Running | Status::InDoubt), Some(step)) = (status(&line), &line.step) {
+            self.compensator.settle(self.id, step).await;
+            line = self.sagas.line(line.stored).await?;
+        }
+        Ok(line)
+    }
+
+    /// Waits for as long as a dead owner's claim can last, so that no time budget is spent on it.
+    async fn await_owner(&self, record: &str) -> Result<(), LedgerError> {
+        let (ledger, began) = (&self.sagas.ledger, Instant::now());
+        while began.elapsed() <= ledger.lease_time()
+            && (ledger.get(record).await?).is_some_and(|it| it.status() == Status::Running)
+        {
+            sleep(poll_pause(began)).await;
+        }
+        Ok(())
+    }
+
+    /// Gives `None` if the step has no undo.
+    async fn undo(
+        &self,
+        step: &Step,
+        action: &ActionRecord,
+        standing: &mut Vec<Line>,
+    ) -> Result<Option<Verdict>, LedgerError> {
+        // Also for a step that is undone already, so that every pass makes the same pairs.
+        let by_the_run = standing.iter().enumerate().rev().find_map(|(at, later)| {
+            let outcome = self.compensator.reversed_by(step, later.step.as_ref()?)?;
+            Some((at, outcome))
+        });
+        if let Some((at, outcome)) = by_the_run {
+            let mut later = standing.remove(at);
+            let record = later.action.as_ref().map(ActionRecord::id);
+            let outcome = match &later.step {
+                Some(it) if it.status.is_unknown() => {
+                    Err(Failure::ambiguous("the run's own undo is in doubt"))
+                }
+                _ => outcome,
+            };
+            if outcome.is_ok() {
+                self.note(&mut later, plain(StepStatus::Reversal)).await?;
+            }
+            return Ok(Some(verdict(outcome, record)));
+        }
+        if step.status == StepStatus::Undone {
+            return Ok(Some(plain(StepStatus::Undone)));
+        }
+        let intent = self.intent(step, action);
+        let record = self.sagas.ledger.id_of(intent.clone())?;
+        let Some(undo) = self.compensator.undo(self.id, step, intent) else {
+            return Ok(None);
+        };
+        self.await_owner(&record).await?;
+        Ok(Some(verdict(undo.await, Some(record))))
+    }
+
+    fn intent(&self, step: &Step, action: &ActionRecord) -> Intent {
+        // Two runs can both have sent a once-ever action. They must share its undo.
+        let run = action.run().unwrap_or(&self.id.run);
+        let mut intent = Intent::new(format!("undo:{}", step.name))
+            .in_run(run)
+            .identity(&step.key);
+        if let Some(caller) = &self.id.caller {
+            intent = intent.caller(caller);
+        }
+        if run == self.id.run {
+            intent = intent.held();
+        }
+        intent
+    }
+
+    async fn is_undone(&self, line: &Line) -> Result<bool, LedgerError> {
+        let action = self.sagas.line(line.stored.clone()).await?.action;
+        Ok(action.is_none_or(|action| action.status() == Status::Undone))
+    }
+
+    /// If another pass has written first, its word stands: the ledger has the last one anyway.
+    async fn note(&self, line: &mut Line, verdict: Verdict) -> Result<(), LedgerError> {
+        if line.note.verdict.replace(verdict.clone()) != Some(verdict) {
+            let entry = encode(&line.note).expires_in(line.stored.entry.ttl);
+            self.sagas.replace(&line.stored, entry).await?;
+        }
+        Ok(())
+    }
+}
+
+fn plain(status: StepStatus) -> Verdict {
+    Verdict {
+        status,
+        undo_record: None,
+        problem: None,
+    }
+}
+
+fn verdict(outcome: Result<(), Failure>, undo_record: Option<String>) -> Verdict {
+    match outcome {
+        Err(failure) if failure.code() != Code::ResultUnavailable => Verdict {
+            status: match failure.class() {
+                Class::Ambiguous => StepStatus::UndoInDoubt,
+                _ => StepStatus::UndoFailed,
+            },
+            undo_record,
+            problem: Some(format!("{}: {}", failure.code(), failure.message())),
+        },
+        _ => plain(StepStatus::Undone),
+    }
+}

@@ -1,0 +1,7 @@
+//! Sagas, through the public API.
+
+mod agency;
+mod listing;
+mod owners;
+mod resuming;
+mod rollbacks;
