@@ -9,9 +9,12 @@ mod client;
 mod scripted;
 mod shop;
 
+use std::time::Duration;
+
 use clap::Parser;
 use serde_json::json;
 use tower_harness::{
+    Policy,
     format::{Codec, Format},
     model::Model,
 };
@@ -29,6 +32,9 @@ struct Options {
     /// The environment variable that holds the API key
     #[arg(long, requires = "url")]
     key_env: Option<String>,
+    /// The seconds that one reply may take. A model on a CPU can need more
+    #[arg(long, default_value_t = 120)]
+    timeout: u32,
     #[arg(default_value = "Order 7 arrived broken. Please refund all of it.")]
     task: String,
 }
@@ -42,7 +48,10 @@ async fn main() -> anyhow::Result<()> {
     };
     let key = options.key_env.map(std::env::var).transpose()?;
 
-    let harness = shop::harness().await?;
+    let mut policy = Policy::new();
+    policy.model.timeout = Duration::from_secs(options.timeout.into());
+    policy.run.deadline = policy.model.timeout * 5;
+    let harness = shop::harness(policy).await?;
     let codec = Codec::new(Format::ChatCompletions, &harness.definitions())?;
     let client = client::chat_completions(&url, key, &options.model, codec.clone())?;
     let model = Model::new(options.model, client);

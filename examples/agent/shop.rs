@@ -24,7 +24,7 @@ struct Note {
     text: String,
 }
 
-pub(crate) async fn harness() -> Result<Harness, BuildError> {
+pub(crate) async fn harness(policy: Policy) -> Result<Harness, BuildError> {
     let find = async |Find { order }| match order {
         7 => Ok(json!({"item": "teapot", "cents": 2500, "status": "delivered"})),
         _ => Err(ToolError::rejected("there is no such order")),
@@ -34,6 +34,12 @@ pub(crate) async fn harness() -> Result<Harness, BuildError> {
                             cents,
                             reason,
                         }| {
+        // A schema cannot know what was paid, and a model will invent an amount.
+        if order != 7 || cents > 2500 {
+            return Err(ToolError::rejected(
+                "that is more than was paid; look the order up",
+            ));
+        }
         println!("[shop] refunded {cents} cents on order {order}: {reason:?}");
         Ok("refunded")
     };
@@ -42,7 +48,7 @@ pub(crate) async fn harness() -> Result<Harness, BuildError> {
         Ok("noted")
     };
     let once_an_order = ToolPolicy::write(Risk::Review).identity(["order"]);
-    let policy = Policy::new()
+    let policy = policy
         .tool("find_order", ToolPolicy::read())
         .tool("issue_refund", once_an_order.free_text(["reason"]))
         .tool("add_note", ToolPolicy::write(Risk::Auto).identity_all());

@@ -104,7 +104,7 @@ impl Replay {
                 Step::UserInput => run.user_input(),
                 Step::Call(call, result) => {
                     let prefix = self.error_prefix.as_deref();
-                    outcomes.push(stand_in::send(&run, call, result, prefix).await);
+                    outcomes.push(stand_in::send(&run, *call, result, prefix).await);
                 }
             }
         }

@@ -20,7 +20,7 @@ pub(super) struct Recording {
 pub(super) enum Step {
     UserInput,
     /// A conversation can end before a call is answered.
-    Call(ToolCall, Option<RecordedResult>),
+    Call(Box<ToolCall>, Option<RecordedResult>),
 }
 
 impl Recording {
@@ -91,7 +91,7 @@ impl Pairing {
             waiting.clear();
         }
         waiting.push_back(self.steps.len());
-        self.steps.push(Step::Call(call, None));
+        self.steps.push(Step::Call(call.into(), None));
     }
 
     fn answer(&mut self, result: RecordedResult) -> Result<()> {
