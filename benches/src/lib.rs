@@ -4,5 +4,6 @@
 //! Each figure is the median round.
 
 mod comparison;
+pub mod work;
 
 pub use comparison::Comparison;

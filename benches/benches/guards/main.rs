@@ -2,7 +2,8 @@
 
 mod layers;
 mod schema;
-mod work;
+
+use benches::work;
 
 fn main() {
     for (size, order) in [("200 B", work::order(1)), ("1 MB", work::order(25_000))] {

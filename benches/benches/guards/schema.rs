@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tower::Layer;
 use tower_schema::{ArgumentsLayer, Limits, ResultLayer, Schema};
 
-use crate::work::{calls, echo, order_schema, repeat};
+use benches::work::{calls, echo, order_schema, repeat};
 
 pub(crate) fn compiled() -> (Schema, jsonschema::Validator) {
     let bare = jsonschema::validator_for(&order_schema()).unwrap();

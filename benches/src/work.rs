@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use tower::{Service, ServiceExt, service_fn};
 use tower_classify::Failure;
 
-pub(crate) fn order(lines: usize) -> Value {
+/// A refund's arguments: about 200 bytes with one line, and 1 MB with 25,000.
+pub fn order(lines: usize) -> Value {
     let lines = (0..lines).map(|n| json!({ "sku": format!("SKU-{n:011}"), "quantity": 2 }));
     json!({
         "order_id": "ORD-2031-000417",
@@ -22,7 +23,8 @@ pub(crate) fn order(lines: usize) -> Value {
     })
 }
 
-pub(crate) fn order_schema() -> Value {
+/// The schema of an [`order`].
+pub fn order_schema() -> Value {
     let line = json!({
         "type": "object",
         "properties": { "sku": { "type": "string" }, "quantity": { "type": "integer" } },
@@ -43,12 +45,14 @@ pub(crate) fn order_schema() -> Value {
     })
 }
 
-pub(crate) fn echo<T>()
+/// A service that answers at once with its request.
+pub fn echo<T>()
 -> impl Service<T, Response = T, Error = Failure, Future = Ready<Result<T, Failure>>> + Clone {
     service_fn(|request| ready(Ok(request)))
 }
 
-pub(crate) fn repeat<T>(mut work: impl FnMut() -> T) -> impl FnMut(u64) -> Duration {
+/// Times plain work.
+pub fn repeat<T>(mut work: impl FnMut() -> T) -> impl FnMut(u64) -> Duration {
     move |repeats| {
         let start = Instant::now();
         (0..repeats).for_each(|_| drop(black_box(work())));
@@ -57,7 +61,7 @@ pub(crate) fn repeat<T>(mut work: impl FnMut() -> T) -> impl FnMut(u64) -> Durat
 }
 
 /// Times calls that all succeed. `request` is given a number that it never had before.
-pub(crate) fn calls<S: Service<Req, Error = Failure>, Req>(
+pub fn calls<S: Service<Req, Error = Failure>, Req>(
     mut service: S,
     request: impl Fn(u64) -> Req,
 ) -> impl FnMut(u64) -> Duration {
