@@ -3,3 +3,11 @@
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/http-and-grpc.md")]
 mod http_and_grpc {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/architecture.md")]
+mod architecture {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/failures.md")]
+mod failures {}
