@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::{Fingerprint, Fingerprinter};
 
-use crate::body::Json;
+use crate::body::{Action, Json};
 
 /// An identity field longer than this still counts in the key, but is not kept for operators.
 const MAX_SHOWN_FIELD: usize = 4096;
@@ -23,22 +23,25 @@ const MAX_SHOWN_FIELD: usize = 4096;
 #[derive(Clone)]
 #[must_use]
 pub struct Intent {
+    // Both are boxed, since each method moves the intent.
+    pub(crate) action: Box<Action>,
+    pub(crate) naming: Box<Naming>,
+}
+
+/// What decides an intent's records, and is not stored in them.
+#[derive(Clone, Default)]
+pub(crate) struct Naming {
     pub(crate) hash: Fingerprinter,
-    pub(crate) tool: Cow<'static, str>,
-    pub(crate) run: Option<String>,
-    pub(crate) caller: Option<String>,
     pub(crate) scope: Scope,
-    pub(crate) identity: Vec<Json>,
-    pub(crate) matches: Option<Fingerprint>,
     pub(crate) sequence: Option<u64>,
-    pub(crate) subject: Option<Box<Fingerprint>>,
-    pub(crate) held: bool,
-    pub(crate) original: Option<Box<(Intent, Json)>>,
+    pub(crate) subject: Option<Fingerprint>,
+    pub(crate) original: Option<(Intent, Json)>,
     pub(crate) fault: Option<&'static str>,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) enum Scope {
+    #[default]
     Run,
     Forever,
     Window(Duration),
@@ -48,37 +51,30 @@ impl Intent {
     /// Starts an intent to call `tool`.
     pub fn new(tool: impl Into<Cow<'static, str>>) -> Self {
         Self {
-            hash: Fingerprinter::new(),
-            tool: tool.into(),
-            run: None,
-            caller: None,
-            scope: Scope::Run,
-            identity: Vec::new(),
-            matches: None,
-            sequence: None,
-            subject: None,
-            held: false,
-            original: None,
-            fault: None,
+            action: Box::new(Action {
+                tool: tool.into(),
+                ..Action::default()
+            }),
+            naming: Box::default(),
         }
     }
 
     /// Makes the action happen once in this run. Beside another scope, the run is only a label.
     pub fn in_run(mut self, run: impl ToString) -> Self {
-        self.run = Some(run.to_string());
+        self.action.run = Some(run.to_string());
         self
     }
 
     /// Makes the action happen once ever, in whatever run. Its record never expires.
     pub fn forever(mut self) -> Self {
-        self.scope = Scope::Forever;
+        self.naming.scope = Scope::Forever;
         self
     }
 
     /// For callers with no run: the same intent is a duplicate until `window` after it was done.
     /// A doubt outlasts the window.
     pub fn window(mut self, window: Duration) -> Self {
-        self.scope = Scope::Window(window);
+        self.naming.scope = Scope::Window(window);
         self
     }
 
@@ -86,7 +82,7 @@ impl Intent {
     ///
     /// Operators see the name, so give an account's id and not its credential.
     pub fn caller(mut self, caller: impl ToString) -> Self {
-        self.caller = Some(caller.to_string());
+        self.action.caller = Some(caller.to_string());
         self
     }
 
@@ -95,10 +91,12 @@ impl Intent {
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        match (self.hash.add(field).is_ok(), to_raw_value(field)) {
+        match (self.naming.hash.add(field).is_ok(), to_raw_value(field)) {
             (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
-            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => self.identity.push(json),
-            (true, Ok(_)) => self.identity.push(RawValue::NULL.to_owned()),
+            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => {
+                self.action.identity.push(json)
+            }
+            (true, Ok(_)) => self.action.identity.push(RawValue::NULL.to_owned()),
             _ => self.fail("an identity field that cannot be written as JSON"),
         }
         self
@@ -107,8 +105,8 @@ impl Intent {
     /// Adds a field that a repeat may not change, such as an amount. If it does, the repeat is a
     /// `CONFLICT`. Fields that are in neither this nor the identity are free text.
     pub fn must_match<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        match Fingerprint::of(&(self.matches, field)) {
-            Ok(matches) => self.matches = Some(matches),
+        match Fingerprint::of(&(self.action.matches, field)) {
+            Ok(matches) => self.action.matches = Some(matches),
             Err(_) => self.fail("a field that cannot be written as JSON"),
         }
         self
@@ -116,7 +114,7 @@ impl Intent {
 
     /// Tells apart deliberate repeats. The number must come from workflow code, never from a model.
     pub fn sequence(mut self, number: u64) -> Self {
-        self.sequence = Some(number);
+        self.naming.sequence = Some(number);
         self
     }
 
@@ -124,7 +122,7 @@ impl Intent {
     /// reopens this one.
     pub fn subject<T: Serialize + ?Sized>(mut self, subject: &T) -> Self {
         match Fingerprint::of(subject) {
-            Ok(subject) => self.subject = Some(Box::new(subject)),
+            Ok(subject) => self.naming.subject = Some(subject),
             Err(_) => self.fail("a subject that cannot be written as JSON"),
         }
         self
@@ -133,7 +131,7 @@ impl Intent {
     /// Keeps the finished record until [`Ledger::release_run`](crate::Ledger::release_run), as a
     /// saga needs. It has no effect outside a run's scope.
     pub fn held(mut self) -> Self {
-        self.held = true;
+        self.action.held = true;
         self
     }
 
@@ -145,7 +143,7 @@ impl Intent {
     /// [`Replayed::change`]: crate::Replayed::change
     pub fn edited_from<T: Serialize + ?Sized>(mut self, original: Self, change: &T) -> Self {
         match to_raw_value(change) {
-            Ok(change) => self.original = Some(Box::new((original, change))),
+            Ok(change) => self.naming.original = Some((original, change)),
             Err(_) => self.fail("an edit that cannot be written as JSON"),
         }
         self
@@ -159,14 +157,14 @@ impl Intent {
     }
 
     fn fail(&mut self, fault: &'static str) {
-        self.fault.get_or_insert(fault);
+        self.naming.fault.get_or_insert(fault);
     }
 
     /// What keeps this intent from naming one action.
     pub(crate) fn fault(&self) -> Option<&'static str> {
-        let has_run = self.run.as_ref().is_some_and(|run| !run.is_empty());
-        self.fault.or(match self.scope {
-            _ if self.identity.is_empty() => Some("no identity"),
+        let has_run = self.action.run.as_ref().is_some_and(|run| !run.is_empty());
+        self.naming.fault.or(match self.naming.scope {
+            _ if self.action.identity.is_empty() => Some("no identity"),
             Scope::Run if !has_run => Some("no run id, and is not `forever` or in a window"),
             Scope::Window(window) if window.as_millis() == 0 => Some("an empty window"),
             _ => None,
@@ -186,9 +184,9 @@ fn has_null(field: &RawValue) -> bool {
 impl fmt::Debug for Intent {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Intent")
-            .field("tool", &self.tool)
-            .field("run", &self.run)
-            .field("scope", &self.scope)
+            .field("tool", &self.action.tool)
+            .field("run", &self.action.run)
+            .field("scope", &self.naming.scope)
             .finish_non_exhaustive()
     }
 }

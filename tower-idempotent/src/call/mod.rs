@@ -23,7 +23,8 @@ use crate::{
     Recovery,
     body::millis,
     layer::Config,
-    ledger::{Claim, Entered, Target},
+    ledger::{Claim, Target},
+    transition::Admission,
 };
 
 pub(crate) struct Call<'a, S, Req, Res> {
@@ -74,25 +75,33 @@ where
                 )
                 .with_source(error)
             })?;
-            let new_repeat = || Box::new(Repeat::new(self.config.ledger.patience()));
-            let (repeat, found) = match self.config.ledger.enter(self.target, stored).await? {
-                Entered::Found(found) => (repeat.get_or_insert_with(new_repeat), Some(found)),
-                Entered::Claimed(mut claim) => {
-                    let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
-                    let failure = match self.send(&mut claim, request).await {
-                        Ok(response) => return Ok(response),
-                        Err(failure) => failure,
-                    };
-                    request = match copy {
-                        Some(copy) if is_worth_recovering(&failure) => copy,
-                        _ => return Err(failure),
-                    };
-                    let patience = self.config.ledger.patience();
-                    let repeat = repeat.get_or_insert_with(|| Box::new(Repeat::new(patience)));
-                    repeat.own_doubt(claim.attempt(), failure);
-                    (repeat, None)
-                }
-            };
+            let mut claim = self.config.ledger.claim(self.target, stored);
+            let found = claim.enter(self.target).await?;
+            let mut doubt = None;
+            if found.is_none() {
+                let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
+                let failure = match self.send(&mut claim, request).await {
+                    Ok(response) => return Ok(response),
+                    Err(failure) => failure,
+                };
+                request = match copy {
+                    Some(copy) if is_worth_recovering(&failure) => copy,
+                    _ => return Err(failure),
+                };
+                doubt = Some((claim.attempt(), failure));
+            }
+            drop(claim);
+            if let Some(done) = found
+                .as_ref()
+                .filter(|it| it.admission == Admission::Replay)
+            {
+                return done.answer(self.config.on_replay.as_deref());
+            }
+            let repeat =
+                repeat.get_or_insert_with(|| Box::new(Repeat::new(self.config.ledger.patience())));
+            if let Some((attempt, failure)) = doubt {
+                repeat.own_doubt(attempt, failure);
+            }
             self.inner.release();
             if let Some(response) = Box::pin(self.repeat(repeat, found, &mut request)).await? {
                 return Ok(response);

@@ -23,7 +23,7 @@ use super::{
 use crate::{
     Intent,
     call::Inner,
-    ledger::{Entered, Found, Target},
+    ledger::{Found, Target},
     transition::Admission,
 };
 
@@ -48,10 +48,10 @@ impl Config {
         // All that an operator sees of a request in doubt, since a query or body may hold secrets.
         let shown = to_raw_value(&(head.method.as_str(), uri(&head).path())).ok();
 
-        let mut claim = match self.ledger.enter(&target, shown).await? {
-            Entered::Claimed(claim) => claim,
-            Entered::Found(found) => return answer(&found),
-        };
+        let mut claim = self.ledger.claim(&target, shown);
+        if let Some(found) = claim.enter(&target).await? {
+            return answer(&found);
+        }
         claim.sending();
         let limit = self.ledger.result_limit();
         let handler = pin!(async {
@@ -98,12 +98,12 @@ impl Config {
 
     fn target(&self, head: &Parts, key: &str, body: &[u8]) -> Result<Target, Failure> {
         let path_and_query = uri(head).path_and_query().map(|it| it.as_str());
-        let intent = Intent::new(self.name.clone())
+        let mut intent = Intent::new(self.name.clone())
             .window(self.retention)
             .identity(key)
             .must_match(&(head.method.as_str(), path_and_query, ByteString(body)));
-        let caller = Some((self.caller)(head));
-        let mut target = self.ledger.target(Intent { caller, ..intent })?;
+        intent.action.caller = Some((self.caller)(head));
+        let mut target = self.ledger.target(intent)?;
         // It may be a credential.
         target.action.caller = None;
         target.record_on_span();

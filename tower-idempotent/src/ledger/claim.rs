@@ -38,28 +38,13 @@ pub(crate) struct Claim<'a> {
     doubted: bool,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large one is the usual one")]
-pub(crate) enum Entered<'a> {
-    Claimed(Claim<'a>),
-    Found(Box<Found>),
-}
-
 impl Ledger {
-    /// Claims the action, or finds the record that forbids it. After an error, send nothing.
-    pub(crate) async fn enter<'a>(
-        &'a self,
-        target: &'a Target,
-        request: Option<Json>,
-    ) -> Result<Entered<'a>, LedgerError> {
+    /// A claim that has yet to [`enter`](Claim::enter).
+    pub(crate) fn claim<'a>(&'a self, target: &'a Target, request: Option<Json>) -> Claim<'a> {
         let first = Version::fresh();
         let mut body = Body::new(Status::Running, &target.action, first.0);
         body.request = request;
-        let mut claim = Claim::new(self, target.key, first, body, false);
-        let found = at_most(self.store_timeout(), pin!(claim.contend(target, first))).await;
-        Ok(match found.ok_or_else(LedgerError::too_slow)?? {
-            Some(found) => Entered::Found(found),
-            None => Entered::Claimed(claim),
-        })
+        Claim::new(self, target.key, first, body, false)
     }
 
     /// Claims an action in doubt, to send it again with its key or `afresh` with a new one.
@@ -109,6 +94,16 @@ impl<'a> Claim<'a> {
             outcome: None,
             doubted,
         }
+    }
+
+    /// Claims the action, or gives the record that forbids it. After an error, send nothing.
+    pub(crate) async fn enter(
+        &mut self,
+        target: &Target,
+    ) -> Result<Option<Box<Found>>, LedgerError> {
+        let (limit, first) = (self.ledger.store_timeout(), Version(self.body.attempt));
+        (at_most(limit, pin!(self.contend(target, first))).await)
+            .unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
     async fn contend(

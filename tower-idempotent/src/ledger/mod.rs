@@ -14,11 +14,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 use tower_state_store::Store;
 
-pub(crate) use self::{
-    claim::{Claim, Entered},
-    lookup::Found,
-    target::Target,
-};
+pub(crate) use self::{claim::Claim, lookup::Found, target::Target};
 pub use self::{
     operator::Settlement,
     page::{Page, PageToken},

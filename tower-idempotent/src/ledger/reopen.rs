@@ -62,8 +62,8 @@ impl Ledger {
             .0
             .reopenings
             .iter()
-            .find(|rule| rule.tool == intent.tool)?;
-        marker(&rule.tool, intent, run, intent.subject.as_deref())
+            .find(|rule| rule.tool == intent.action.tool)?;
+        marker(&rule.tool, intent, run, intent.naming.subject.as_ref())
     }
 
     pub(super) fn markers_moved(&self, intent: &Intent) -> Vec<String> {
@@ -72,10 +72,10 @@ impl Ledger {
             .0
             .reopenings
             .iter()
-            .filter(|rule| rule.by == intent.tool)
+            .filter(|rule| rule.by == intent.action.tool)
         {
-            for run in [None, intent.run.as_deref()] {
-                for subject in [None, intent.subject.as_deref()] {
+            for run in [None, intent.action.run.as_deref()] {
+                for subject in [None, intent.naming.subject.as_ref()] {
                     markers.extend(marker(&rule.tool, intent, run, subject));
                 }
             }
@@ -162,7 +162,7 @@ fn marker(
     run: Option<&str>,
     subject: Option<&Fingerprint>,
 ) -> Option<String> {
-    let hash = Fingerprint::of(&(tool, &intent.caller, run, subject)).ok()?;
+    let hash = Fingerprint::of(&(tool, &intent.action.caller, run, subject)).ok()?;
     let key = Key {
         space: SPACE,
         group: run.map_or(hash.to_u64(), group_of),

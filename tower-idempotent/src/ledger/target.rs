@@ -12,7 +12,7 @@ use crate::{
 /// A valid intent, with its key.
 pub(crate) struct Target {
     pub(crate) key: Key,
-    pub(crate) action: Action,
+    pub(crate) action: Box<Action>,
     /// The intent before an edit, if it has another key.
     pub(crate) original: Option<Box<Target>>,
 }
@@ -36,40 +36,44 @@ impl Ledger {
             LedgerError::InvalidIntent(format!("the call to `{tool}` has {fault}"))
         };
         if let Some(fault) = intent.fault() {
-            return Err(invalid(&intent.tool, fault));
+            return Err(invalid(&intent.action.tool, fault));
         }
-        let (scope, run, keep) = match intent.scope {
-            Scope::Run => (0, intent.run.as_deref(), Some(self.0.retention)),
+        let (scope, run, keep) = match intent.naming.scope {
+            Scope::Run => (0, intent.action.run.as_deref(), Some(self.0.retention)),
             Scope::Forever => (1, None, None),
             Scope::Window(window) => (2, None, Some(window)),
         };
-        let hash = (intent.hash)
-            .add(&(&intent.tool, &intent.caller, scope, run, intent.sequence))
-            .map_err(|_| invalid(&intent.tool, "no fingerprint"))?
+        let hash = (intent.naming.hash)
+            .add(&(
+                &intent.action.tool,
+                &intent.action.caller,
+                scope,
+                run,
+                intent.naming.sequence,
+            ))
+            .map_err(|_| invalid(&intent.action.tool, "no fingerprint"))?
             .finish();
         let key = Key {
             space: SPACE,
             group: run.map_or(hash.to_u64(), group_of),
             id: hash.to_u128(),
         };
+        let (watches, reopens) = (
+            self.marker_watched(&intent, run),
+            self.markers_moved(&intent),
+        );
+        let in_run = run.is_some();
         let mut target = Target {
             key,
+            action: intent.action,
             original: None,
-            action: Action {
-                watches: self.marker_watched(&intent, run),
-                reopens: self.markers_moved(&intent),
-                held: intent.held && run.is_some(),
-                tool: intent.tool,
-                run: intent.run,
-                caller: intent.caller,
-                identity: intent.identity,
-                matches: intent.matches,
-                lease_ms: millis(self.0.lease),
-                keep_ms: keep.map(millis),
-                ..Action::default()
-            },
         };
-        if let Some(edit) = intent.original {
+        target.action.watches = watches;
+        target.action.reopens = reopens;
+        target.action.held &= in_run;
+        target.action.lease_ms = millis(self.0.lease);
+        target.action.keep_ms = keep.map(millis);
+        if let Some(edit) = intent.naming.original.take() {
             let original = self.target(edit.0)?;
             target.action.edit = Some(Box::new(Edit {
                 original: original.alias(),

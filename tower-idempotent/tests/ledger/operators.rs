@@ -50,6 +50,27 @@ async fn a_record_says_what_it_is_about() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn any_text_survives_in_a_record() {
+    let ledger = ledger();
+    let stack = Payments::default().behind(layer(&ledger));
+    for run in [
+        "a\"b",
+        "a\\b",
+        "a\nb\0",
+        "é\u{7f}",
+        r#"","state":"not_done"#,
+    ] {
+        let request = Refund {
+            run: run.into(),
+            ..refund(7, 10)
+        };
+        call(&stack, request.clone()).await.unwrap();
+        let record = ledger.status(intent(&request)).await.unwrap().unwrap();
+        assert_eq!((record.run(), record.status()), (Some(run), Status::Done));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_repeat_follows_the_operators_word() {
     let receipt = json!({ "number": 9, "cents": 10, "replayed": false });
     for (settlement, expected) in [

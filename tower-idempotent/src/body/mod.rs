@@ -1,5 +1,7 @@
 //! A record's body, format 1.
 
+mod encode;
+
 use std::{borrow::Cow, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize};
@@ -16,66 +18,48 @@ pub(crate) const OPEN: &str = "open";
 
 pub(crate) type Json = Box<RawValue>;
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Deserialize)]
 pub(crate) struct Body<'a> {
     pub(crate) state: Status,
-    pub(crate) action: Cow<'a, Action>,
+    /// Boxed, so that a body is cheap to move.
+    pub(crate) action: Cow<'a, Box<Action>>,
     /// Tells apart the tries at an action, each of which has its own downstream key.
     pub(crate) attempt: u64,
     /// When the attempt began, if that is not when the record was made.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) began_ms: Option<u64>,
     /// The last reopening before the action was done.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) reopening: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) settled_by: Option<String>,
     /// Makes this record a pointer to that of the edited call.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Alias>>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "present")]
     pub(crate) request: Option<Json>,
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
+    #[serde(default, deserialize_with = "present")]
     pub(crate) result: Option<Json>,
 }
 
 /// What a record is about, with all that another process needs to finish it.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Deserialize)]
 pub(crate) struct Action {
     pub(crate) tool: Cow<'static, str>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) run: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) caller: Option<String>,
     pub(crate) identity: Vec<Json>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) matches: Option<Fingerprint>,
     pub(crate) lease_ms: u64,
     /// How long the finished record lasts. `None` is for ever.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) keep_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub(crate) held: bool,
     /// How long the downstream keeps the key, if the request was sent with one that it honours.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) resend_ms: Option<u64>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub(crate) status_check: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) edit: Option<Box<Edit>>,
     /// The marker that tells whether this action has been reopened.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) watches: Option<String>,
     /// The markers that this action's success moves.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub(crate) reopens: Vec<String>,
 }
 
@@ -101,7 +85,8 @@ pub(crate) struct Edit {
 }
 
 impl<'a> Body<'a> {
-    pub(crate) fn new(state: Status, action: &'a Action, attempt: u64) -> Self {
+    #[expect(clippy::borrowed_box, reason = "it is what the `Cow` borrows")]
+    pub(crate) fn new(state: Status, action: &'a Box<Action>, attempt: u64) -> Self {
         Self {
             state,
             action: Cow::Borrowed(action),
@@ -143,11 +128,7 @@ impl<'a> Body<'a> {
     }
 
     pub(crate) fn entry(&self) -> Entry {
-        let payload = self.request.as_ref().or(self.result.as_ref());
-        let mut json = Vec::with_capacity(320 + payload.map_or(0, |json| json.get().len()));
-        serde_json::to_writer(&mut json, self).expect("a body holds only strings and numbers");
-        let json = String::from_utf8(json).expect("JSON is UTF-8");
-        let entry = Entry::new(FORMAT, json).expires_in(self.ttl());
+        let entry = Entry::new(FORMAT, encode::body(self)).expires_in(self.ttl());
         match self.state {
             Status::Running | Status::InDoubt if self.edited_to.is_none() => entry.tagged(OPEN),
             _ => entry,
