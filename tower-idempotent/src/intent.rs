@@ -1,7 +1,7 @@
 use std::{borrow::Cow, fmt, time::Duration};
 
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
+use serde_json::value::RawValue;
 use tower_classify::{Fingerprint, Fingerprinter};
 
 use crate::body::{Action, Json};
@@ -91,12 +91,12 @@ impl Intent {
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        match (self.naming.hash.add(field).is_ok(), to_raw_value(field)) {
+        match (self.naming.hash.add(field).is_ok(), Json::of(field)) {
             (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
             (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => {
                 self.action.identity.push(json)
             }
-            (true, Ok(_)) => self.action.identity.push(RawValue::NULL.to_owned()),
+            (true, Ok(_)) => self.action.identity.push(Json::null()),
             _ => self.fail("an identity field that cannot be written as JSON"),
         }
         self
@@ -142,7 +142,7 @@ impl Intent {
     ///
     /// [`Replayed::change`]: crate::Replayed::change
     pub fn edited_from<T: Serialize + ?Sized>(mut self, original: Self, change: &T) -> Self {
-        match to_raw_value(change) {
+        match Json::of(change) {
             Ok(change) => self.naming.original = Some((original, change)),
             Err(_) => self.fail("an edit that cannot be written as JSON"),
         }
@@ -172,9 +172,9 @@ impl Intent {
     }
 }
 
-fn has_null(field: &RawValue) -> bool {
+fn has_null(field: &Json) -> bool {
     let is_null = |json: &RawValue| json.get() == "null";
-    is_null(field)
+    field.get() == "null"
         || field.get().starts_with('[')
             && serde_json::from_str::<Vec<&RawValue>>(field.get())
                 .is_ok_and(|parts| parts.into_iter().any(is_null))

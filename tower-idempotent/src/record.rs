@@ -2,17 +2,20 @@ use std::{fmt, time::SystemTime};
 
 use serde_json::value::RawValue;
 
-use crate::{DownstreamKey, Status, ledger::Found};
+use crate::{DownstreamKey, Status, body::Json, ledger::Found};
 
 /// An action's record as it was read. Its text may have been written by a model.
 #[derive(Clone)]
 pub struct ActionRecord {
     pub(crate) found: Found,
+    identity: Vec<Box<RawValue>>,
 }
 
 impl ActionRecord {
     pub(crate) fn new(found: Found) -> Self {
-        Self { found }
+        let fields = found.body.action.identity.iter().filter_map(Json::as_raw);
+        let identity = fields.map(ToOwned::to_owned).collect();
+        Self { found, identity }
     }
 
     /// Names the record to [`Ledger::get`](crate::Ledger::get), and on spans.
@@ -47,22 +50,29 @@ impl ActionRecord {
 
     /// The identity fields, as JSON. One over 4 KiB shows as `null`.
     pub fn identity(&self) -> &[Box<RawValue>] {
-        &self.found.body.action.identity
+        &self.identity
     }
 
     /// The request, which is kept while a [`Recovery`](crate::Recovery) may need it.
     pub fn request(&self) -> Option<&RawValue> {
-        self.found.body.request.as_deref()
+        self.found.body.request.as_ref()?.as_raw()
     }
 
     /// The result, if the action is done and its result was kept.
     pub fn result(&self) -> Option<&RawValue> {
-        self.found.body.result.as_deref()
+        self.found.body.result.as_ref()?.as_raw()
     }
 
     /// How a reviewer [changed](crate::Intent::edited_from) the call.
     pub fn change(&self) -> Option<&RawValue> {
-        self.found.body.action.edit.as_ref()?.change.as_deref()
+        self.found
+            .body
+            .action
+            .edit
+            .as_ref()?
+            .change
+            .as_ref()?
+            .as_raw()
     }
 
     /// The key to search for in the downstream's own records.

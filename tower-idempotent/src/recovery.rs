@@ -2,7 +2,6 @@ use std::{fmt, future::poll_fn, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
@@ -10,7 +9,7 @@ use crate::{DownstreamKey, ResponseFuture, body::Json};
 
 type Check<Req, Res> = dyn Fn(Inquiry<Req>) -> ResponseFuture<Verdict<Res>> + Send + Sync;
 type Save<Req> = dyn Fn(&Req) -> serde_json::Result<Json> + Send + Sync;
-type Restore<Req> = dyn Fn(&Req, &RawValue) -> Option<Req> + Send + Sync;
+type Restore<Req> = dyn Fn(&Req, &Json) -> Option<Req> + Send + Sync;
 
 /// How a tool's doubts are ended: by a resend, a status check, or both.
 ///
@@ -75,7 +74,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Req: Clone + Serialize + DeserializeOwned,
     {
         Self::with_codec(
-            Arc::new(|request| to_raw_value(request)),
+            Arc::new(|request| Json::of(request)),
             Arc::new(|_, json| serde_json::from_str(json.get()).ok()),
         )
     }
@@ -90,7 +89,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Req: Clone,
     {
         Self::with_codec(
-            Arc::new(move |request| to_raw_value(&save(request))),
+            Arc::new(move |request| Json::of(&save(request))),
             Arc::new(move |current, json| {
                 Some(restore(current, serde_json::from_str(json.get()).ok()?))
             }),

@@ -4,6 +4,7 @@
 use serde::Serialize;
 
 use super::{Action, Body};
+use crate::Status;
 
 pub(super) fn body(body: &Body<'_>) -> String {
     let Body {
@@ -21,25 +22,32 @@ pub(super) fn body(body: &Body<'_>) -> String {
         .into_iter()
         .flatten()
         .map(|json| json.get().len());
-    let mut out = Object(String::with_capacity(288 + payload.sum::<usize>()));
-    out.0.push_str("{\"state\":\"");
-    out.0.push_str(state.as_str());
-    out.0.push('"');
-    out.name("action");
-    out.action(action);
+    let mut out = start(*state, action, payload.sum());
     out.number("attempt", Some(*attempt));
     out.number("began_ms", *began_ms);
     out.number("reopening", *reopening);
     out.text("settled_by", settled_by.as_deref());
     out.value("edited_to", edited_to.as_ref());
     out.raw("request", request.as_ref().map(|json| json.get()));
+    // Last, for `Body::read_done`.
     out.raw("result", result.as_ref().map(|json| json.get()));
     out.0.push('}');
     out.0
 }
 
+/// The state and the action, with room for the rest and `payload` bytes more.
+pub(super) fn start(state: Status, action: &Action, payload: usize) -> Object {
+    let mut out = Object(String::with_capacity(288 + payload));
+    out.0.push_str("{\"state\":\"");
+    out.0.push_str(state.as_str());
+    out.0.push('"');
+    out.name("action");
+    out.action(action);
+    out
+}
+
 /// An object that already has its first field. A field with no value is left out.
-struct Object(String);
+pub(super) struct Object(pub(super) String);
 
 impl Object {
     fn action(&mut self, action: &Action) {

@@ -1,22 +1,21 @@
 //! A record's body, format 1.
 
 mod encode;
+mod json;
 
 use std::{borrow::Cow, time::Duration};
 
 use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::value::RawValue;
 use tower_classify::Fingerprint;
 use tower_state_store::{Entry, Record};
 
+pub(crate) use self::json::Json;
 use crate::{LedgerError, transition::Status};
 
 pub(crate) const SPACE: &str = "ledger";
 pub(crate) const FORMAT: u16 = 1;
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
 pub(crate) const OPEN: &str = "open";
-
-pub(crate) type Json = Box<RawValue>;
 
 #[derive(Clone, Deserialize)]
 pub(crate) struct Body<'a> {
@@ -87,9 +86,13 @@ pub(crate) struct Edit {
 impl<'a> Body<'a> {
     #[expect(clippy::borrowed_box, reason = "it is what the `Cow` borrows")]
     pub(crate) fn new(state: Status, action: &'a Box<Action>, attempt: u64) -> Self {
+        Self::of(state, Cow::Borrowed(action), attempt)
+    }
+
+    fn of(state: Status, action: Cow<'a, Box<Action>>, attempt: u64) -> Self {
         Self {
             state,
-            action: Cow::Borrowed(action),
+            action,
             attempt,
             began_ms: None,
             reopening: None,
@@ -104,6 +107,24 @@ impl<'a> Body<'a> {
         // The parser's error may quote the body, so it is left out.
         serde_json::from_str(record.body(FORMAT)?)
             .map_err(|_| LedgerError::Unreadable(record.key.to_string()))
+    }
+
+    /// Reads the usual record that a repeat meets without parsing it: `action`, plainly done.
+    pub(crate) fn read_done(record: &Record, action: &Action) -> Option<Self> {
+        let rest = record
+            .body(FORMAT)
+            .ok()?
+            .strip_prefix(&encode::start(Status::Done, action, 0).0)?;
+        let (attempt, rest) = rest.strip_prefix(",\"attempt\":")?.split_once(',')?;
+        let result = rest.strip_prefix("\"result\":")?.strip_suffix('}')?;
+        Some(Self {
+            result: Some(Json(result.into())),
+            ..Self::of(
+                Status::Done,
+                Cow::Owned(Box::new(action.clone())),
+                attempt.parse().ok()?,
+            )
+        })
     }
 
     pub(crate) fn into_owned(self) -> Body<'static> {

@@ -1,6 +1,6 @@
 //! What a call is told when a record answers for it.
 
-use std::{fmt, time::Duration};
+use std::{borrow::Cow, fmt, time::Duration};
 
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
@@ -32,7 +32,7 @@ impl Replayed<'_> {
 
     /// The change, if it was given to [`Intent::edited_from`](crate::Intent::edited_from).
     pub fn change(&self) -> Option<&RawValue> {
-        self.edit?.change.as_deref()
+        self.edit?.change.as_ref()?.as_raw()
     }
 }
 
@@ -115,6 +115,7 @@ fn failure(code: Code, tool: &str, what: &str) -> Failure {
     Failure::new(code, format!("this `{tool}` action {what}"))
 }
 
-pub(crate) fn count_duplicate(tool: &str) {
-    metrics::counter!("tool_duplicates_suppressed_total", "tool" => tool.to_owned()).increment(1);
+#[expect(clippy::ptr_arg, reason = "a static name is not copied")]
+pub(crate) fn count_duplicate(tool: &Cow<'static, str>) {
+    metrics::counter!("tool_duplicates_suppressed_total", "tool" => tool.clone()).increment(1);
 }

@@ -6,7 +6,6 @@ use bytes::Bytes;
 use http::{Request, Response, Uri, request::Parts};
 use http_body::Body;
 use serde::{Serialize, Serializer};
-use serde_json::value::to_raw_value;
 use tower_classify::{
     BoxError, Class, Code, Failure,
     http::{Buffered, Rendered},
@@ -22,6 +21,7 @@ use super::{
 };
 use crate::{
     Intent,
+    body::Json,
     call::Inner,
     ledger::{Found, Target},
     transition::Admission,
@@ -46,7 +46,7 @@ impl Config {
         let bytes = self.read_request(&mut body).await?;
         let target = self.target(&head, &key, &bytes)?;
         // All that an operator sees of a request in doubt, since a query or body may hold secrets.
-        let shown = to_raw_value(&(head.method.as_str(), uri(&head).path())).ok();
+        let shown = Json::of(&(head.method.as_str(), uri(&head).path())).ok();
 
         let mut claim = self.ledger.claim(&target, shown);
         if let Some(found) = claim.enter(&target).await? {
@@ -65,7 +65,7 @@ impl Config {
             Ok(response) => {
                 match failure_class(&response.0) {
                     Some(class) => claim.fail(class).await,
-                    None => claim.succeed(to_raw_value(&response).ok()).await,
+                    None => claim.succeed(Json::of(&response).ok()).await,
                 }
                 Ok(response.0)
             }

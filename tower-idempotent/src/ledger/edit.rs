@@ -104,6 +104,7 @@ impl Ledger {
                 body.reopening = self.watch(&original.action).await?;
                 let _ = self.store().insert(original.key, body.entry()).await?;
             }
+            Some(record) if Body::read_done(&record, &original.action).is_some() => {}
             Some(record) => {
                 let mut found = Found::read(&record)?;
                 let action = &found.body.action;

@@ -36,11 +36,14 @@ pub(crate) struct Found {
 
 impl Found {
     pub(super) fn read(record: &Record) -> Result<Self, LedgerError> {
-        let mut body = Body::read(record)?;
+        Ok(Self::aged(record, Body::read(record)?))
+    }
+
+    fn aged(record: &Record, mut body: Body<'static>) -> Self {
         let quiet;
         (body.state, quiet) = body.state.aged(record.age(), body.action.lease());
         let began = body.began_ms.map(Duration::from_millis);
-        Ok(Self {
+        Self {
             key: record.key,
             version: record.entry.version,
             began_at: began
@@ -51,7 +54,7 @@ impl Found {
             quiet,
             admission: Admission::Conflict,
             as_original: false,
-        })
+        }
     }
 
     /// Whether the request went out with a key that the downstream still keeps, if it keeps keys
@@ -101,6 +104,25 @@ impl Ledger {
 
     /// What `record`, which is under the target's key, means for the call.
     pub(super) async fn interpret(
+        &self,
+        target: &Target,
+        record: &Record,
+    ) -> Result<Option<Found>, LedgerError> {
+        let call = &target.action;
+        if call.watches.is_none()
+            && call.edit.is_none()
+            && let Some(body) = Body::read_done(record, call)
+        {
+            self.0.doubts.observe(record.key, &body);
+            return Ok(Some(Found {
+                admission: Admission::Replay,
+                ..Found::aged(record, body)
+            }));
+        }
+        Box::pin(self.interpret_any(target, record)).await
+    }
+
+    async fn interpret_any(
         &self,
         target: &Target,
         record: &Record,

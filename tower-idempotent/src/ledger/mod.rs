@@ -121,7 +121,7 @@ impl Ledger {
 
     /// A result as it is stored, if it can be.
     pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
-        let json = serde_json::value::to_raw_value(result).ok()?;
+        let json = Json::of(result).ok()?;
         (json.get().len() <= self.0.max_result_size).then_some(json)
     }
 }
