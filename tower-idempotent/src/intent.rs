@@ -152,8 +152,9 @@ impl Intent {
     /// The caller and the run that the action belongs to. `None` if it has no run, or has a
     /// [window](Self::window), which may end before the run does.
     pub fn owner(&self) -> Option<(Option<&str>, &str)> {
-        let run = self.run.as_deref()?;
-        (!matches!(self.scope, Scope::Window(_))).then_some((self.caller.as_deref(), run))
+        let run = self.action.run.as_deref()?;
+        (!matches!(self.naming.scope, Scope::Window(_)))
+            .then_some((self.action.caller.as_deref(), run))
     }
 
     fn fail(&mut self, fault: &'static str) {

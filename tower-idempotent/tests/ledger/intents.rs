@@ -112,3 +112,39 @@ async fn a_window_forgets_what_is_done_but_not_what_is_in_doubt() {
     assert!(!call(&stack, refund(2, 10)).await.unwrap().replayed);
     assert_eq!(code_of(&stack, refund(1, 10)).await, Code::OutcomeUnknown);
 }
+
+/// If this changes, the actions in existing stores are forgotten, and run again.
+#[tokio::test(start_paused = true)]
+async fn the_key_and_body_of_format_1_stay_as_they_are() {
+    let store = MemoryStore::new();
+    let stack = Payments::default().behind(layer(&Ledger::new(store.clone())));
+    call(&stack, refund(7, 10)).await.unwrap();
+
+    let all = Query {
+        space: "ledger",
+        filter: Filter::All,
+        after: None,
+        limit: 9,
+    };
+    let record = store.list(all).await.unwrap().remove(0);
+    let mut body: serde_json::Value = serde_json::from_str(record.body(1).unwrap()).unwrap();
+    assert!(body["attempt"].take().is_u64());
+    let expected = json!({
+        "state": "done",
+        "action": {
+            "tool": "refund",
+            "run": "run",
+            "identity": [7],
+            "matches": "b59af579db430942384d23524700b1e1cdb0e208ba5daa67d8fc4340b3702225",
+            "lease_ms": 30_000,
+            "keep_ms": 604_800_000,
+        },
+        "attempt": null,
+        "result": { "number": 1, "cents": 10, "replayed": false, "change": null },
+    });
+    assert_eq!(body, expected);
+    assert_eq!(
+        record.key.to_string(),
+        "89b2a81960c55a4a4d40884992b0f9add568ad7b0d40bb4f"
+    );
+}
