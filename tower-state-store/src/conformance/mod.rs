@@ -33,6 +33,7 @@ pub async fn check(a: &dyn Store, b: &dyn Store) {
     writes::a_bad_entry_fails_alone(a).await;
     expiry::a_zero_ttl_deletes(a, b).await;
     expiry::an_expired_record_is_absent(a, b).await;
+    races::each_write_of_a_burst_gets_its_own_answer(a).await;
     races::one_insert_wins(a, b).await;
     races::no_update_is_lost(a, b).await;
     races::crossing_writes_all_finish(a, b).await;

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use futures_util::future::{join, join_all};
 
 use super::{entry, held, key, refused, stored};
@@ -65,4 +67,30 @@ pub(super) async fn crossing_writes_all_finish(a: &dyn Store, b: &dyn Store) {
         let down = (0..64).rev().map(|id| write(b, id, id % 2 == 1));
         join(join_all(up), join_all(down)).await;
     }
+}
+
+/// One burst holds writes that succeed and writes that do not, of every kind.
+pub(super) async fn each_write_of_a_burst_gets_its_own_answer(store: &dyn Store) {
+    let (first, ids) = (entry("first"), 0..70);
+    let present = ids.clone().filter(|id| id % 7 < 4);
+    join_all(present.map(|id| stored(store.insert(key(60, id), first.clone())))).await;
+    let write = async |id: u128| {
+        let (key, new) = (key(60, id), entry(id).tagged(format!("tag {id}")));
+        let (old, deletion) = (Some(first.clone()), entry("").expires_in(Duration::ZERO));
+        let (write, is_stored, after) = match id % 7 {
+            0 => (store.swap(key, first.version, new.clone()), true, Some(new)),
+            1 => (store.swap(key, new.version, new), false, old),
+            2 => (store.insert(key, new), false, old),
+            3 => (store.swap(key, first.version, deletion), true, None),
+            4 => (store.swap(key, first.version, new), false, None),
+            _ => (store.insert(key, new.clone()), true, Some(new)),
+        };
+        if is_stored {
+            stored(write).await;
+        } else {
+            assert_eq!(refused(write).await, after, "the answer to write {id}");
+        }
+        assert_eq!(held(store, key).await, after, "after write {id}");
+    };
+    join_all(ids.map(write)).await;
 }

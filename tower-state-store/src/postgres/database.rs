@@ -1,22 +1,19 @@
 use std::time::SystemTime;
 
 use deadpool_postgres::Client;
-use tokio_postgres::{
-    error::SqlState,
-    types::{ToSql, Type},
-};
+use tokio_postgres::types::{ToSql, Type};
 
-use super::{connections::Connections, schema::Names};
+use super::{
+    commit::{Statements, commit},
+    connections::Connections,
+    schema::Names,
+};
 use crate::{
-    Key, Query, Record, StoreError, Written,
+    Key, Query, Record, Written,
     durable::{COLUMNS, Database, Fault, Listing, Reach, Row, Write},
 };
 
 const IS_LIVE: &str = "(expires_at IS NULL OR expires_at > now())";
-
-/// A database whose default isolation is stricter than read committed rolls back one of two
-/// groups that meet.
-const SERIALIZATION_RETRIES: usize = 16;
 
 type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
@@ -24,19 +21,15 @@ type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 pub(super) struct Postgres {
     connections: Connections,
     table: String,
-    write: String,
+    write: Statements,
 }
 
 impl Postgres {
     pub(super) fn new(connections: Connections, names: &Names) -> Self {
-        let function = &names.write;
         Self {
             connections,
             table: names.table.clone(),
-            write: format!(
-                "SELECT (held).{}, clock, stored FROM {function}($1, $2, $3, $4, $5, $6, $7, $8)",
-                COLUMNS.replace(", ", ", (held).")
-            ),
+            write: Statements::new(names),
         }
     }
 
@@ -60,20 +53,8 @@ impl Postgres {
 
 impl Database for Postgres {
     async fn commit(&mut self, writes: &[Write]) -> Result<Vec<Written>, Fault> {
-        let mut order: Vec<usize> = (0..writes.len()).collect();
-        order.sort_by_key(|&place| (writes[place].space, &writes[place].id));
-        let sorted: Vec<&Write> = order.iter().map(|&place| &writes[place]).collect();
-        let send = async |client: &mut Client| send(client, &self.write, &sorted).await;
-        let rows = self.connections.lease().await?.exchange(send).await?;
-        if rows.len() != writes.len() {
-            return Err(StoreError::backend("PostgreSQL did not answer every write").into());
-        }
-        let mut answers = vec![Written::Refused(None); writes.len()];
-        for (place, row) in order.into_iter().zip(&rows) {
-            // The group is committed, so a row that cannot be read must not have it sent again.
-            answers[place] = written(row, writes[place].space).map_err(|fault| fault.error)?;
-        }
-        Ok(answers)
+        let send = async |client: &mut Client| commit(client, &self.write, writes).await;
+        self.connections.lease().await?.exchange(send).await
     }
 
     async fn get(&mut self, keys: &[Key]) -> Result<Vec<Option<Record>>, Fault> {
@@ -126,45 +107,10 @@ impl Database for Postgres {
     }
 }
 
-async fn send(
-    client: &Client,
-    statement: &str,
-    writes: &[&Write],
-) -> Result<Vec<tokio_postgres::Row>, Fault> {
-    fn column<'a, T>(writes: &[&'a Write], field: fn(&'a Write) -> T) -> Vec<T> {
-        writes.iter().copied().map(field).collect()
-    }
-    let statement = client.prepare_cached(statement).await?;
-    let columns: [&(dyn ToSql + Sync); 8] = [
-        &column(writes, |write| write.space),
-        &column(writes, |write| &write.id),
-        &column(writes, |write| write.expected),
-        &column(writes, |write| write.version),
-        &column(writes, |write| write.format),
-        &column(writes, |write| &write.body),
-        &column(writes, |write| write.tag.as_deref()),
-        &column(writes, |write| write.ttl_micros),
-    ];
-    for _ in 0..SERIALIZATION_RETRIES {
-        match client.query(&statement, &columns).await {
-            Err(error) if error.code() == Some(&SqlState::T_R_SERIALIZATION_FAILURE) => {}
-            result => return Ok(result?),
-        }
-    }
-    Ok(client.query(&statement, &columns).await?)
-}
-
-fn written(row: &tokio_postgres::Row, space: &'static str) -> Result<Written, Fault> {
-    Ok(if row.try_get(9)? {
-        Written::Stored {
-            at: row.try_get(8)?,
-        }
-    } else {
-        Written::Refused(record(row, space)?.map(Box::new))
-    })
-}
-
-fn record(row: &tokio_postgres::Row, space: &'static str) -> Result<Option<Record>, Fault> {
+pub(super) fn record(
+    row: &tokio_postgres::Row,
+    space: &'static str,
+) -> Result<Option<Record>, Fault> {
     let Some(id) = row.try_get(0)? else {
         return Ok(None);
     };

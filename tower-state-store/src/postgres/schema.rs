@@ -115,7 +115,7 @@ async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
     transaction.batch_execute(&create).await?;
     if stored_format(&transaction, names).await?.is_none() {
         let create = format!(
-            include_str!("schema.sql"),
+            concat!(include_str!("schema.sql"), include_str!("write.sql")),
             format = format,
             table = table,
             write = write

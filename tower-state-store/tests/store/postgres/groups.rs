@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tower_state_store::{PostgresStore, Store, Written};
 
 use super::Schema;
@@ -11,7 +12,7 @@ async fn concurrent_writes_share_a_commit() {
     let schema = Schema::new().await;
     put_all(&schema.open().await, (0..100).map(|_| entry(""))).await;
     let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
-    assert_eq!(schema.count(commits).await, 1);
+    assert_eq!(schema.count(commits).await, 2, "one for each writer");
 }
 
 #[tokio::test]
@@ -22,8 +23,8 @@ async fn a_record_that_the_database_refuses_fails_alone_and_is_not_quoted() {
     schema
         .sql("ALTER TABLE tower_state ADD CHECK (body <> 'secret')")
         .await;
-    let mut answers = put_all(&store, ["a", "secret", "b"].map(entry)).await;
-    let error = answers.remove(1).unwrap_err();
+    let mut answers = put_all(&store, ["a", "b", "secret"].map(entry)).await;
+    let error = answers.remove(2).unwrap_err();
     assert!(
         !format!("{error} {error:?}").contains("secret"),
         "{error:?}"
@@ -45,7 +46,7 @@ async fn a_row_that_an_operator_holds_fails_only_its_own_writer() {
         .sql("BEGIN; SELECT FROM tower_state FOR UPDATE")
         .await;
     let blocked = store.swap(key(1), first.version, entry("second"));
-    put(&store, 2, "").await.unwrap();
+    put(&store, 3, "").await.unwrap();
     assert!(
         blocked
             .await
@@ -66,7 +67,7 @@ async fn groups_that_hold_the_same_keys_in_opposite_orders_do_not_deadlock() {
             AS 'BEGIN PERFORM nextval(''{schema}.attempts''), pg_sleep(0.1); RETURN new; END';
         CREATE TRIGGER slow BEFORE INSERT ON tower_state FOR EACH ROW EXECUTE FUNCTION slow()";
     schema.sql(slow).await;
-    let writes = [(&a, 1), (&a, 2), (&b, 2), (&b, 1)];
+    let writes = [(&a, 2), (&a, 4), (&b, 4), (&b, 2)];
     for write in writes.map(|(store, id)| store.insert(key(id), entry(""))) {
         let _ = write.await.unwrap();
     }
@@ -84,7 +85,9 @@ async fn commits_are_synchronous_even_where_the_default_is_not() {
         CREATE CONSTRAINT TRIGGER check_it AFTER INSERT ON tower_state INITIALLY DEFERRED
             FOR EACH ROW EXECUTE FUNCTION check_it()";
     schema.sql(at_commit).await;
-    put(&store, 1, "").await.unwrap();
+    put(&store, 100, "alone").await.unwrap();
+    let group = put_all(&store, (0..20).map(|_| entry(""))).await;
+    assert!(group.iter().all(Result::is_ok), "{group:?}");
 }
 
 #[tokio::test]
@@ -96,4 +99,25 @@ async fn expired_rows_go_by_themselves() {
     put_all(&store, brief.chain([entry("for ever")])).await;
     let rows = "SELECT count(*) FROM tower_state";
     eventually("one row is left", async || schema.count(rows).await == 1).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_large_group_waits_out_a_brief_lock() {
+    let schema = Schema::new().await;
+    let (store, first) = (schema.open().await, entry("first"));
+    put_all(&store, vec![first.clone(); 20]).await;
+    schema
+        .sql("BEGIN; SELECT FROM tower_state FOR UPDATE")
+        .await;
+    let swaps: Vec<_> = (0..20)
+        .map(|id| store.swap(key(id), first.version, entry("second")))
+        .collect();
+    schema.sql("SELECT pg_sleep(0.5); COMMIT").await;
+    for answer in join_all(swaps).await {
+        assert!(matches!(answer, Ok(Written::Stored { .. })), "{answer:?}");
+    }
+    // Still in groups, and not each by itself.
+    let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
+    assert_eq!(schema.count(commits).await, 2);
 }

@@ -7,10 +7,10 @@ use tokio::{
     time::timeout,
 };
 use tokio_postgres::config::{Config, Host};
-use tower_state_store::{PostgresBuilder, PostgresStore};
+use tower_state_store::{PostgresBuilder, PostgresStore, Store};
 
 use super::{Schema, server_url};
-use crate::records::{body, entry, eventually, put, put_all};
+use crate::records::{body, entry, eventually, key, put};
 
 fn impatient() -> PostgresBuilder {
     PostgresStore::builder().timeout(Duration::from_secs(3))
@@ -49,11 +49,12 @@ async fn a_silent_connection_fails_all_who_wait_and_is_replaced() {
     let url = proxy(&Schema::new().await.url(), silence.clone()).await;
     let store = impatient().connect(&url).await.unwrap();
     silence.send_replace(());
-    // Several groups' worth: none of them waits out a limit of its own.
-    for answer in put_all(&store, (0..1000).map(|_| entry(""))).await {
+    // Several groups for one writer: none of them waits out a limit of its own.
+    let inserts = (0..1000).map(|id| store.insert(key(2 * id), entry("")));
+    for answer in futures_util::future::join_all(inserts).await {
         assert!(answer.unwrap_err().to_string().contains("did not answer"));
     }
-    put(&store, 1, "again").await.unwrap();
+    put(&store, 0, "again").await.unwrap();
 }
 
 #[tokio::test]
