@@ -1,0 +1,95 @@
+use std::sync::Arc;
+
+use deadpool_postgres::{Manager, Pool};
+use tokio::runtime::Runtime;
+use tokio_postgres::NoTls;
+use tower_state_store::{PostgresStore, Store};
+
+use crate::{
+    Database,
+    load::{CLAIM, Calls, RESULT, key},
+};
+
+const SCHEMA: &str = "store_benchmark";
+
+/// Both sides draw on one pool, with a connection for each caller.
+pub(crate) struct Postgres<'a> {
+    runtime: &'a Runtime,
+    pool: Pool,
+}
+
+impl<'a> Postgres<'a> {
+    pub(crate) fn new(runtime: &'a Runtime, url: &str) -> Self {
+        let pool = Pool::builder(Manager::new(url.parse().unwrap(), NoTls));
+        let pool = pool.max_size(64).build().unwrap();
+        let postgres = Self { runtime, pool };
+        runtime.block_on(postgres.sql(&format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA}")));
+        postgres
+    }
+
+    async fn new_table(&self) -> (PostgresStore, String) {
+        let table = format!("store_{}", fastrand::u64(..));
+        let builder = PostgresStore::builder().schema(SCHEMA).table(&table);
+        let store = builder.with_pool(self.pool.clone()).await.unwrap();
+        (store, format!("{SCHEMA}.{table}"))
+    }
+
+    async fn sql(&self, statements: &str) {
+        let client = self.pool.get().await.unwrap();
+        client.batch_execute(statements).await.unwrap();
+    }
+}
+
+impl Database for Postgres<'_> {
+    const NAME: &'static str = "PostgreSQL";
+    const TARGET: f64 = 4.0;
+
+    async fn store(&self, finished: u32) -> Arc<dyn Store> {
+        let (store, table) = self.new_table().await;
+        if finished > 0 {
+            self.sql(&format!(
+                "INSERT INTO {table}
+                 SELECT 'ledger', left(encode(sha256(int4send(n)), 'hex'), 48), n, 1, NULL,
+                     now(), now(), clock_timestamp() + '1 hour', '{RESULT}'
+                 FROM generate_series(1, {finished}) n"
+            ))
+            .await;
+            self.sql(&format!("VACUUM ANALYZE {table}")).await;
+            self.sql("CHECKPOINT").await;
+        }
+        Arc::new(store)
+    }
+
+    async fn plain(&self) -> impl Calls {
+        let (_, table) = self.new_table().await;
+        let claim = format!(
+            "INSERT INTO {table} VALUES ('ledger', $1, 1, 1, 'open', now(), now(), NULL, $2)
+             ON CONFLICT DO NOTHING"
+        );
+        let result = format!(
+            "UPDATE {table}
+             SET version = 2, tag = NULL, written_at = now(), expires_at = now() + '1 day', body = $2
+             WHERE space = 'ledger' AND id = $1 AND version = 1"
+        );
+        let steps = Arc::new([(claim, CLAIM), (result, RESULT)]);
+        let pool = self.pool.clone();
+        move || {
+            let (pool, steps) = (pool.clone(), steps.clone());
+            async move {
+                let id = key().to_string();
+                for (statement, body) in steps.iter() {
+                    let client = pool.get().await.unwrap();
+                    let statement = client.prepare_cached(statement).await.unwrap();
+                    assert_eq!(client.execute(&statement, &[&id, body]).await.unwrap(), 1);
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Postgres<'_> {
+    fn drop(&mut self) {
+        let drop = format!("DROP SCHEMA {SCHEMA} CASCADE");
+        self.runtime.block_on(self.sql(&drop));
+    }
+}
