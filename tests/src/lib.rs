@@ -1,5 +1,7 @@
 //! Fixtures for the tests that span several crates.
 
+pub mod refunds;
+
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/http-and-grpc.md")]
 mod http_and_grpc {}

@@ -2,6 +2,7 @@
 
 mod approval_stack;
 mod contract;
+mod durability;
 mod grpc;
 mod http;
 mod idempotency_key;

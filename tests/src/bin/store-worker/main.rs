@@ -1,0 +1,53 @@
+//! The other processes of the tests in `durability`.
+
+mod line;
+mod race;
+mod sample;
+
+use std::net::SocketAddr;
+
+use clap::Parser;
+use tower::{ServiceExt, service_fn};
+use tower_approval::Approvals;
+use tower_idempotent::Ledger;
+use tower_state_store::open;
+use workspace_tests::refunds::{Refund, reviewed};
+
+#[derive(Parser)]
+enum Command {
+    /// Refund the orders that the shop hands out, until killed or the shop has gone.
+    Race { store: String, shop: SocketAddr },
+    /// Make one reviewed refund, and print its receipt or the failure's code.
+    Refund { store: String, shop: SocketAddr },
+    /// Approve what is pending, and print how many there were.
+    Approve { store: String },
+    /// Print a store with a record in each state, as SQL.
+    Sample,
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> anyhow::Result<()> {
+    match Command::parse() {
+        Command::Race { store, shop } => race::run(&store, shop).await?,
+        Command::Refund { store, shop } => {
+            let store = open(&store).await?;
+            let (ledger, approvals) = (Ledger::new(store.clone()), Approvals::new(store));
+            let payments = service_fn(move |refund| line::pay(shop, refund));
+            let refunds = reviewed(&ledger, &approvals, payments);
+            match refunds.oneshot(Refund::of(0)).await {
+                Ok(receipt) => println!("{receipt}"),
+                Err(failure) => println!("{}", failure.code().as_str()),
+            }
+        }
+        Command::Approve { store } => {
+            let approvals = Approvals::new(open(&store).await?);
+            let pending = approvals.pending().await?;
+            for request in &pending {
+                approvals.approve(request, "reviewer").await?;
+            }
+            println!("{}", pending.len());
+        }
+        Command::Sample => print!("{}", sample::dump().await?),
+    }
+    Ok(())
+}
