@@ -3,6 +3,8 @@ use std::{sync::Arc, time::Duration};
 use tokio::{runtime::Runtime, task::JoinSet, time::Instant};
 use tower_state_store::{Entry, Filter, Key, Query, Store, Written};
 
+const WARM_UP: Duration = Duration::from_millis(500);
+
 /// About the size of the ledger's records.
 pub(crate) const CLAIM: &str = r#"{"state":"running","tool":"issue_refund","run":"run-0123456789","match":"5d41402abc4b2a76b9719d911017c592","key":"7b502c3a1f48c8609ae212cdfb639dee"}"#;
 pub(crate) const RESULT: &str = r#"{"state":"done","tool":"issue_refund","run":"run-0123456789","match":"5d41402abc4b2a76b9719d911017c592","result":{"refund":"re_0123456789","cents":1250}}"#;
@@ -38,7 +40,10 @@ pub(crate) fn callers(
         started.elapsed() / count
     };
     // Opens the connections, and grows the write-ahead log to the size at which it is reused.
-    time(u64::from(3000 / count));
+    let started = Instant::now();
+    while started.elapsed() < WARM_UP {
+        time(1);
+    }
     time
 }
 
