@@ -13,6 +13,8 @@ use tower_harness::{
     policy::ServerPolicy,
 };
 
+use crate::terminal;
+
 /// Lists the tools of MCP servers, and writes a starter policy for them
 #[derive(Args)]
 #[command(group(ArgGroup::new("servers").required(true).args(["file", "url", "command"])))]
@@ -71,15 +73,15 @@ impl Init {
                 .open(&self.output)
                 .and_then(|mut file| file.write_all(policy.as_bytes()));
             written.with_context(|| format!("cannot write {output}"))?;
-            eprintln!(
+            terminal::note(format_args!(
                 "Wrote {output}, with {} tools. Read it, then run: tower-harness gateway --policy {output}",
                 starter.tool_count()
-            );
+            ));
         }
         for variable in starter.variables() {
-            eprintln!(
+            terminal::note(format_args!(
                 "Set {variable} for the gateway: its value may be a secret, and was not copied."
-            );
+            ));
         }
         Ok(())
     }

@@ -74,6 +74,8 @@ fn log_to_stderr() -> anyhow::Result<()> {
     tracing_subscriber::fmt()
         .with_env_filter(filter)
         .with_writer(io::stderr)
+        // Reporting a closed standard error would panic, perhaps in the middle of a write.
+        .log_internal_errors(false)
         .with_ansi(io::stderr().is_terminal())
         .init();
     Ok(())

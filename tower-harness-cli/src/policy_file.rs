@@ -25,7 +25,7 @@ impl PolicyFile {
     ///
     /// A store that would be new is refused: an empty list would pass for "nothing is waiting".
     pub(crate) async fn open(&self) -> Result<Harness> {
-        let (policy, name) = (load(&self.path)?, self.path.display());
+        let (policy, name) = (self.load()?, self.path.display());
         policy.check()?;
         let url = policy.store_url()?;
         ensure!(
@@ -42,14 +42,14 @@ impl PolicyFile {
         }
         Ok(Harness::builder(policy).build().await?)
     }
-}
 
-/// Reads a policy for a command that keeps state. Without a `[store]` that is in `harness.db`, beside
-/// the file: a ledger in memory would forget at each restart.
-pub(crate) fn load(path: &Path) -> Result<Policy, PolicyError> {
-    let mut policy = Policy::from_file(path)?;
-    if policy.store.url.is_none() && policy.store.url_env.is_none() {
-        policy.store.url = Some(DEFAULT_STORE.into());
+    /// Reads the policy of a command that keeps state. Without a `[store]` that is in `harness.db`,
+    /// beside the file: a ledger in memory would forget at each restart.
+    pub(crate) fn load(&self) -> Result<Policy, PolicyError> {
+        let mut policy = Policy::from_file(&self.path)?;
+        if policy.store.url.is_none() && policy.store.url_env.is_none() {
+            policy.store.url = Some(DEFAULT_STORE.into());
+        }
+        Ok(policy)
     }
-    Ok(policy)
 }

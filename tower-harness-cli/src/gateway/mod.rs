@@ -1,7 +1,7 @@
 mod metrics;
 mod signals;
 
-use std::{env, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{env, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::{Router, serve::ListenerExt};
@@ -9,11 +9,11 @@ use clap::Args;
 use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio_pipes};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tower_approval::web::{BasicAuth, ReviewPage};
-use tower_harness::{Harness, Policy, mcp};
+use tower_approval::web::BasicAuth;
+use tower_harness::{Policy, mcp};
 
 use self::signals::StopSignals;
-use crate::policy_file;
+use crate::{policy_file::PolicyFile, review, terminal};
 
 const REVIEW_TOKEN: &str = "TOWER_HARNESS_REVIEW_TOKEN";
 /// The time that answers get to reach their clients, once the writes have finished.
@@ -22,15 +22,14 @@ const FLUSH_TIME: Duration = Duration::from_secs(3);
 /// Serves MCP in front of the policy's servers
 #[derive(Args)]
 pub(crate) struct Gateway {
-    /// The policy file
-    #[arg(long)]
-    policy: PathBuf,
+    #[command(flatten)]
+    policy: PolicyFile,
     /// Serve streamable HTTP at http://ADDR/mcp, in place of standard input and output
     ///
     /// Clients need the bearer token in TOWER_HARNESS_TOKEN, or one of the policy's [gateway] table.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// Serve the review page at http://ADDR/
+    /// Serve the review page at http://ADDR/, on loopback
     ///
     /// Sign in as `reviewer`, with the password in TOWER_HARNESS_REVIEW_TOKEN.
     #[arg(long, value_name = "ADDR")]
@@ -42,14 +41,16 @@ pub(crate) struct Gateway {
 
 impl Gateway {
     pub(crate) async fn run(self) -> Result<()> {
-        let policy = policy_file::load(&self.policy)?;
+        let policy = self.policy.load()?;
         // Whatever is misconfigured should fail before a server is started.
         policy.check()?;
         if self.listen.is_some() {
             policy.gateway.tokens()?;
         }
-        let reviewer = self.review.map(|_| reviewer(&policy)).transpose()?;
-        let review = bind(self.review).await?.zip(reviewer);
+        let review = match self.review {
+            Some(address) => Some((reviewer(&policy)?, review::bind(address).await?)),
+            None => None,
+        };
         let (listener, metrics) = (bind(self.listen).await?, bind(self.metrics).await?);
         let done = CancellationToken::new();
         if let Some(listener) = metrics {
@@ -61,8 +62,8 @@ impl Gateway {
             started = mcp::Gateway::start(policy) => started?,
             () = stop.received() => return Ok(()),
         };
-        if let Some((listener, reviewer)) = review {
-            let page = review_page(&gateway.harness(), reviewer);
+        if let Some((reviewer, listener)) = review {
+            let page = gateway.harness().review_page(reviewer).into_router();
             serve("the review page", listener, "/", page, &done)?;
         }
         let mut serving = match listener {
@@ -102,10 +103,6 @@ fn reviewer(policy: &Policy) -> Result<BasicAuth> {
     Ok(BasicAuth::new([("reviewer", token)]))
 }
 
-fn review_page(harness: &Harness, reviewer: BasicAuth) -> Router {
-    ReviewPage::new(harness.approvals(), reviewer).into_router()
-}
-
 async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>> {
     let Some(address) = address else {
         return Ok(None);
@@ -123,7 +120,8 @@ fn serve(
     router: Router,
     done: &CancellationToken,
 ) -> Result<JoinHandle<Result<()>>> {
-    eprintln!("Serving {what} at http://{}{path}", listener.local_addr()?);
+    let address = listener.local_addr()?;
+    terminal::note(format_args!("Serving {what} at http://{address}{path}"));
     // An event stream is many small writes, and each would wait for an acknowledgement.
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
     let server =

@@ -82,6 +82,20 @@ fn a_client_s_token_is_never_good_for_the_review_page() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_write_is_answered_over_http_after_a_signal() {
+    let site = Site::new("");
+    site.write("hold", "");
+    let (mut gateway, address) = listening(site.command());
+    let answer = thread::spawn(move || post(&address, &refund("broken")));
+    until(|| site.effects() == 1);
+    gateway.terminate();
+    site.remove("hold");
+    assert!(answer.join().unwrap().contains("refunded"));
+    assert!(gateway.child.wait().unwrap().success());
+}
+
 /// Each order is refunded at both gateways at once, in different words.
 fn race(site: &Site, command: impl Fn() -> Command) {
     let gateways = [listening(command()), listening(command())];

@@ -138,6 +138,20 @@ impl Gateway {
         self.receive()
     }
 
+    /// Sends SIGTERM, and gives it a moment to arrive.
+    #[cfg(unix)]
+    pub(super) fn terminate(&self) {
+        let kill = format!("kill -TERM {}", self.child.id());
+        assert!(
+            Command::new("sh")
+                .args(["-c", &kill])
+                .status()
+                .unwrap()
+                .success()
+        );
+        thread::sleep(Duration::from_millis(300));
+    }
+
     pub(super) fn log(&self) -> String {
         fs::read_to_string(self.log.path()).unwrap()
     }

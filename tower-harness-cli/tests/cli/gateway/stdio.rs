@@ -49,15 +49,7 @@ fn a_write_finishes_and_is_answered_after_a_signal() {
     let mut gateway = site.start();
     gateway.send(&refund("broken"));
     until(|| site.effects() == 1);
-    let terminate = format!("kill -TERM {}", gateway.child.id());
-    assert!(
-        std::process::Command::new("sh")
-            .args(["-c", &terminate])
-            .status()
-            .unwrap()
-            .success()
-    );
-    thread::sleep(Duration::from_millis(300));
+    gateway.terminate();
     site.remove("hold");
 
     assert!(gateway.receive().contains("refunded"));

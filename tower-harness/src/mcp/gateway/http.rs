@@ -11,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use futures_util::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{self, BoxFuture},
 };
 use http::{
@@ -19,11 +19,12 @@ use http::{
     header::{AUTHORIZATION, WWW_AUTHENTICATE},
 };
 use http_body::Body;
-use http_body_util::{BodyExt, Full, combinators::BoxBody};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody, combinators::BoxBody};
 use rmcp::transport::{
     StreamableHttpServerConfig, StreamableHttpService,
     streamable_http_server::session::local::LocalSessionManager,
 };
+use tokio_util::sync::CancellationToken;
 use tower::Service;
 use tower_classify::Fingerprint;
 
@@ -44,6 +45,7 @@ pub struct HttpGateway {
     /// By the hash of the token, so that the time of a look-up says nothing of it. Each caller has
     /// its own sessions, and cannot enter another's.
     callers: Arc<HashMap<Fingerprint, (Caller, Sessions)>>,
+    stop: CancellationToken,
 }
 
 impl Gateway {
@@ -70,8 +72,7 @@ impl Gateway {
             .with_allowed_origins(origins.collect::<Result<Vec<_>, _>>()?)
             .enforce_origin_validation()
             .with_json_response(true)
-            .with_max_request_body_bytes(policy.arguments.max_bytes.saturating_add(4 << 20))
-            .with_cancellation_token(self.hub.stop.clone());
+            .with_max_request_body_bytes(policy.arguments.max_bytes.saturating_add(4 << 20));
 
         let mut callers = HashMap::new();
         for (name, token) in tokens {
@@ -108,6 +109,7 @@ impl Gateway {
         }
         Ok(HttpGateway {
             callers: callers.into(),
+            stop: self.hub.stop.clone(),
         })
     }
 }
@@ -165,6 +167,7 @@ where
             return future::ok(unauthorized()).boxed();
         };
         let callers = self.callers.clone();
+        let stop = (request.method() == Method::GET).then(|| self.stop.clone());
         Box::pin(async move {
             let (caller, service) = &callers[&hash];
             request.extensions_mut().insert(caller.clone());
@@ -174,7 +177,15 @@ where
             if ends_session && response.status() == StatusCode::ACCEPTED {
                 *response.status_mut() = StatusCode::NO_CONTENT;
             }
-            Ok(response)
+            // A shutdown ends the streams that never would. rmcp's own token would also cut off the
+            // answers to the last writes.
+            Ok(match stop {
+                Some(stop) => response.map(|body| {
+                    let frames = BodyStream::new(body).take_until(stop.cancelled_owned());
+                    BoxBody::new(StreamBody::new(frames))
+                }),
+                None => response,
+            })
         })
     }
 }

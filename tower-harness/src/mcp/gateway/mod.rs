@@ -92,7 +92,7 @@ impl Gateway {
     }
 
     /// Refuses new writes, waits for those that were sent, and then stops the servers and the HTTP
-    /// sessions. Each write is bounded by its tool's time.
+    /// event streams. Each write is bounded by its tool's time.
     pub async fn shutdown(&self) {
         self.hub.shutdown().await;
     }
