@@ -4,8 +4,8 @@
 export MCP_TOOLS=$PWD/target/mcp
 export GATEWAY=${GATEWAY:-}
 if [[ -z $GATEWAY ]]; then
-    # The workspace's features, so that what the tests have built is used again.
-    cargo build --quiet --workspace --all-features --all-targets
+    # After the tests have run, this builds nothing.
+    cargo test --quiet --workspace --no-run
     GATEWAY=${CARGO_TARGET_DIR:-$PWD/target}/debug/tower-harness
 fi
 
