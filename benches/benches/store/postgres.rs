@@ -12,9 +12,10 @@ use crate::{
 
 const SCHEMA: &str = "store_benchmark";
 
-/// Both sides draw on one pool, with a connection for each caller.
+/// The baseline has a connection for each caller, and the store its own three. Neither uses TLS.
 pub(crate) struct Postgres<'a> {
     runtime: &'a Runtime,
+    url: String,
     pool: Pool,
 }
 
@@ -22,7 +23,11 @@ impl<'a> Postgres<'a> {
     pub(crate) fn new(runtime: &'a Runtime, url: &str) -> Self {
         let pool = Pool::builder(Manager::new(url.parse().unwrap(), NoTls));
         let pool = pool.max_size(64).build().unwrap();
-        let postgres = Self { runtime, pool };
+        let url = format!(
+            "{url}{}sslmode=disable",
+            if url.contains('?') { '&' } else { '?' }
+        );
+        let postgres = Self { runtime, url, pool };
         runtime.block_on(postgres.sql(&format!("CREATE SCHEMA IF NOT EXISTS {SCHEMA}")));
         postgres
     }
@@ -30,7 +35,7 @@ impl<'a> Postgres<'a> {
     async fn new_table(&self) -> (PostgresStore, String) {
         let table = format!("store_{}", fastrand::u64(..));
         let builder = PostgresStore::builder().schema(SCHEMA).table(&table);
-        let store = builder.with_pool(self.pool.clone()).await.unwrap();
+        let store = builder.connect(&self.url).await.unwrap();
         (store, format!("{SCHEMA}.{table}"))
     }
 
