@@ -67,13 +67,8 @@ impl Limits {
     ///
     /// If the value is past a limit.
     pub fn check(&self, value: &Value) -> Result<(), Invalid> {
-        self.measure(value).map(drop)
-    }
-
-    /// The size of a value that is within the limits.
-    pub(crate) fn measure(&self, value: &Value) -> Result<usize, Invalid> {
         match room_after(value, self.bytes, self.depth) {
-            Ok(room) => Ok(self.bytes - room),
+            Ok(_) => Ok(()),
             Err(past) => Err(self.refuse(past)),
         }
     }

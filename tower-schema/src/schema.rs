@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use crate::{Invalid, Limits, coerce::Coercer, describe, unions};
 
-/// Up to this size all of a value's faults are collected; past it, only the first.
-const SMALL_BYTES: usize = 4096;
+/// The validator collects all faults or only the first, and each part of a value can have some.
+const MAX_PARTS_EXPLAINED: usize = 2048;
 
 /// A compiled JSON Schema, with limits. Clones share the compiled form.
 #[derive(Clone)]
@@ -86,11 +86,11 @@ impl Schema {
     ///
     /// With the value's first faults.
     pub fn check(&self, value: &Value) -> Result<(), Invalid> {
-        let size = self.limits.measure(value)?;
+        self.limits.check(value)?;
         if self.compiled.validator.is_valid(value) {
             return Ok(());
         }
-        Err(self.explain(value, size))
+        Err(self.explain(value))
     }
 
     /// [Parses](Limits::parse) argument text, and checks it.
@@ -118,14 +118,14 @@ impl Schema {
     ///
     /// With the faults that remain.
     pub fn coerce<'a>(&self, value: &'a Value) -> Result<Cow<'a, Value>, Invalid> {
-        let size = self.limits.measure(value)?;
+        self.limits.check(value)?;
         if self.compiled.validator.is_valid(value) {
             return Ok(Cow::Borrowed(value));
         }
         let (root, limits) = (self.as_json(), &self.limits);
         let mut copy = value.clone();
         if !(Coercer { root, limits }).coerce(&mut copy, &[root]) {
-            return Err(self.explain(value, size));
+            return Err(self.explain(value));
         }
         self.check(&copy).map(|()| Cow::Owned(copy))
     }
@@ -135,7 +135,7 @@ impl Schema {
     }
 
     #[cold]
-    fn explain(&self, value: &Value, size: usize) -> Invalid {
+    fn explain(&self, value: &Value) -> Invalid {
         let Compiled {
             json,
             validator,
@@ -147,11 +147,19 @@ impl Schema {
         });
         let validator = explainer.as_ref().unwrap_or(validator);
         let faults = |error| describe::faults(&error);
-        if size <= SMALL_BYTES {
+        if parts(value) <= MAX_PARTS_EXPLAINED {
             Invalid::new(validator.iter_errors(value).flat_map(faults))
         } else {
             Invalid::new(validator.validate(value).err().into_iter().flat_map(faults))
         }
+    }
+}
+
+fn parts(value: &Value) -> usize {
+    1 + match value {
+        Value::Array(items) => items.iter().map(parts).sum(),
+        Value::Object(members) => members.values().map(parts).sum(),
+        _ => 0,
     }
 }
 

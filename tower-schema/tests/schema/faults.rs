@@ -111,6 +111,15 @@ fn a_fault_deep_in_a_recursive_union_is_found() {
 }
 
 #[test]
+fn a_long_text_hides_no_fault_beside_it() {
+    let schema = json!({ "required": ["to", "subject"] });
+    assert_eq!(
+        faults(schema, json!({ "body": "x".repeat(500_000) })),
+        "`to` is required. `subject` is required."
+    );
+}
+
+#[test]
 fn a_large_value_full_of_faults_gives_the_first() {
     let mut items = vec![json!("fine"); 1_000];
     items.resize(500_000, json!(0));
