@@ -126,7 +126,7 @@ codes! {
         "Send the same call again with the input that it asks for.";
     /// The call repeats earlier ones that made no progress.
     LoopDetected = "LOOP_DETECTED", Fatal, Model,
-        "Use the result that you have, take another way, or ask the user. Repeating it ends the run.";
+        "Use the result that you have, take another way, or ask the user.";
     /// The run is over.
     RunStopped = "RUN_STOPPED", Fatal, Person,
         "Make no more calls. Tell the user what was done and what was not.";

@@ -25,10 +25,13 @@ impl Default for Budgets {
 impl Budgets {
     /// Why no more work of any kind may start.
     pub(crate) fn bars_work(&self, usage: &Usage) -> Option<Stop> {
+        usage.stop.or(self.bars_spending(usage))
+    }
+
+    /// Which of the tokens and the cost is spent, if either.
+    pub(crate) fn bars_spending(&self, usage: &Usage) -> Option<Stop> {
         let spent = |used, limit: Option<u64>| limit.is_some_and(|limit| used >= limit);
-        usage
-            .stop
-            .or(spent(usage.tokens, self.tokens).then_some(Stop::Tokens))
+        (spent(usage.tokens, self.tokens).then_some(Stop::Tokens))
             .or(spent(usage.cost, self.cost).then_some(Stop::Cost))
     }
 

@@ -139,12 +139,12 @@ impl LoopGuard {
         let decision = slot.state.lock().admit(call, budgets, window);
         match decision {
             Ok(step) => Ok(Ticket::new(slot, step)),
-            Err(refusal) => Err(refuse(refusal, call.tool)),
+            Err(refusal) => Err(refuse(refusal, call.tool, window.is_none())),
         }
     }
 }
 
-fn refuse(refusal: Refusal, tool: &str) -> Failure {
+fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
     if let Refusal::Repeat { .. } | Refusal::RepeatAfterWarning = refusal {
         metrics::counter!("tool_loop_trips_total", "tool" => tool.to_owned()).increment(1);
     }
@@ -161,7 +161,12 @@ fn refuse(refusal: Refusal, tool: &str) -> Failure {
                 "this call was not sent: the same call was already made {runs} times, \
                      and nothing has changed since"
             ),
-        ),
+        )
+        .with_hint(if in_run {
+            "Repeating it ends the run."
+        } else {
+            "It can be made again after a while."
+        }),
     }
 }
 

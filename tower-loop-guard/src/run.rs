@@ -37,6 +37,13 @@ impl Run {
         usage.stop.map_or(Ok(()), |stop| Err(stop.into()))
     }
 
+    /// Whether the run has tokens and cost left, even if it is stopped. One that was stopped for a
+    /// loop or for its steps can then afford a last word to its user.
+    pub fn can_spend(&self) -> bool {
+        let usage = &self.slot.state.lock().usage;
+        self.budgets.bars_spending(usage).is_none()
+    }
+
     /// Refuses every later call. A run that is already stopped keeps its first reason.
     pub fn stop(&self, reason: Stop) {
         self.slot.state.lock().usage.stop.get_or_insert(reason);
