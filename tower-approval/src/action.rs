@@ -88,14 +88,16 @@ impl Action {
 
     /// Names the top-level arguments that a model may reword without meaning another action.
     ///
-    /// A denial holds whatever they say. An approval is still for the exact words that were shown.
+    /// A denial holds whatever they say. An approval is still for the exact words that were shown:
+    /// with [`apply_edit`](crate::ApprovalLayer::apply_edit), a rewording shares the open request and
+    /// runs in those words, and without, it is asked about separately.
     pub fn free_text(self, names: impl IntoIterator<Item: AsRef<str>>) -> Self {
         let names = names.into_iter().map(|name| name.as_ref().to_owned());
         self.with(|gated| gated.draft.free_text.extend(names))
     }
 
-    /// Sets the line that a person confirms, of at most 500 characters. The default is the start of
-    /// the arguments.
+    /// Sets the line that a person confirms, of at most 500 characters. The default is the
+    /// arguments, with the longest last if they do not fit.
     pub fn summary(self, summary: impl fmt::Display) -> Self {
         self.with(|gated| gated.draft.summary = Some(summary.to_string()))
     }
@@ -122,7 +124,7 @@ impl Action {
     /// Asks about a `Confirm` through the caller's own channel, as well as in the queue.
     /// A `Review` never uses it.
     ///
-    /// Of identical calls in one process, one asks at a time. A failure with `INPUT_REQUIRED`
+    /// Of the calls for one action in one process, one asks at a time. A failure with `INPUT_REQUIRED`
     /// reaches the caller unchanged, and the repeat is asked about under the same
     /// [id](Request::id). Any other failure becomes `APPROVAL_UNAVAILABLE`.
     pub fn confirm_with<F, Fut>(self, approver: F) -> Self

@@ -58,7 +58,10 @@ type Question = BoxFuture<'static, (RequestId, Result<Answer, Failure>)>;
 impl Admission<'_> {
     pub(crate) async fn granted(&mut self) -> Result<Grant, Failure> {
         let approvals = self.lookup.approvals;
-        let room = approvals.records.waiters.enter(self.lookup.proposal.key);
+        let room = approvals
+            .records
+            .waiters
+            .enter(self.lookup.proposal.subject);
         let (mut turn, mut waiting) = (None, None);
         let mut question: Question = Box::pin(pending());
         let mut pause = FIRST_POLL;
@@ -68,7 +71,12 @@ impl Admission<'_> {
             if turn.is_none() && self.hooks.approver.is_some() {
                 turn = room.asking.clone().try_lock_owned().ok();
             }
-            match self.lookup.look().await.map_err(refusal::store_failed)? {
+            match self
+                .lookup
+                .look(&room)
+                .await
+                .map_err(refusal::store_failed)?
+            {
                 Found::Changed => continue,
                 Found::Refused(failure) => return Err(failure),
                 Found::Approved(ticket) => return Ok(Grant::Fresh(ticket)),

@@ -4,14 +4,16 @@ use serde_json::Value;
 
 use crate::Request;
 
-/// A reviewer's change to a call. `Display` gives a sentence for the model.
+/// How a call ran other than it was made: with a reviewer's changes, or in the earlier wording that
+/// was approved. `Display` gives a sentence for the model.
 #[derive(Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Edit {
-    /// Who made it.
+    /// Who decided.
     pub by: String,
     /// The arguments that the call ran with.
     pub arguments: Value,
+    is_wording: bool,
 }
 
 impl Edit {
@@ -19,13 +21,28 @@ impl Edit {
         Some(Self {
             by: request.decision.as_ref()?.by.clone(),
             arguments: request.edit()?.clone(),
+            is_wording: false,
+        })
+    }
+
+    /// For a rewording that runs under the approval of `request`.
+    pub(crate) fn back_to(request: &Request) -> Option<Self> {
+        Some(Self {
+            by: request.decision.as_ref()?.by.clone(),
+            arguments: request.arguments.clone(),
+            is_wording: true,
         })
     }
 }
 
 impl fmt::Display for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "A reviewer changed the arguments to {}.", self.arguments)
+        let what = if self.is_wording {
+            "It was sent in the earlier wording that a person approved:"
+        } else {
+            "A reviewer changed the arguments to"
+        };
+        write!(f, "{what} {}.", self.arguments)
     }
 }
 

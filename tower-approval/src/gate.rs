@@ -60,6 +60,7 @@ impl<Req> Gate<Req> {
             approvals: &self.approvals,
             proposal: draft.try_into()?,
             can_edit: self.apply_edit.is_some(),
+            takes_other_words: self.apply_edit.is_some(),
             joined: None,
         };
         let mut admission = Admission {
@@ -122,6 +123,10 @@ impl<Req> Gate<Req> {
             let rewritten = match self.rewrite(&request, &lookup.proposal, &ticket) {
                 Ok(rewritten) => rewritten,
                 Err(_) if !fresh => return Err(refusal::in_doubt()),
+                Err(_) if ticket.request.id.key != lookup.proposal.key => {
+                    (lookup.takes_other_words, lookup.joined) = (false, None);
+                    continue;
+                }
                 Err(why) => {
                     let notice = Some(Notice::EditRefused(excerpt(&why)));
                     let reopened = lookup.open(Some(ticket.version), notice).await;
@@ -152,11 +157,15 @@ impl<Req> Gate<Req> {
                 return Err(refusal::not_ready());
             }
             count(&lookup.proposal.tool, outcome);
+            let is_reworded = fresh && rewritten.is_some();
+            let rewording = is_reworded
+                .then(|| Edit::back_to(&ticket.request))
+                .flatten();
             return Ok(Cleared {
                 service,
                 request: rewritten.map_or(request, |edited| edited.request),
                 permit,
-                edit,
+                edit: edit.or(rewording),
             });
         }
     }
@@ -207,7 +216,7 @@ impl<Req> Gate<Req> {
     ) -> Result<Option<Permit>, StoreError> {
         let records = &self.approvals.records;
         records.publish(ticket).await?;
-        let (memo, ttl) = (Memo::Taken(ticket.request.id), records.retention.taken());
+        let (memo, ttl) = (Memo::Latest(ticket.request.id), records.retention.taken());
         for subject in iter::once(ticket.subject).chain(edited_subject) {
             records.remember(subject, &memo, ttl).await?;
         }

@@ -13,6 +13,7 @@ use crate::{
     refusal,
     ticket::Ticket,
     transition::{self, Arrival, Step},
+    waiters::Room,
 };
 
 /// What a look found.
@@ -34,28 +35,34 @@ pub(crate) struct Lookup<'a> {
     pub(crate) proposal: Proposal,
     /// Whether the gate can put other arguments in the call.
     pub(crate) can_edit: bool,
+    /// Whether the call may share the request of another wording, and so run with its words.
+    pub(crate) takes_other_words: bool,
     /// The request that the call has been waiting on.
     pub(crate) joined: Option<RequestId>,
 }
 
 impl Lookup<'_> {
-    pub(crate) async fn look(&mut self) -> Result<Found, StoreError> {
+    pub(crate) async fn look(&mut self, room: &Room) -> Result<Found, StoreError> {
         let records = &self.approvals.records;
-        let own = records.ticket(self.proposal.key).await?;
+        let key = self.joined.map_or(self.proposal.key, |id| id.key);
+        let own = records.ticket(key).await?;
         let seen = own.as_ref().map(|ticket| (&ticket.request, ticket.age));
         let step = transition::next(self.arrival(), seen);
         if let Step::Open(notice) = step {
+            let _alone = room.opening.lock().await;
             return self.consider_asking(own, notice).await;
         }
         let Some(ticket) = own else {
             return Ok(Found::Refused(refusal::expired()));
         };
         self.joined = Some(ticket.request.id);
+        if matches!(step, Step::AwaitDecision | Step::Take)
+            && let Some(Memo::Denied(denial)) = records.memo(ticket.subject).await?
+        {
+            return self.close(ticket, denial).await;
+        }
         Ok(match step {
-            Step::AwaitDecision => match records.memo(ticket.subject).await? {
-                Some(Memo::Denied(denial)) => self.close(ticket, denial).await?,
-                _ => Found::Undecided(ticket.request),
-            },
+            Step::AwaitDecision => Found::Undecided(ticket.request),
             Step::AwaitTwin => Found::Twin,
             Step::Take => Found::Approved(ticket),
             Step::Recover => Found::Covered(ticket),
@@ -79,7 +86,7 @@ impl Lookup<'_> {
         }
     }
 
-    /// Opens a request, unless another wording of the action has the answer.
+    /// Opens a request, unless another wording of the action has one, or the answer.
     async fn consider_asking(
         &mut self,
         own: Option<Ticket>,
@@ -90,7 +97,7 @@ impl Lookup<'_> {
             Some(Memo::Denied(denial)) => {
                 return Ok(Found::Refused(refusal::denied(Some(&denial))));
             }
-            Some(Memo::Taken(id)) if id.key != self.proposal.key => records.current(id).await?,
+            Some(Memo::Latest(id)) if id.key != self.proposal.key => records.current(id).await?,
             _ => None,
         };
         if let Some(sibling) = sibling {
@@ -103,14 +110,25 @@ impl Lookup<'_> {
                 Step::Recover => return Ok(Found::Covered(sibling)),
                 Step::AwaitTwin | Step::InDoubt => return Ok(Found::Refused(refusal::in_doubt())),
                 Step::Done => return Ok(Found::Refused(refusal::done(&sibling.request))),
-                Step::Open(warning) if notice != Some(Notice::EarlierCallInDoubt) => {
-                    notice = warning;
+                Step::AwaitDecision | Step::Take if self.can_share(&sibling) => {
+                    self.joined = Some(sibling.request.id);
+                    return Ok(Found::Changed);
+                }
+                _ if notice == Some(Notice::EarlierCallInDoubt) => {}
+                Step::Open(warning) => notice = warning,
+                _ if sibling.request.notice == Some(Notice::EarlierCallInDoubt) => {
+                    notice = sibling.request.notice;
                 }
                 _ => {}
             }
         }
         self.open(own.map(|ticket| ticket.version), notice).await?;
         Ok(Found::Changed)
+    }
+
+    fn can_share(&self, other: &Ticket) -> bool {
+        self.takes_other_words
+            && (other.subject, other.request.risk) == (self.proposal.subject, self.proposal.risk)
     }
 
     /// Puts a new request in the queue in place of the version `over`, unless a twin gets there first.
@@ -148,14 +166,20 @@ impl Lookup<'_> {
         };
         if let Some(at) = records.write(&ticket, over).await? {
             ticket.stamp(at);
-            self.joined = Some(ticket.request.id);
+            let id = ticket.request.id;
+            self.joined = Some(id);
             count(&proposal.tool, "requested");
             self.approvals.announce(ticket.request);
+            if self.takes_other_words && proposal.has_free_text {
+                // Without this note, the worst that happens is a second prompt.
+                let (memo, ttl) = (Memo::Latest(id), records.retention.request);
+                let _ = records.remember(proposal.subject, &memo, ttl).await;
+            }
         }
         Ok(())
     }
 
-    /// Takes a request out of the queue, because another wording of it was denied.
+    /// Ends a request or its unused approval, because another wording of it was denied.
     async fn close(&self, ticket: Ticket, denial: Decision) -> Result<Found, StoreError> {
         let failure = refusal::denied(Some(&denial));
         let mut closed = ticket.with_status(Status::Denied);

@@ -22,6 +22,7 @@ pub(crate) struct Proposal {
     pub(crate) summary: String,
     pub(crate) arguments: Value,
     pub(crate) safe_to_repeat: bool,
+    pub(crate) has_free_text: bool,
     /// Of the request for exactly this call.
     pub(crate) key: Key,
     /// Of what is known about the action, whatever its risk and free text.
@@ -60,8 +61,9 @@ impl TryFrom<Draft> for Proposal {
         Ok(Self {
             key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
             subject: key(SUBJECTS, Fingerprint::of(&(action, essence))?),
-            summary: excerpt(&draft.summary.unwrap_or(text)),
+            summary: excerpt(&draft.summary.unwrap_or_else(|| summary(&arguments, text))),
             safe_to_repeat: draft.safe_to_repeat,
+            has_free_text: !draft.free_text.is_empty(),
             tool: draft.tool,
             risk: draft.risk,
             run: draft.run,
@@ -86,6 +88,17 @@ pub(crate) fn bounded_text(arguments: &Value) -> Result<String, &'static str> {
     Some(arguments.to_string())
         .filter(|text| text.len() <= MAX_BYTES)
         .ok_or("more than 1 MiB of arguments cannot be approved")
+}
+
+/// Where the arguments will be cut, the shortest come first: a long text must not hide an amount.
+fn summary(arguments: &Value, text: String) -> String {
+    let Some(fields) = arguments.as_object().filter(|_| text.len() > EXCERPT_CHARS) else {
+        return text;
+    };
+    let member = |(name, value): (&String, _)| format!("{}:{value}", Value::from(&**name));
+    let mut members: Vec<_> = fields.iter().map(member).collect();
+    members.sort_by_key(String::len);
+    format!("{{{}}}", members.join(","))
 }
 
 fn nests_within(value: &Value, depth: usize) -> bool {

@@ -29,8 +29,8 @@ const DECIDED: &str = "decided";
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Memo {
     Denied(Decision),
-    /// The approval of this request was the last to be taken.
-    Taken(RequestId),
+    /// This request was the last to be opened, or to have its approval taken.
+    Latest(RequestId),
 }
 
 #[derive(Clone)]
@@ -72,7 +72,7 @@ impl Records {
         let Written::Stored { at } = written else {
             return Ok(None);
         };
-        self.waiters.wake(key);
+        self.waiters.wake(ticket.subject);
         Ok(Some(at))
     }
 
@@ -119,7 +119,7 @@ impl Records {
                 Written::Refused(None) => None,
                 Written::Refused(Some(held)) => match decode(&held)? {
                     Memo::Denied(_) => return Ok(()),
-                    Memo::Taken(_) => Some(held.entry.version),
+                    Memo::Latest(_) => Some(held.entry.version),
                 },
             };
         }

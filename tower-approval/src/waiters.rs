@@ -11,11 +11,13 @@ use tower_state_store::Key;
 #[derive(Default)]
 pub(crate) struct Waiters(Mutex<HashMap<Key, Weak<Room>>>);
 
-/// Shared by the identical calls of one process, and gone with the last of them.
+/// Shared by the calls of one process that are one action, and gone with the last of them.
 pub(crate) struct Room {
     pub(crate) changed: Notify,
     /// Held by the call whose inline approver is asking.
     pub(crate) asking: Arc<tokio::sync::Mutex<()>>,
+    /// Held while a call decides whether to open a request, so that two wordings open one.
+    pub(crate) opening: tokio::sync::Mutex<()>,
     key: Key,
     waiters: Arc<Waiters>,
 }
@@ -28,6 +30,7 @@ impl Waiters {
             let room = Arc::new(Room {
                 changed: Notify::new(),
                 asking: Arc::default(),
+                opening: tokio::sync::Mutex::default(),
                 key,
                 waiters: self.clone(),
             });

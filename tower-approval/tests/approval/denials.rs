@@ -63,3 +63,15 @@ async fn without_a_run_a_denial_holds_for_a_window() {
     sleep(MINUTE).await;
     assert_eq!(code(&refunds, refund(10)).await, Code::ApprovalPending);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_denial_voids_the_unused_approval_of_another_wording() {
+    let (approvals, bank) = (approvals(), Bank::default());
+    let refunds = bank.behind(ApprovalLayer::new(approvals.clone(), review).wait(SECOND));
+    code(&refunds, refund(1000)).await;
+    approve(&approvals).await;
+    code(&refunds, reworded(1000)).await;
+    deny(&approvals).await;
+    assert_eq!(code(&refunds, refund(1000)).await, Code::Denied);
+    assert_eq!(bank.books(), []);
+}

@@ -109,3 +109,19 @@ fn bad_ids_and_page_tokens_are_errors() {
         assert!(text.parse::<PageToken>().is_err());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_text_pushes_nothing_else_out_of_the_summary() {
+    let approvals = approvals();
+    let reason = "x".repeat(1000);
+    code(
+        &reviewed(&approvals).1,
+        Refund {
+            reason,
+            ..refund(10)
+        },
+    )
+    .await;
+    let summary = the_request(&approvals).await.summary;
+    assert!(summary.starts_with(r#"{"cents":10,"run":"run-1","reason":"xx"#));
+}

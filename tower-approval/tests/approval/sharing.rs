@@ -70,3 +70,33 @@ async fn a_slow_twin_does_not_join_the_next_request() {
     let _next = start(&refunds, refund(10)).await;
     assert_eq!(failure(slow).await.code(), Code::ResultUnavailable);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rewording_shares_the_request_and_runs_in_the_approved_words() {
+    let (approvals, bank) = (approvals(), Bank::default());
+    let gate = ApprovalLayer::new(approvals.clone(), review)
+        .apply_edit(|_, edit| serde_json::from_value(edit))
+        .on_edit(|receipt: &mut String, edit| *receipt = edit.to_string());
+    let refunds = Refunds::new(gate.wait(SECOND).layer(bank.service()));
+    for call in [refund(10), reworded(10)] {
+        assert_eq!(code(&refunds, call).await, Code::ApprovalPending);
+    }
+    approve(&approvals).await;
+    let receipt = start(&refunds, reworded(10)).await.await.unwrap().unwrap();
+    assert!(receipt.contains("earlier wording") && receipt.contains("broken"));
+    assert_eq!(bank.books(), [refund(10)]);
+    assert_no_prompt(&approvals).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rewording_that_cannot_take_the_approved_words_is_asked_about() {
+    let (approvals, bank) = (approvals(), Bank::default());
+    let gate = ApprovalLayer::new(approvals.clone(), review).apply_edit(|_, _| Err("no"));
+    let refunds = bank.behind(gate.wait(SECOND));
+    code(&refunds, refund(10)).await;
+    approve(&approvals).await;
+    assert_eq!(code(&refunds, reworded(10)).await, Code::ApprovalPending);
+    let request = the_request(&approvals).await;
+    assert_eq!(request.arguments["reason"], reworded(10).reason);
+    assert_eq!(bank.books(), []);
+}
