@@ -61,7 +61,7 @@ async fn main() -> anyhow::Result<()> {
         json!({"role": "system", "content": INSTRUCTIONS}),
         codec.write_user(&options.task),
     ];
-    // The run's budgets and its loop guard bound this: a stopped run refuses the next model call.
+    // The run's budgets and its loop guard bound this: a stopped run gets one last turn at most.
     let answer = loop {
         let reply = match model.call(&run, messages.clone()).await {
             Ok(turn) if turn.reply.is_final() => break Ok(turn.reply),

@@ -29,11 +29,8 @@ pub(crate) async fn harness(policy: Policy) -> Result<Harness, BuildError> {
         7 => Ok(json!({"item": "teapot", "cents": 2500, "status": "delivered"})),
         _ => Err(ToolError::rejected("there is no such order")),
     };
-    let refund = async |Refund {
-                            order,
-                            cents,
-                            reason,
-                        }| {
+    let refund = async |refund: Refund| {
+        let (order, cents, reason) = (refund.order, refund.cents, refund.reason);
         // A schema cannot know what was paid, and a model will invent an amount.
         if order != 7 || cents > 2500 {
             return Err(ToolError::rejected(

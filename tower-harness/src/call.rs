@@ -27,7 +27,7 @@ pub(crate) struct Context {
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
-    /// The ambient deadline where the call was made.
+    /// The caller's own deadline, for a call that is gated.
     pub(crate) deadline: Option<Instant>,
 }
 
@@ -86,8 +86,9 @@ impl ToolCall {
     }
 
     /// Names whose call it is. Callers share no record, approval, cached result or budget.
+    /// An empty name is the same as none.
     pub fn by_caller(mut self, caller: impl Into<String>) -> Self {
-        self.context.caller = Some(caller.into());
+        self.context.caller = Some(caller.into()).filter(|name| !name.is_empty());
         self
     }
 

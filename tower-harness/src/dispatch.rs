@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
-use tower_approval::Risk;
 use tower_schema::Limits;
 
 use crate::{
@@ -24,13 +23,13 @@ impl Harness {
         let ToolCall {
             name,
             arguments,
-            mut context,
+            context,
             ..
         } = call;
-        context.deadline = tower_deadline::current();
-        if let Some(run) = &run {
-            run.start_work();
-        }
+        let working = run.as_ref().and_then(|run| {
+            run.check_time();
+            run.progress().work()
+        });
         let guard = &self.shared.guard;
         let invoke = |name, arguments| {
             Invocation::new(Parts {
@@ -55,29 +54,12 @@ impl Harness {
         if let Some(key) = &policy.key_argument {
             arguments.remove(key);
         }
-        let call = invoke(name, arguments.into());
-        match call
-            .parts
-            .run
-            .as_ref()
-            .filter(|_| policy.risk != Risk::Auto)
-        {
-            Some(run) => {
-                let progress = run.progress().clone();
-                let outcome = stack.front.send(call).inspect(move |outcome| {
-                    if outcome.as_ref().is_err_and(awaits_a_person) {
-                        progress.clock.park();
-                    }
-                });
-                outcome.boxed()
-            }
-            None => stack.front.send(call),
+        let outcome = stack.front.send(invoke(name, arguments.into()));
+        match working {
+            Some(working) => outcome.inspect(|_| drop(working)).boxed(),
+            None => outcome,
         }
     }
-}
-
-fn awaits_a_person(failure: &Failure) -> bool {
-    matches!(failure.code(), Code::ApprovalPending | Code::InputRequired)
 }
 
 /// A refusal comes with what the loop guard can compare of the arguments, or null.

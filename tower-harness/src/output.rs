@@ -41,7 +41,8 @@ impl ToolOutput {
         self.replayed
     }
 
-    /// The arguments that the tool ran with, if a reviewer changed them.
+    /// The arguments that the tool ran with, if a reviewer changed them or approved an earlier
+    /// wording.
     pub fn edited_arguments(&self) -> Option<&Value> {
         self.edit.as_deref()
     }
@@ -59,7 +60,9 @@ impl ToolOutput {
                 .to_owned()
         });
         let edit = self.edit.as_ref().map(|arguments| {
-            format!("EDITED: a reviewer changed the arguments. It ran with {arguments}")
+            format!(
+                "EDITED: it did not run as you wrote it, but as a reviewer approved it: {arguments}"
+            )
         });
         let degraded = self.degraded.as_ref().map(|how| format!("DEGRADED: {how}"));
         [replay, edit, degraded].into_iter().flatten()

@@ -9,8 +9,9 @@ use crate::{Effect, Failure, Run, format::Reply};
 /// A model, with its price, its output schema and its fallbacks. One serves any number of runs.
 ///
 /// Each attempt is limited by the policy's [`[model]`](crate::policy::ModelPolicy) table and charged
-/// to the run. A run that is stopped, or has spent its time, tokens or cost, starts no attempt. The
-/// reply that crosses a budget is still delivered, and an attempt that got no reply is not charged.
+/// to the run. A run that was cancelled, or has spent its time, tokens or cost, starts no attempt. One
+/// that was stopped for a loop or for its steps gets one closing turn, to tell the user. The reply that
+/// crosses a budget is still delivered, and an attempt that got no reply is not charged.
 #[derive(Clone)]
 pub struct Model<Req> {
     pub(super) name: Arc<str>,

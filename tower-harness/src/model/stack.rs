@@ -1,6 +1,6 @@
 //! The order of the layers around a model.
 
-use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
+use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_deadline::DeadlineLayer;
 use tower_degrade::DegradeLayer;
 use tower_schema::{Checked, Invalid, Output, OutputLayer};
@@ -33,7 +33,15 @@ pub(super) fn whole<Req: Clone + Send + 'static>(
         )
         .layer(fallbacks)
         .service(checked(model, model.output.as_ref(), run));
-    Boxed::new(stack)
+    let (stack, state) = (Boxed::new(stack), run.state.clone());
+    Boxed::new(service_fn(move |request| {
+        let (stack, state) = (stack.clone(), state.clone());
+        async move {
+            state.admit_turn()?;
+            let _working = state.progress().work();
+            stack.oneshot(request).await
+        }
+    }))
 }
 
 fn checked<Req: Clone + Send + 'static>(
@@ -60,7 +68,7 @@ fn attempts<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed
     let retry = model.retry.clone().max_attempts(policy.max_attempts);
     let stack = ServiceBuilder::new()
         .layer(retry.named(label(model)))
-        .filter(move |request: Req| admitting.admit().map(|()| request))
+        .filter(move |request: Req| admitting.state.afford_attempt().map(|()| request))
         .map_result(move |reply: Result<Reply, Failure>| {
             meter::charge(&charged, &name, price, reply?)
         })
@@ -83,7 +91,7 @@ fn blame_run(run: &Run, failure: Failure) -> Failure {
     if failure.code() != Code::Timeout {
         return failure;
     }
-    match run.admit() {
+    match run.state.afford_attempt() {
         Err(spent) => spent.with_source(failure),
         Ok(()) => failure,
     }

@@ -122,6 +122,9 @@ impl Policy {
                 "fallback" if !reads && other.risk > tool.risk => {
                     "has a higher risk, and would run under this tool's approval"
                 }
+                "fallback" if other.effect == Effect::Write && tool.identity.is_none() => {
+                    "is a write, so this tool needs an `identity` to keep it from running twice"
+                }
                 "status_check" if !reads || other.risk != Risk::Auto => {
                     r#"must have effect = "read" and risk = "auto""#
                 }

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tower_classify::Fingerprint;
 
 /// Longer budgets are cut to this, so that no deadline overflows.
 const LONGEST: Duration = Duration::from_hours(24 * 365 * 30);
@@ -14,8 +15,11 @@ struct State {
     stopped_at: Option<Instant>,
     /// The calls that are waiting for a person.
     waiting: u32,
-    /// Whether a call has come back undecided, and the run has done nothing since.
-    parked: bool,
+    /// The actions that came back undecided. While there is one, only work takes time: the run may
+    /// tell its user and look things up, but when it idles, it is the person that it waits for.
+    undecided: Vec<Fingerprint>,
+    /// The work in flight that began while an action was undecided.
+    working: u32,
 }
 
 impl State {
@@ -31,7 +35,8 @@ impl Clock {
             deadline,
             stopped_at: None,
             waiting: 0,
-            parked: false,
+            undecided: Vec::new(),
+            working: 0,
         }))
     }
 
@@ -48,21 +53,36 @@ impl Clock {
         self.change(|state| state.waiting -= 1);
     }
 
-    /// Stops the clock until the run's next call: it is the person that the run now waits for.
-    pub(crate) fn park(&self) {
-        self.change(|state| state.parked = true);
+    /// Notes whether a gated action still awaits a person, now that a call for it has ended.
+    pub(crate) fn set_undecided(&self, action: Fingerprint, is_undecided: bool) {
+        self.change(|state| {
+            state.undecided.retain(|&other| other != action);
+            state.undecided.extend(is_undecided.then_some(action));
+        });
     }
 
-    /// Notes that the run is at work, and says whether it has time left.
-    pub(super) fn resume(&self) -> bool {
-        self.change(|state| state.parked = false) > Instant::now()
+    pub(super) fn is_spent(&self) -> bool {
+        self.deadline() <= Instant::now()
     }
 
-    fn change(&self, change: impl FnOnce(&mut State)) -> Instant {
+    /// Says whether the clock must be told when this work ends.
+    pub(super) fn begin_work(&self) -> bool {
+        let is_parked = !self.0.lock().undecided.is_empty();
+        if is_parked {
+            self.change(|state| state.working += 1);
+        }
+        is_parked
+    }
+
+    pub(super) fn end_work(&self) {
+        self.change(|state| state.working -= 1);
+    }
+
+    fn change(&self, change: impl FnOnce(&mut State)) {
         let mut state = self.0.lock();
         state.deadline = state.deadline();
         change(&mut state);
-        state.stopped_at = (state.parked || state.waiting > 0).then(Instant::now);
-        state.deadline
+        let is_idle = !state.undecided.is_empty() && state.working == 0;
+        state.stopped_at = (is_idle || state.waiting > 0).then(Instant::now);
     }
 }

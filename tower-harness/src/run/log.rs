@@ -1,9 +1,10 @@
 //! What became of each call of a run that could change something.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 use tower_classify::Fingerprint;
 use tower_idempotent::{Intent, Ledger, Status};
 
@@ -16,7 +17,16 @@ use crate::{
 
 /// The step budget bounds its length.
 #[derive(Default)]
-pub(super) struct Log(Mutex<Vec<Entry>>);
+pub(crate) struct Log(Mutex<Lines>);
+
+#[derive(Default)]
+struct Lines {
+    entries: Vec<Entry>,
+    /// The entries in doubt that a later call can speak for, with the action of each.
+    doubts: Vec<(usize, Fingerprint)>,
+    /// The entry that last changed something, or may have, and when it ended.
+    last_change: Option<(usize, Instant)>,
+}
 
 #[derive(Clone)]
 struct Entry {
@@ -29,24 +39,12 @@ struct Entry {
 enum State {
     Running(Invocation),
     Done { replayed: bool },
-    InDoubt(Box<Doubt>),
+    InDoubt(Option<Box<Intent>>),
     NoEffect,
 }
 
-#[derive(Clone)]
-struct Doubt {
-    action: Option<Fingerprint>,
-    intent: Option<Intent>,
-}
-
-impl Doubt {
-    fn about(spec: &Spec, call: &Invocation) -> Box<Self> {
-        let intent = spec.roles.as_ref().map(|roles| roles.intent(call));
-        Box::new(Self {
-            action: action(spec, call),
-            intent,
-        })
-    }
+fn intent(spec: &Spec, call: &Invocation) -> Option<Box<Intent>> {
+    Some(Box::new(spec.roles.as_ref()?.intent(call)))
 }
 
 /// Equal for two calls if the success of one ends the doubt about the other.
@@ -81,20 +79,24 @@ struct Note {
 impl Note {
     fn begin(spec: &Arc<Spec>, call: &Invocation) -> Option<Self> {
         let progress = call.parts.run.as_ref()?.progress().clone();
-        let mut entries = progress.log.0.lock();
-        let index = entries.len();
+        let mut lines = progress.log.0.lock();
+        let index = lines.entries.len();
         let (id, state) = (call.id().map(str::to_owned), State::Running(call.clone()));
-        entries.push(Entry {
+        lines.entries.push(Entry {
             spec: spec.clone(),
             id,
             state,
         });
-        drop(entries);
+        drop(lines);
         Some(Self { progress, index })
     }
 
     fn end(&mut self, outcome: Option<&Outcome>) {
-        let mut entries = self.progress.log.0.lock();
+        let Lines {
+            entries,
+            doubts,
+            last_change,
+        } = &mut *self.progress.log.0.lock();
         let Entry {
             spec,
             state: State::Running(call),
@@ -108,19 +110,20 @@ impl Note {
                 replayed: output.is_replay(),
             },
             Some(Err(failure)) if failure.class() != Class::Ambiguous => State::NoEffect,
-            _ => State::InDoubt(Doubt::about(spec, call)),
+            _ => State::InDoubt(intent(spec, call)),
         };
-        // The last word on an action replaces the doubts before it.
-        let doubts = entries
-            .iter()
-            .any(|entry| matches!(entry.state, State::InDoubt(_)));
-        let same = (doubts && !matches!(state, State::NoEffect))
-            .then(|| action(spec, call))
-            .flatten();
-        for entry in entries.iter_mut().filter(|_| same.is_some()) {
-            if matches!(&entry.state, State::InDoubt(doubt) if doubt.action == same) {
-                entry.state = State::NoEffect;
+        let in_doubt = matches!(state, State::InDoubt(_));
+        if in_doubt || matches!(state, State::Done { replayed: false }) {
+            *last_change = Some((self.index, Instant::now()));
+        }
+        // The last word on an action replaces the doubt before it.
+        if (in_doubt || !doubts.is_empty() && !matches!(state, State::NoEffect))
+            && let Some(action) = action(spec, call)
+        {
+            for (earlier, _) in doubts.extract_if(.., |(_, other)| *other == action) {
+                entries[earlier].state = State::NoEffect;
             }
+            doubts.extend(in_doubt.then_some((self.index, action)));
         }
         entries[self.index].state = state;
     }
@@ -133,10 +136,17 @@ impl Drop for Note {
 }
 
 impl Log {
+    /// The tool that last changed something, or may have, unless that is longer ago than `time`.
+    pub(crate) fn change_within(&self, time: Duration) -> Option<Arc<str>> {
+        let lines = self.0.lock();
+        let (index, at) = lines.last_change?;
+        (at.elapsed() < time).then(|| lines.entries[index].spec.name.clone())
+    }
+
     /// The calls that are done, and those in doubt. The ledger may know more than the call did.
     pub(super) async fn read(&self, ledger: &Ledger) -> (Vec<ReportedCall>, Vec<ReportedCall>) {
         let (mut done, mut in_doubt) = (Vec::new(), Vec::new());
-        let entries = self.0.lock().clone();
+        let entries = self.0.lock().entries.clone();
         for Entry { spec, id, state } in entries {
             let call = ReportedCall {
                 tool: spec.name.to_string(),
@@ -144,20 +154,20 @@ impl Log {
                 replayed: false,
                 record: None,
             };
-            let doubt = match state {
+            let intent = match state {
                 State::NoEffect => continue,
                 State::Done { replayed } => {
                     done.push(ReportedCall { replayed, ..call });
                     continue;
                 }
-                State::Running(running) => Doubt::about(&spec, &running),
-                State::InDoubt(doubt) => doubt,
+                State::Running(running) => intent(&spec, &running),
+                State::InDoubt(intent) => intent,
             };
-            let Some(intent) = doubt.intent else {
+            let Some(intent) = intent else {
                 in_doubt.push(call);
                 continue;
             };
-            match ledger.status(intent).await {
+            match ledger.status(*intent).await {
                 Ok(None) => {}
                 Ok(Some(record)) => {
                     let call = ReportedCall {

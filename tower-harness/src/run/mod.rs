@@ -64,10 +64,10 @@ impl Run {
     ///
     /// # Errors
     ///
-    /// If the run is stopped, or has spent its time, tokens or cost.
+    /// If the run has spent its time, tokens or cost, or was cancelled. A run that was stopped for a
+    /// loop or for its steps is admitted once more, for the model to tell the user what was done.
     pub fn admit(&self) -> Result<(), Failure> {
-        self.state.start_work();
-        self.state.guard.check()
+        self.state.admit_turn()
     }
 
     /// Counts a model call against `max_tokens` and `max_cost`.
@@ -87,7 +87,7 @@ impl Run {
 
     /// Refuses every later call. Those in flight go on to their end.
     pub fn cancel(&self) {
-        self.state.guard.stop(Stop::Cancelled);
+        self.state.cancel();
     }
 
     /// Reports what was done, what is in doubt and why the run ended, and records its metrics.

@@ -36,10 +36,11 @@ impl RunState {
             log: Log::default(),
             retries: AtomicU32::new(0),
             measured: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
         });
         Ok(Self {
             id,
-            caller,
+            caller: caller.filter(|name| !name.is_empty()),
             guard,
             progress,
         })
@@ -49,20 +50,47 @@ impl RunState {
         &self.progress
     }
 
-    /// Marks the start of some work, and stops the run if its time is spent.
-    pub(crate) fn start_work(&self) {
-        if !self.progress.clock.resume() {
+    /// Stops the run if its time is spent.
+    pub(crate) fn check_time(&self) {
+        if self.progress.clock.is_spent() {
             self.guard.stop(Stop::Time);
         }
+    }
+
+    /// Whether a model may be asked. A loop or the last step ends the tool calls, but leaves the
+    /// means for the model to tell its user so.
+    pub(crate) fn afford_attempt(&self) -> Result<(), Failure> {
+        self.check_time();
+        self.guard.check().or_else(|stopped| {
+            let only_tools = matches!(self.guard.stopped(), Some(Stop::Loop | Stop::Steps));
+            let has_means = self.guard.can_spend() && !self.progress.clock.is_spent();
+            (only_tools && has_means).then_some(()).ok_or(stopped)
+        })
+    }
+
+    /// Admits a model's turn. A stopped run gets one at most, so that an agent's loop still ends.
+    pub(crate) fn admit_turn(&self) -> Result<(), Failure> {
+        self.afford_attempt()?;
+        match self.guard.stopped() {
+            Some(stop) if self.progress.closed.swap(true, Relaxed) => Err(stop.into()),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn cancel(&self) {
+        self.progress.closed.store(true, Relaxed);
+        self.guard.stop(Stop::Cancelled);
     }
 }
 
 /// What the harness keeps of a run, for as long as the loop guard keeps the run.
 pub(crate) struct Progress {
     pub(crate) clock: Clock,
-    pub(super) log: Log,
+    pub(crate) log: Log,
     retries: AtomicU32,
     measured: AtomicBool,
+    /// Whether the run has had its closing turn, or is to get none.
+    closed: AtomicBool,
 }
 
 impl Progress {
@@ -80,6 +108,17 @@ impl Progress {
         }
         self.clock.begin_wait();
         Paused(self)
+    }
+
+    /// Keeps the clock going until the guard is dropped, if it would otherwise stand still.
+    pub(crate) fn work(self: &Arc<Self>) -> Option<impl Send + use<>> {
+        struct Working(Arc<Progress>);
+        impl Drop for Working {
+            fn drop(&mut self) {
+                self.0.clock.end_work();
+            }
+        }
+        self.clock.begin_work().then(|| Working(self.clone()))
     }
 
     /// The run's retries. The first call also reports them as a metric.

@@ -1,9 +1,9 @@
 use futures_util::TryFutureExt;
 use tower::{Layer, ServiceExt};
-use tower_degrade::{Cache, CacheKey, DegradeLayer, Served};
+use tower_degrade::{Cache, CacheKey, DegradeLayer, Served, Source};
 
 use super::{Sender, Stage};
-use crate::{Effect, Invocation, ToolOutput, spec::Spec};
+use crate::{Effect, Invocation, ToolOutput, run::RunState, spec::Spec};
 
 impl Stage {
     /// Answers a failed call from the cache or from other tools, and says so.
@@ -34,12 +34,22 @@ impl Stage {
             );
         }
         let service = layer.named(spec.name.clone()).layer(self);
-        Self::from_fn(move |call| service.clone().oneshot(call).map_ok(labelled))
+        Self::from_fn(move |call| {
+            let run = call.parts.run.clone();
+            let served = service.clone().oneshot(call);
+            served.map_ok(move |served| labelled(served, run.as_deref()))
+        })
     }
 }
 
-fn labelled(served: Served<ToolOutput>) -> ToolOutput {
-    let degraded = served.notice();
+fn labelled(served: Served<ToolOutput>, run: Option<&RunState>) -> ToolOutput {
+    let mut degraded = served.notice();
+    // Or a model that checks on its own write would take the old answer for the write's failure.
+    if let (Source::Cache { age }, Some(run), Some(notice)) = (&served.source, run, &mut degraded)
+        && let Some(tool) = run.progress().log.change_within(*age)
+    {
+        *notice += &format!(" It is from before your `{tool}` call, and does not show its effect.");
+    }
     ToolOutput {
         degraded,
         ..served.value

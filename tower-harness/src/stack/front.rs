@@ -3,6 +3,7 @@
 use std::{future::ready, sync::Arc};
 
 use tower::{Service, ServiceBuilder};
+use tower_approval::Risk;
 use tower_classify::ObserveLayer;
 use tower_loop_guard::{Call, LoopGuard, LoopGuardLayer, Reply};
 use tower_schema::ArgumentsLayer;
@@ -18,7 +19,11 @@ impl Stage {
         if spec.policy.coerce {
             arguments = arguments.coerce(|call, coerced| *call = call.with_arguments(coerced));
         }
-        let checked = ServiceBuilder::new().layer(arguments).service(self);
+        let inner = match spec.policy.risk {
+            Risk::Auto => self,
+            _ => self.noting_the_deadline(),
+        };
+        let checked = ServiceBuilder::new().layer(arguments).service(inner);
         watched(checked, guard, spec.policy.effect, spec.policy.polled)
     }
 }
@@ -46,11 +51,11 @@ where
             None => step.caller(call.caller().unwrap_or_default()),
         }
     })
-    .replies(|output: &ToolOutput, reply: Reply| {
+    .replies(move |output: &ToolOutput, reply: Reply| {
         reply
             .hashed(output.value())
             .replayed(output.is_replay())
-            .interim(output.is_degraded())
+            .interim(effect == Effect::Read && output.is_degraded())
     });
     Stage::new(
         ServiceBuilder::new()

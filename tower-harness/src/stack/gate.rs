@@ -1,10 +1,12 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use futures_util::FutureExt;
 use serde_json::Value;
 use tower_approval::{Action, ApprovalLayer, Approvals, Edit, Risk};
+use tower_classify::Fingerprint;
 
 use super::Stage;
-use crate::{Effect, Invocation, ToolOutput, policy::ApprovalPolicy, spec::Spec};
+use crate::{Code, Effect, Invocation, ToolOutput, policy::ApprovalPolicy, spec::Spec};
 
 impl Stage {
     /// Holds each call until it has the approval that its tool's risk asks for.
@@ -24,7 +26,29 @@ impl Stage {
             .on_edit(|output: &mut ToolOutput, edit: &Edit| {
                 output.edit = Some(Arc::new(edit.arguments.clone()));
             });
-        self.under(gate).off_the_clock()
+        let stage = self.under(gate).parking(spec);
+        match spec.policy.effect {
+            // Above a read's gate, the only deadline is the caller's, or a tier's share of it.
+            Effect::Read => stage,
+            _ => stage.off_the_clock(),
+        }
+    }
+
+    /// Tells the run's clock which actions have come back undecided.
+    fn parking(self, spec: &Arc<Spec>) -> Self {
+        let spec = spec.clone();
+        Self::from_fn(move |call| {
+            let progress = call.parts.run.as_ref().map(|run| run.progress().clone());
+            let action = Fingerprint::of(&(call.name(), substance(&spec, call.arguments())));
+            self.send(call).inspect(move |outcome| {
+                let code = outcome.as_ref().err().map(|failure| failure.code());
+                let is_undecided =
+                    matches!(code, Some(Code::ApprovalPending | Code::InputRequired));
+                if let (Some(progress), Ok(action)) = (progress, action) {
+                    progress.clock.set_undecided(action, is_undecided);
+                }
+            })
+        })
     }
 }
 

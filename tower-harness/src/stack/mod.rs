@@ -107,8 +107,14 @@ impl Assembler<'_> {
             .iter()
             .map(|name| gated(name))
             .collect();
-        live.degrading(spec, memory.cache.as_ref(), fallbacks)
-            .waiting_at_most(Duration::MAX)
+        let is_gated = |spec: &Spec| spec.policy.risk != Risk::Auto;
+        let asks_a_person = is_gated(spec) || fallbacks.iter().any(|tier| is_gated(&tier.spec));
+        let stage = live.degrading(spec, memory.cache.as_ref(), fallbacks);
+        // A tier's share of the run's time would end a wait for a person, and let the next tier answer.
+        if asks_a_person {
+            return stage;
+        }
+        stage.waiting_at_most(Duration::MAX)
     }
 
     fn write(&self, spec: &Arc<Spec>) -> Stage {

@@ -39,6 +39,14 @@ impl Stage {
         })
     }
 
+    /// Notes the caller's own deadline, before the harness adds its own.
+    pub(super) fn noting_the_deadline(self) -> Self {
+        Self::from_boxed_fn(move |mut call| {
+            call.parts_mut().context.deadline = tower_deadline::current();
+            self.send(call)
+        })
+    }
+
     /// Puts this stage under no deadline but the caller's own.
     pub(super) fn off_the_clock(self) -> Self {
         Self::from_fn(move |call: Invocation| {

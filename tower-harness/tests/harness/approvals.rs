@@ -1,7 +1,8 @@
 use serde_json::json;
 use tokio::time::{Instant, sleep};
+use tower::service_fn;
 use tower_approval::{Answer, Request};
-use tower_harness::{Code, Harness, ToolCall};
+use tower_harness::{Code, Failure, Harness, ToolCall, format::Reply, model::Model};
 
 use crate::shop::{Act, SECOND, Shop, code, is_replay, order, refund, refund_policy};
 
@@ -51,7 +52,7 @@ async fn waiting_for_a_person_spends_none_of_the_runs_time() {
 async fn the_callers_own_deadline_still_ends_the_wait() {
     let run = Shop::default().run(&refund_policy("review", "")).await;
     let deadline = Instant::now() + 5 * SECOND;
-    let result = tower_deadline::scope(deadline, async { run.call(refund(10, "a")).await }).await;
+    let result = tower_deadline::scope(deadline, run.call(refund(10, "a"))).await;
     assert_eq!(
         (code(result), Instant::now()),
         (Code::ApprovalPending, deadline)
@@ -104,7 +105,7 @@ async fn an_edit_is_validated_run_reported_and_replayed() {
         assert!(
             result
                 .text()
-                .contains("EDITED: a reviewer changed the arguments")
+                .contains("EDITED: it did not run as you wrote it")
         );
         let output = result.outcome.unwrap();
         assert_eq!(
@@ -209,4 +210,53 @@ async fn a_wait_for_a_person_holds_no_capacity() {
     let confirmed = refund(10, "a").confirm_with(async |_| Ok(Answer::Yes { by: "user".into() }));
     assert!(!run.call(confirmed).await.is_error());
     assert!(!waiting.is_finished());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_tells_its_user_of_a_pending_approval_can_still_wait_overnight() {
+    let shop = Shop::default();
+    shop.script("search", [Act::Take(5 * SECOND)]);
+    let more = format!("[tools.search]\neffect = 'read'\nrisk = 'auto'\n{NO_WAIT}");
+    let run = shop.run(&refund_policy("review", &more)).await;
+    let left = || (run.deadline() - Instant::now()).as_secs();
+    let think = async |()| {
+        sleep(20 * SECOND).await;
+        Ok::<_, Failure>(Reply::new("It awaits approval."))
+    };
+    assert_eq!(code(run.call(refund(10, "a")).await), Code::ApprovalPending);
+    run.call(order("search", 7)).await.outcome.unwrap();
+    let model = Model::new("m", service_fn(think));
+    model.call(&run, ()).await.unwrap();
+
+    sleep(8 * 3600 * SECOND).await;
+    assert_eq!(left(), 275);
+    approve(run.harness()).await;
+    assert!(!is_replay(run.call(refund(10, "a")).await));
+    sleep(75 * SECOND).await;
+    assert_eq!(left(), 200);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rewording_picks_up_the_approval_and_is_told_which_words_ran() {
+    let shop = Shop::default();
+    let run = shop.run(&refund_policy("review", NO_WAIT)).await;
+    run.call_all([refund(10, "a"), refund(10, "b")]).await;
+    approve(run.harness()).await;
+    let output = run.call(refund(10, "c")).await.outcome.unwrap();
+    let approved = json!({ "order": 7, "cents": 10, "reason": "a" });
+    assert_eq!(output.edited_arguments(), Some(&approved));
+    assert_eq!(shop.effects("refund"), [approved]);
+    assert_nobody_is_asked(run.harness()).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_largest_arguments_can_be_approved_sent_and_replayed() {
+    let shop = Shop::default();
+    let more = format!("key_argument = 'key'\n{NO_WAIT}");
+    let run = shop.run(&refund_policy("review", &more)).await;
+    let reason = "x".repeat((1 << 20) - 40);
+    run.call(refund(10, &reason)).await;
+    approve(run.harness()).await;
+    assert!(!is_replay(run.call(refund(10, &reason)).await));
+    assert!(is_replay(run.call(refund(10, &reason)).await));
 }

@@ -1,4 +1,4 @@
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 use tower_harness::Code;
 
 use crate::shop::{Act, SECOND, Shop, code, is_replay, order, refund, refund_policy};
@@ -76,4 +76,56 @@ async fn a_second_senders_success_is_the_actions() {
         (shop.effects("refund").len(), shop.effects("wire").len()),
         (0, 1)
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_tier_answers_a_read_that_awaits_a_person() {
+    let policy = "[tools.secrets]\neffect = 'read'\nrisk = 'review'\nfallback = ['search']\n";
+    for callers_time in [60, 3600] {
+        let shop = Shop::default();
+        let run = shop.run(&format!("{policy}{SEARCH}")).await;
+        let deadline = Instant::now() + callers_time * SECOND;
+        let result = tower_deadline::scope(deadline, run.call(order("secrets", 7))).await;
+        assert_eq!(code(result), Code::ApprovalPending);
+        assert_eq!(shop.requests("search").len(), 0);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stale_answer_says_if_it_is_from_before_the_runs_own_write() {
+    let shop = Shop::default();
+    let search = format!("{SEARCH}stale_for = '1h'");
+    let run = shop.run(&refund_policy("auto", &search)).await;
+    for (calls, is_warned) in [
+        ([order("search", 7), order("refund", 7)], true),
+        ([order("refund", 8), order("search", 7)], false),
+    ] {
+        for call in calls {
+            run.call(call).await.outcome.unwrap();
+            sleep(SECOND).await;
+        }
+        shop.script("search", [Act::RefuseConnection]);
+        let text = run.call(order("search", 7)).await.text();
+        assert!(text.starts_with("DEGRADED"), "{text}");
+        assert_eq!(text.contains("before your `refund`"), is_warned, "{text}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_senders_success_is_progress() {
+    let shop = Shop::default();
+    shop.script("refund", [Act::RefuseConnection]);
+    let policy = refund_policy("auto", &format!("{SECOND_SENDER}\n{SEARCH}"));
+    let run = shop.run(&policy).await;
+    for tool in ["search", "search", "refund", "search"] {
+        run.call(order(tool, 7)).await.outcome.unwrap();
+    }
+}
+
+#[test]
+fn a_write_cannot_stand_in_for_a_tool_that_keeps_no_record() {
+    let policy = format!("[tools.set]\neffect = 'idempotent'\nrisk = 'auto'\n{SECOND_SENDER}");
+    let policy: tower_harness::Policy = policy.parse().unwrap();
+    let error = policy.check().unwrap_err().to_string();
+    assert!(error.contains("running twice"), "{error}");
 }

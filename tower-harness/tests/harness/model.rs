@@ -260,3 +260,38 @@ async fn a_turn_of_calls_is_not_held_to_the_schema_and_a_cut_off_one_never_runs(
         (None, None)
     );
 }
+
+/// A run that has been stopped for asking for a second step.
+async fn out_of_steps() -> Run {
+    let run = run("run.max_steps = 1\nrun.max_tokens = 1000").await;
+    let call = ToolCall::new("any", json!({}));
+    run.call_all([call.clone(), call]).await;
+    assert!(run.stopped().is_some());
+    run
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_out_of_steps_gets_one_closing_turn_with_its_retries() {
+    let (model, _) = scripted("m", [fails(Code::Unavailable), says("I gave up.")]);
+    let run = out_of_steps().await;
+    assert_eq!(ask(&model, &run).await.unwrap().reply.text, "I gave up.");
+    let failure = ask(&model, &run).await.unwrap_err();
+    assert_eq!(failure.code(), Code::BudgetExceeded);
+}
+
+#[tokio::test(start_paused = true)]
+async fn there_is_no_closing_turn_without_tokens_or_time_or_after_a_cancel() {
+    let (model, prompts) = scripted("m", []);
+    let run = out_of_steps().await;
+    run.charge(1000, 0.0);
+    ask(&model, &run).await.unwrap_err();
+
+    let run = out_of_steps().await;
+    tokio::time::sleep_until(run.deadline()).await;
+    run.admit().unwrap_err();
+
+    let run = out_of_steps().await;
+    run.cancel();
+    ask(&model, &run).await.unwrap_err();
+    assert_eq!(prompts().len(), 0);
+}

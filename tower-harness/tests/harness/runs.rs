@@ -126,3 +126,40 @@ async fn an_empty_run_id_is_refused_and_not_shared() {
     let call = ToolCall::new("search", json!({})).in_run("");
     assert_eq!(code(harness.answer(call).await), Code::InvalidArguments);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_empty_caller_is_no_caller() {
+    let shop = Shop::default();
+    let harness = shop.harness(&refund_policy("auto", "")).await;
+    harness.answer(refund(10, "a")).await;
+    harness.answer(refund(10, "a").by_caller("")).await;
+    harness.run("1").unwrap().call(refund(10, "a")).await;
+    harness.run_as("", "1").unwrap().call(refund(10, "a")).await;
+    assert_eq!(shop.effects("refund").len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_call_in_a_run_is_warned_that_a_repeat_ends_it() {
+    let harness = Shop::default().harness(SEARCH).await;
+    let search = order("search", 7);
+    for (call, ends) in [(search.clone().in_run("1"), true), (search, false)] {
+        harness.answer(call.clone()).await;
+        harness.answer(call.clone()).await;
+        let text = harness.answer(call).await.text();
+        assert!(text.starts_with("Error LOOP_DETECTED"), "{text}");
+        assert_eq!(text.contains("ends the run"), ends);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_that_ends_a_doubt_is_reported_once() {
+    let shop = Shop::default();
+    shop.script("set", [Act::CommitThenHang; 2]);
+    let policy = "[tools.set]\neffect = 'idempotent'\nrisk = 'auto'\nmax_attempts = 1";
+    let run = shop.run(policy).await;
+    for counts in [(0, 1), (0, 1), (1, 0)] {
+        run.call(order("set", 7)).await;
+        let report = run.finish().await;
+        assert_eq!((report.done.len(), report.in_doubt.len()), counts);
+    }
+}
