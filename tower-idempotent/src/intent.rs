@@ -32,6 +32,8 @@ pub struct Intent {
 #[derive(Clone, Default)]
 pub(crate) struct Naming {
     pub(crate) hash: Fingerprinter,
+    /// A caller that counts in the key in place of the action's, and may be a credential.
+    pub(crate) secret_caller: Option<String>,
     pub(crate) scope: Scope,
     pub(crate) sequence: Option<u64>,
     pub(crate) subject: Option<Fingerprint>,
@@ -91,13 +93,16 @@ impl Intent {
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        match (self.naming.hash.add(field).is_ok(), Json::of(field)) {
-            (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
-            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => {
-                self.action.identity.push(json)
-            }
-            (true, Ok(_)) => self.action.identity.push(Json::null()),
-            _ => self.fail("an identity field that cannot be written as JSON"),
+        let list = match (self.naming.hash.add(field).is_ok(), Json::of(&[field])) {
+            (true, Ok(list)) if has_null(&list) => Err("a null or missing identity field"),
+            (true, Ok(list)) if list.get().len() <= MAX_SHOWN_FIELD => Ok(list),
+            (true, Ok(_)) => Ok(Json::list_of_null()),
+            _ => Err("an identity field that cannot be written as JSON"),
+        };
+        match (list, &mut self.action.identity) {
+            (Ok(list), Some(earlier)) => earlier.extend(&list),
+            (Ok(list), none) => *none = Some(list),
+            (Err(fault), _) => self.fail(fault),
         }
         self
     }
@@ -165,7 +170,7 @@ impl Intent {
     pub(crate) fn fault(&self) -> Option<&'static str> {
         let has_run = self.action.run.as_ref().is_some_and(|run| !run.is_empty());
         self.naming.fault.or(match self.naming.scope {
-            _ if self.action.identity.is_empty() => Some("no identity"),
+            _ if self.action.identity.is_none() => Some("no identity"),
             Scope::Run if !has_run => Some("no run id, and is not `forever` or in a window"),
             Scope::Window(window) if window.as_millis() == 0 => Some("an empty window"),
             _ => None,
@@ -173,12 +178,14 @@ impl Intent {
     }
 }
 
-fn has_null(field: &Json) -> bool {
-    let is_null = |json: &RawValue| json.get() == "null";
-    field.get() == "null"
-        || field.get().starts_with('[')
-            && serde_json::from_str::<Vec<&RawValue>>(field.get())
-                .is_ok_and(|parts| parts.into_iter().any(is_null))
+/// Whether the one field in `list` is null, or is itself a list with a null in it.
+fn has_null(list: &Json) -> bool {
+    let (list, is_null) = (list.get(), |json: &RawValue| json.get() == "null");
+    list == "[null]"
+        || list.starts_with("[[")
+            && list.contains("null")
+            && serde_json::from_str::<[Vec<&RawValue>; 1]>(list)
+                .is_ok_and(|[parts]| parts.into_iter().any(is_null))
 }
 
 // The fields are arguments, which must stay out of logs.

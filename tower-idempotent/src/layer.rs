@@ -11,7 +11,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
-    DownstreamKey, Intent, Ledger, Recovery, Replayed, ResponseFuture,
+    DownstreamKey, Intent, Ledger, Recovery, ReplayLayer, Replayed, ResponseFuture,
     call::{Budget, Call, Inner, OnReplay},
 };
 
@@ -74,6 +74,9 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
 
     /// Ends doubts by `recovery`, within the call that met them. Without one, only an operator can.
     ///
+    /// An approval gate above this layer must be told to let repeats through to it, by
+    /// `Action::safe_to_repeat` in `tower-approval`.
+    ///
     /// # Panics
     ///
     /// If it resends and [`with_key`](Self::with_key) has not been set.
@@ -92,6 +95,13 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
     pub fn recover_tool(self, tool: impl Into<String>, recovery: Recovery<Req, Res>) -> Self {
         self.assert_keyed_for(&recovery);
         self.with(|config| drop(config.recovery_by_tool.insert(tool.into(), recovery)))
+    }
+
+    /// The [`ReplayLayer`] that goes with this layer, with the same ledger, intent and
+    /// [`on_replay`](Self::on_replay).
+    pub fn replay_layer(&self) -> ReplayLayer<Req, Res> {
+        let config = self.config.clone();
+        ReplayLayer { config }
     }
 
     fn assert_keyed_for(&self, recovery: &Recovery<Req, Res>) {

@@ -2,7 +2,7 @@ use std::{fmt, time::SystemTime};
 
 use serde_json::value::RawValue;
 
-use crate::{DownstreamKey, Status, body::Json, ledger::Found};
+use crate::{DownstreamKey, Status, ledger::Found};
 
 /// An action's record as it was read. Its text may have been written by a model.
 #[derive(Clone)]
@@ -13,8 +13,10 @@ pub struct ActionRecord {
 
 impl ActionRecord {
     pub(crate) fn new(found: Found) -> Self {
-        let fields = found.body.action.identity.iter().filter_map(Json::as_raw);
-        let identity = fields.map(ToOwned::to_owned).collect();
+        let fields = found.body.action.identity.as_ref();
+        let identity = fields
+            .and_then(|list| serde_json::from_str(list.get()).ok())
+            .unwrap_or_default();
         Self { found, identity }
     }
 

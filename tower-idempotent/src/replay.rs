@@ -13,8 +13,8 @@ use tower_service::Service;
 
 use crate::{
     Intent, Ledger, Replayed, ResponseFuture,
-    call::{Inner, OnReplay, count_duplicate, still_running},
-    layer::IntentOf,
+    call::{Inner, count_duplicate, still_running},
+    layer::Config,
     ledger::Found,
     transition::Admission,
     wait::at_most,
@@ -24,38 +24,28 @@ use crate::{
 /// is done, running, in conflict or in doubt.
 ///
 /// It claims nothing, so it needs an [`IdempotentLayer`](crate::IdempotentLayer) with the same
-/// intent inside the gate. A doubt that this layer can recover is passed on to it; tell the gate
-/// that an approval covers such repeats.
+/// intent inside the gate, whose [`replay_layer`](crate::IdempotentLayer::replay_layer) makes one
+/// to match. A doubt that can be recovered is passed on; tell the gate that an approval covers
+/// such repeats.
 pub struct ReplayLayer<Req, Res> {
-    config: Arc<Config<Req, Res>>,
-}
-
-struct Config<Req, Res> {
-    ledger: Ledger,
-    intent: Arc<IntentOf<Req>>,
-    on_replay: Option<Arc<OnReplay<Res>>>,
+    pub(crate) config: Arc<Config<Req, Res>>,
 }
 
 impl<Req, Res> ReplayLayer<Req, Res> {
     /// Looks up in `ledger` what `intent` says that each request means.
     pub fn new(ledger: Ledger, intent: impl Fn(&Req) -> Intent + Send + Sync + 'static) -> Self {
-        let config = Arc::new(Config {
-            ledger,
-            intent: Arc::new(intent),
-            on_replay: None,
-        });
+        let config = Arc::new(Config::new(ledger, Arc::new(intent)));
         Self { config }
     }
 
     /// Marks a response that is that of an earlier call.
     #[must_use]
-    pub fn on_replay(self, mark: impl Fn(&mut Res, &Replayed<'_>) + Send + Sync + 'static) -> Self {
-        let config = Arc::new(Config {
-            ledger: self.config.ledger.clone(),
-            intent: self.config.intent.clone(),
-            on_replay: Some(Arc::new(mark)),
-        });
-        Self { config }
+    pub fn on_replay(
+        mut self,
+        mark: impl Fn(&mut Res, &Replayed<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        Arc::make_mut(&mut self.config).on_replay = Some(Arc::new(mark));
+        self
     }
 }
 
@@ -100,8 +90,7 @@ impl<Req, Res: Serialize + DeserializeOwned> Config<Req, Res> {
         S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     {
         let (ledger, on_replay) = (&self.ledger, self.on_replay.as_deref());
-        let target = ledger.target((self.intent)(&request))?;
-        target.record_on_span();
+        let target = self.target(&request)?;
 
         let mut found = ledger.find(&target).await?;
         if found

@@ -1,10 +1,9 @@
-//! Writes what `Body`'s `Deserialize` reads. Every call does so twice, and serde's derived writer,
-//! which escapes each field's name, would be its largest cost.
+//! Writes what `Body`'s `Deserialize` reads. Serde's derived writer, which escapes each field's
+//! name, would be a call's largest cost.
 
 use serde::Serialize;
 
-use super::{Action, Body};
-use crate::Status;
+use super::{Action, Body, Json};
 
 pub(super) fn body(body: &Body<'_>) -> String {
     let Body {
@@ -22,80 +21,73 @@ pub(super) fn body(body: &Body<'_>) -> String {
         .into_iter()
         .flatten()
         .map(|json| json.get().len());
-    let mut out = start(*state, action, payload.sum());
+    let action = action.json();
+    let mut out = Object(String::with_capacity(
+        72 + action.len() + payload.sum::<usize>(),
+    ));
+    out.0.push_str("{\"state\":\"");
+    out.0.push_str(state.as_str());
+    out.0.push('"');
+    out.raw("action", Some(&action));
     out.number("attempt", Some(*attempt));
     out.number("began_ms", *began_ms);
     out.number("reopening", *reopening);
     out.text("settled_by", settled_by.as_deref());
     out.value("edited_to", edited_to.as_ref());
     out.raw("request", request.as_ref().map(|json| json.get()));
-    // Last, for `Body::read_done`.
+    // Last, for `Done`.
     out.raw("result", result.as_ref().map(|json| json.get()));
     out.0.push('}');
     out.0
 }
 
-/// The state and the action, with room for the rest and `payload` bytes more.
-pub(super) fn start(state: Status, action: &Action, payload: usize) -> Object {
-    let mut out = Object(String::with_capacity(288 + payload));
-    out.0.push_str("{\"state\":\"");
-    out.0.push_str(state.as_str());
-    out.0.push('"');
-    out.name("action");
-    out.action(action);
-    out
+pub(super) fn action(action: &Action) -> String {
+    let Action {
+        tool,
+        run,
+        caller,
+        identity,
+        matches,
+        lease_ms,
+        keep_ms,
+        held,
+        resend_ms,
+        status_check,
+        edit,
+        watches,
+        reopens,
+    } = action;
+    let mut out = Object(String::with_capacity(320));
+    out.0.push_str("{\"tool\":");
+    out.quoted(tool);
+    out.text("run", run.as_deref());
+    out.text("caller", caller.as_deref());
+    out.raw("identity", identity.as_ref().map(Json::get));
+    if let Some(matches) = matches {
+        out.name("matches").push('"');
+        out.0
+            .push_str(const_hex::Buffer::<32>::new().format(matches.as_bytes()));
+        out.0.push('"');
+    }
+    out.number("lease_ms", Some(*lease_ms));
+    out.number("keep_ms", *keep_ms);
+    out.raw("held", held.then_some("true"));
+    out.number("resend_ms", *resend_ms);
+    out.raw("status_check", status_check.then_some("true"));
+    out.value("edit", edit.as_ref());
+    out.text("watches", watches.as_deref());
+    out.value(
+        "reopens",
+        Some(reopens).filter(|markers| !markers.is_empty()),
+    );
+    out.0.push('}');
+    out.0
 }
 
 /// An object that already has its first field. A field with no value is left out.
-pub(super) struct Object(pub(super) String);
+struct Object(String);
 
 impl Object {
-    fn action(&mut self, action: &Action) {
-        let Action {
-            tool,
-            run,
-            caller,
-            identity,
-            matches,
-            lease_ms,
-            keep_ms,
-            held,
-            resend_ms,
-            status_check,
-            edit,
-            watches,
-            reopens,
-        } = action;
-        self.0.push_str("{\"tool\":");
-        self.quoted(tool);
-        self.text("run", run.as_deref());
-        self.text("caller", caller.as_deref());
-        self.name("identity").push('[');
-        for (at, field) in identity.iter().enumerate() {
-            self.0.push_str(if at == 0 { "" } else { "," });
-            self.0.push_str(field.get());
-        }
-        self.0.push(']');
-        if let Some(matches) = matches {
-            let mut quoted = [b'"'; 66];
-            hex::encode_to_slice(matches.as_bytes(), &mut quoted[1..65])
-                .expect("two digits a byte");
-            self.raw("matches", str::from_utf8(&quoted).ok());
-        }
-        self.number("lease_ms", Some(*lease_ms));
-        self.number("keep_ms", *keep_ms);
-        self.raw("held", held.then_some("true"));
-        self.number("resend_ms", *resend_ms);
-        self.raw("status_check", status_check.then_some("true"));
-        self.value("edit", edit.as_ref());
-        self.text("watches", watches.as_deref());
-        self.value(
-            "reopens",
-            Some(reopens).filter(|markers| !markers.is_empty()),
-        );
-        self.0.push('}');
-    }
-
     // Inlined, so that each name is copied as a constant.
     #[inline(always)]
     fn name(&mut self, name: &str) -> &mut String {

@@ -3,15 +3,22 @@ use serde_json::value::RawValue;
 
 /// The text of one JSON value. Unlike a `RawValue`, it is not parsed again after it is written.
 #[derive(Clone)]
-pub(crate) struct Json(pub(super) String);
+pub(crate) struct Json(String);
 
 impl Json {
     pub(crate) fn of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
         serde_json::to_string(value).map(Self)
     }
 
-    pub(crate) fn null() -> Self {
-        Self("null".into())
+    pub(crate) fn list_of_null() -> Self {
+        Self("[null]".into())
+    }
+
+    /// Adds the items of `other` to this list. Neither may be empty.
+    pub(crate) fn extend(&mut self, other: &Self) {
+        self.0.pop();
+        self.0.push(',');
+        self.0.push_str(&other.0[1..]);
     }
 
     pub(crate) fn get(&self) -> &str {
@@ -33,4 +40,11 @@ impl<'de> Deserialize<'de> for Json {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         <&RawValue>::deserialize(deserializer).map(|json| Self(json.get().into()))
     }
+}
+
+/// Keeps a stored `null`, such as the result `()`, apart from a missing field.
+pub(super) fn present<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
 }

@@ -1,15 +1,21 @@
 //! A record's body, format 1.
 
+mod action;
+mod done;
 mod encode;
 mod json;
 
-use std::{borrow::Cow, time::Duration};
+use std::time::Duration;
 
-use serde::{Deserialize, Deserializer, Serialize};
-use tower_classify::Fingerprint;
+use serde::Deserialize;
 use tower_state_store::{Entry, Record};
 
-pub(crate) use self::json::Json;
+use self::{action::ActionCow, json::present};
+pub(crate) use self::{
+    action::{Action, Alias, Edit, Sealed},
+    done::Done,
+    json::Json,
+};
 use crate::{LedgerError, transition::Status};
 
 pub(crate) const SPACE: &str = "ledger";
@@ -20,8 +26,7 @@ pub(crate) const OPEN: &str = "open";
 #[derive(Clone, Deserialize)]
 pub(crate) struct Body<'a> {
     pub(crate) state: Status,
-    /// Boxed, so that a body is cheap to move.
-    pub(crate) action: Cow<'a, Box<Action>>,
+    pub(crate) action: ActionCow<'a>,
     /// Tells apart the tries at an action, each of which has its own downstream key.
     pub(crate) attempt: u64,
     /// When the attempt began, if that is not when the record was made.
@@ -37,62 +42,11 @@ pub(crate) struct Body<'a> {
     pub(crate) result: Option<Json>,
 }
 
-/// What a record is about, with all that another process needs to finish it.
-#[derive(Clone, Default, Deserialize)]
-pub(crate) struct Action {
-    pub(crate) tool: Cow<'static, str>,
-    pub(crate) run: Option<String>,
-    pub(crate) caller: Option<String>,
-    pub(crate) identity: Vec<Json>,
-    pub(crate) matches: Option<Fingerprint>,
-    pub(crate) lease_ms: u64,
-    /// How long the finished record lasts. `None` is for ever.
-    pub(crate) keep_ms: Option<u64>,
-    #[serde(default)]
-    pub(crate) held: bool,
-    /// How long the downstream keeps the key, if the request was sent with one that it honours.
-    pub(crate) resend_ms: Option<u64>,
-    #[serde(default)]
-    pub(crate) status_check: bool,
-    pub(crate) edit: Option<Box<Edit>>,
-    /// The marker that tells whether this action has been reopened.
-    pub(crate) watches: Option<String>,
-    /// The markers that this action's success moves.
-    #[serde(default)]
-    pub(crate) reopens: Vec<String>,
-}
-
-/// Another intent, under which the same call is known.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Alias {
-    pub(crate) id: String,
-    pub(crate) matches: Option<Fingerprint>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Edit {
-    pub(crate) original: Alias,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) change: Option<Json>,
-    /// The result as the original's caller saw it, if that is not the record's.
-    #[serde(
-        default,
-        deserialize_with = "present",
-        skip_serializing_if = "Option::is_none"
-    )]
-    pub(crate) result: Option<Json>,
-}
-
 impl<'a> Body<'a> {
-    #[expect(clippy::borrowed_box, reason = "it is what the `Cow` borrows")]
-    pub(crate) fn new(state: Status, action: &'a Box<Action>, attempt: u64) -> Self {
-        Self::of(state, Cow::Borrowed(action), attempt)
-    }
-
-    fn of(state: Status, action: Cow<'a, Box<Action>>, attempt: u64) -> Self {
+    pub(crate) fn new(state: Status, action: &'a Sealed, attempt: u64) -> Self {
         Self {
             state,
-            action,
+            action: ActionCow::Sealed(action),
             attempt,
             began_ms: None,
             reopening: None,
@@ -109,28 +63,10 @@ impl<'a> Body<'a> {
             .map_err(|_| LedgerError::Unreadable(record.key.to_string()))
     }
 
-    /// Reads the usual record that a repeat meets without parsing it: `action`, plainly done.
-    pub(crate) fn read_done(record: &Record, action: &Action) -> Option<Self> {
-        let rest = record
-            .body(FORMAT)
-            .ok()?
-            .strip_prefix(&encode::start(Status::Done, action, 0).0)?;
-        let (attempt, rest) = rest.strip_prefix(",\"attempt\":")?.split_once(',')?;
-        let result = rest.strip_prefix("\"result\":")?.strip_suffix('}')?;
-        Some(Self {
-            result: Some(Json(result.into())),
-            ..Self::of(
-                Status::Done,
-                Cow::Owned(Box::new(action.clone())),
-                attempt.parse().ok()?,
-            )
-        })
-    }
-
     pub(crate) fn into_owned(self) -> Body<'static> {
         Body {
             state: self.state,
-            action: Cow::Owned(self.action.into_owned()),
+            action: self.action.into_owned(),
             attempt: self.attempt,
             began_ms: self.began_ms,
             reopening: self.reopening,
@@ -167,21 +103,6 @@ impl<'a> Body<'a> {
     }
 }
 
-impl Action {
-    pub(crate) fn lease(&self) -> Duration {
-        Duration::from_millis(self.lease_ms)
-    }
-
-    pub(crate) fn keep(&self) -> Option<Duration> {
-        self.keep_ms.map(Duration::from_millis)
-    }
-}
-
 pub(crate) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
-}
-
-/// Keeps a stored `null`, such as the result `()`, apart from a missing field.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
-    Json::deserialize(deserializer).map(Some)
 }

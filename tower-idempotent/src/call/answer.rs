@@ -6,7 +6,11 @@ use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tower_classify::{Code, Failure};
 
-use crate::{body::Edit, ledger::Found, transition::Admission};
+use crate::{
+    body::{Done, Edit},
+    ledger::{Found, Target},
+    transition::Admission,
+};
 
 /// For this long, a doubt may yet be a slow answer.
 const FRESH_DOUBT: Duration = Duration::from_secs(300);
@@ -34,6 +38,13 @@ impl Replayed<'_> {
     pub fn change(&self) -> Option<&RawValue> {
         self.edit?.change.as_ref()?.as_raw()
     }
+
+    pub(super) fn mark<Res>(self, mut response: Res, on_replay: Option<&OnReplay<Res>>) -> Res {
+        if let Some(on_replay) = on_replay {
+            on_replay(&mut response, &self);
+        }
+        response
+    }
 }
 
 impl fmt::Debug for Replayed<'_> {
@@ -42,6 +53,21 @@ impl fmt::Debug for Replayed<'_> {
             .field("age", &self.age)
             .field("was_edited", &self.was_edited())
             .finish_non_exhaustive()
+    }
+}
+
+impl Done {
+    /// The answer to a duplicate, which is counted as suppressed.
+    pub(crate) fn answer<Res: DeserializeOwned>(
+        &self,
+        target: &Target,
+        on_replay: Option<&OnReplay<Res>>,
+    ) -> Result<Res, Failure> {
+        let tool = &target.action.tool;
+        count_duplicate(tool);
+        let response = serde_json::from_str(self.result()).map_err(|_| result_unavailable(tool))?;
+        let (age, edit) = (self.age(), None);
+        Ok(Replayed { age, edit }.mark(response, on_replay))
     }
 }
 
@@ -54,18 +80,8 @@ impl Found {
         if self.admission != Admission::Conflict {
             count_duplicate(&self.body.action.tool);
         }
-        let mut response = self.outcome()?;
-        if let Some(on_replay) = on_replay {
-            let edit = self.body.action.edit.as_deref();
-            on_replay(
-                &mut response,
-                &Replayed {
-                    age: self.quiet,
-                    edit,
-                },
-            );
-        }
-        Ok(response)
+        let (age, edit) = (self.quiet, self.body.action.edit.as_deref());
+        Ok(Replayed { age, edit }.mark(self.outcome()?, on_replay))
     }
 
     pub(crate) fn outcome<Res: DeserializeOwned>(&self) -> Result<Res, Failure> {

@@ -23,8 +23,7 @@ use crate::{
     Recovery,
     body::millis,
     layer::Config,
-    ledger::{Claim, Target},
-    transition::Admission,
+    ledger::{Claim, Entered, Target},
 };
 
 pub(crate) struct Call<'a, S, Req, Res> {
@@ -36,12 +35,13 @@ pub(crate) struct Call<'a, S, Req, Res> {
 
 impl<Req, Res> Config<Req, Res> {
     pub(crate) fn target(&self, request: &Req) -> Result<Target, Failure> {
-        let mut target = self.ledger.target((self.intent)(request))?;
-        target.record_on_span();
-        if let Some(recovery) = self.recovery(&target.action.tool) {
-            target.action.resend_ms = recovery.key_lifetime.map(millis);
-            target.action.status_check = recovery.check.is_some();
+        let mut intent = (self.intent)(request);
+        if let Some(recovery) = self.recovery(&intent.action.tool) {
+            intent.action.resend_ms = recovery.key_lifetime.map(millis);
+            intent.action.status_check = recovery.check.is_some();
         }
+        let target = self.ledger.target(intent)?;
+        target.record_on_span();
         Ok(target)
     }
 }
@@ -76,7 +76,13 @@ where
                 .with_source(error)
             })?;
             let mut claim = self.config.ledger.claim(self.target, stored);
-            let found = claim.enter(self.target).await?;
+            let found = match claim.enter(self.target).await? {
+                Entered::Claimed => None,
+                Entered::Done(done) => {
+                    return done.answer(self.target, self.config.on_replay.as_deref());
+                }
+                Entered::Met(found) => Some(found),
+            };
             let mut doubt = None;
             if found.is_none() {
                 let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
@@ -91,12 +97,6 @@ where
                 doubt = Some((claim.attempt(), failure));
             }
             drop(claim);
-            if let Some(done) = found
-                .as_ref()
-                .filter(|it| it.admission == Admission::Replay)
-            {
-                return done.answer(self.config.on_replay.as_deref());
-            }
             let repeat =
                 repeat.get_or_insert_with(|| Box::new(Repeat::new(self.config.ledger.patience())));
             if let Some((attempt, failure)) = doubt {

@@ -259,16 +259,8 @@ where
         self.config.budget.earn(repeat.spent);
         if repeat.own != Some(found.body.attempt) && !repeat.resolving {
             count_duplicate(&found.body.action.tool);
-            if let Some(on_replay) = &self.config.on_replay {
-                let edit = found.body.action.edit.as_deref();
-                on_replay(
-                    &mut response,
-                    &Replayed {
-                        age: Duration::ZERO,
-                        edit,
-                    },
-                );
-            }
+            let (age, edit) = (Duration::ZERO, found.body.action.edit.as_deref());
+            response = Replayed { age, edit }.mark(response, self.config.on_replay.as_deref());
         }
         ControlFlow::Break(Ok(Some(response)))
     }

@@ -7,11 +7,10 @@ use http::{HeaderMap, Response, header};
 use http_body::Body;
 use tower_classify::http::Buffered;
 
-use super::stored::Stored;
 use crate::wait::at_most;
 
-/// How long a response of a stated length may take to arrive.
-const KNOWN_LENGTH_WAIT: Duration = Duration::from_secs(10);
+/// How long a response that is known to have an end may take to arrive.
+const DOCUMENT_WAIT: Duration = Duration::from_secs(10);
 /// How long any other is held back before it counts as a stream.
 const STREAM_WAIT: Duration = Duration::from_millis(250);
 
@@ -31,21 +30,31 @@ where
 }
 
 /// Reads a response's body, unless it is too large or a stream. Its reader gets all of it anyway.
-pub(super) async fn capture<B>(response: Response<B>, limit: usize) -> Stored<B>
+pub(super) async fn capture<B>(response: &mut Response<Buffered<B>>, limit: usize)
 where
     B: Body<Data = Bytes> + Unpin,
 {
     let wait = match response.body().size_hint().exact() {
-        Some(_) => KNOWN_LENGTH_WAIT,
-        None if is_event_stream(response.headers()) => Duration::ZERO,
-        None => STREAM_WAIT,
+        Some(_) => DOCUMENT_WAIT,
+        None => wait_for(response.headers()),
     };
-    let mut response = response.map(Buffered::new);
     read_ahead(response.body_mut(), limit, wait).await;
-    Stored(response)
 }
 
-fn is_event_stream(headers: &HeaderMap) -> bool {
-    let media_type = headers.get(header::CONTENT_TYPE);
-    media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"))
+/// How long to wait for a body that does not know its length, such as a chunked or proxied one.
+fn wait_for(headers: &HeaderMap) -> Duration {
+    let content_type = headers
+        .get(header::CONTENT_TYPE)
+        .and_then(|it| it.to_str().ok());
+    let media_type = content_type
+        .and_then(|it| it.split(';').next())
+        .unwrap_or_default();
+    let media_type = media_type.trim().to_ascii_lowercase();
+    // Part of a JSON or XML document is of no use, so holding it back costs its reader nothing.
+    match media_type.rsplit(['/', '+']).next() {
+        Some("event-stream") => Duration::ZERO,
+        Some("json" | "xml") => DOCUMENT_WAIT,
+        _ if headers.contains_key(header::CONTENT_LENGTH) => DOCUMENT_WAIT,
+        _ => STREAM_WAIT,
+    }
 }

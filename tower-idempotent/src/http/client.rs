@@ -124,8 +124,9 @@ where
     fn call(&mut self, request: Req) -> Self::Future {
         let (response, limit) = (self.inner.call(request), self.limit);
         Box::pin(async move {
-            let response = response.await?.into_http();
-            Ok(capture(response, limit).await)
+            let mut response = Stored::new(response.await?.into_http());
+            capture(&mut response.0, limit).await;
+            Ok(response)
         })
     }
 }

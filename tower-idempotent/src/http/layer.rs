@@ -29,6 +29,9 @@ impl IdempotentLayer<(), ()> {
     /// | whose response was too large or streamed | 409 `RESULT_UNAVAILABLE` |
     /// | with another method, target or body | 422 |
     ///
+    /// A response is a stream if it is `text/event-stream` or is still arriving after 250 ms. JSON,
+    /// XML and anything of a stated length get 10 s.
+    ///
     /// A malformed key gets 400 and an oversized body 413. The key stays free if the handler says
     /// [`NotRun`](super::NotRun), or a layer inside refuses the request. Safe methods, such as
     /// `GET`, pass through. The handler runs to its end even if the client goes away.
@@ -170,12 +173,13 @@ where
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let keyed = !request.method().is_safe()
             && (self.config.key_required || request.headers().contains_key(IDEMPOTENCY_KEY));
-        let request = request.map(Buffered::new);
         if keyed {
+            let (head, body) = request.into_parts();
+            let request = Box::new((head, Buffered::new(body)));
             let inner = Inner::take(&mut self.inner);
             return ServerFuture::new(Box::pin(self.config.clone().serve(inner, request)), true);
         }
-        let response = self.inner.call(request);
+        let response = self.inner.call(request.map(Buffered::new));
         let response = async {
             Ok(response
                 .await

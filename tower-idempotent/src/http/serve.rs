@@ -23,7 +23,7 @@ use crate::{
     Intent,
     body::Json,
     call::Inner,
-    ledger::{Found, Target},
+    ledger::{Entered, Found, Target},
     transition::Admission,
 };
 
@@ -31,37 +31,42 @@ use crate::{
 const REQUEST_WAIT: Duration = Duration::from_secs(60);
 
 impl Config {
+    /// The request is boxed, since a future holds a copy of whatever moves through it.
     pub(super) async fn serve<S, In, Out>(
         self: Arc<Self>,
         mut inner: Inner<S>,
-        request: Request<Buffered<In>>,
+        mut request: Box<(Parts, Buffered<In>)>,
     ) -> Result<Response<Buffered<Out>>, Failure>
     where
         S: Service<Request<Buffered<In>>, Response = Response<Out>, Error: Into<BoxError>> + Clone,
         In: Body<Data = Bytes> + Unpin,
         Out: Body<Data = Bytes> + Unpin,
     {
-        let (head, mut body) = request.into_parts();
-        let key = key::read(&head.headers)?;
-        let bytes = self.read_request(&mut body).await?;
-        let target = self.target(&head, &key, &bytes)?;
+        let target = {
+            let (head, body) = &mut *request;
+            let key = key::read(&head.headers)?;
+            let bytes = self.read_request(body).await?;
+            self.target(head, &key, &bytes)?
+        };
         // All that an operator sees of a request in doubt, since a query or body may hold secrets.
-        let shown = Json::of(&(head.method.as_str(), uri(&head).path())).ok();
+        let shown = Json::of(&(request.0.method.as_str(), uri(&request.0).path())).ok();
 
         let mut claim = self.ledger.claim(&target, shown);
-        if let Some(found) = claim.enter(&target).await? {
-            return answer(&found);
+        match claim.enter(&target).await? {
+            Entered::Claimed => claim.sending(),
+            Entered::Done(done) => return done.answer(&target, None).map(replay),
+            Entered::Met(found) => return answer(&found),
         }
-        claim.sending();
-        let limit = self.ledger.result_limit();
-        let handler = pin!(async {
-            let response = inner
-                .call(Request::from_parts(head, body))
-                .await
-                .map_err(Failure::from_error)?;
-            Ok::<_, Failure>(capture(response, limit).await)
-        });
-        match claim.hold(handler).await {
+        let handled = {
+            let handler = pin!(inner.call(Request::from_parts(request.0, request.1)));
+            let work = pin!(async {
+                let mut response = Stored::new(handler.await.map_err(Failure::from_error)?);
+                capture(&mut response.0, self.ledger.result_limit()).await;
+                Ok::<_, Failure>(response)
+            });
+            claim.hold(work).await
+        };
+        match handled {
             Ok(response) => {
                 match failure_class(&response.0) {
                     Some(class) => claim.fail(class).await,
@@ -102,10 +107,8 @@ impl Config {
             .window(self.retention)
             .identity(key)
             .must_match(&(head.method.as_str(), path_and_query, ByteString(body)));
-        intent.action.caller = Some((self.caller)(head));
-        let mut target = self.ledger.target(intent)?;
-        // It may be a credential.
-        target.action.caller = None;
+        intent.naming.secret_caller = Some((self.caller)(head));
+        let target = self.ledger.target(intent)?;
         target.record_on_span();
         Ok(target)
     }
@@ -120,12 +123,14 @@ fn uri(head: &Parts) -> &Uri {
     &head.uri
 }
 
+fn replay<B: Body>(mut response: Stored<B>) -> Response<Buffered<B>> {
+    response.mark_replayed();
+    response.0
+}
+
 fn answer<B: Body<Data = Bytes>>(found: &Found) -> Result<Response<Buffered<B>>, Failure> {
     match found.answer::<Stored<B>>(None) {
-        Ok(mut response) => {
-            response.mark_replayed();
-            Ok(response.0)
-        }
+        Ok(response) => Ok(replay(response)),
         Err(failure) => Err(match found.admission {
             Admission::Wait => failure.with_retry_after(Duration::from_secs(1)),
             Admission::Conflict => Failure::new(

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use tower_classify::http::Buffered;
@@ -52,6 +52,13 @@ impl<'de, B: Body<Data = Bytes>> Deserialize<'de> for Stored<B> {
 }
 
 impl<B: Body> Stored<B> {
+    pub(super) fn new(response: Response<B>) -> Self
+    where
+        B: Body<Data = Bytes>,
+    {
+        Self(response.map(Buffered::new))
+    }
+
     pub(super) fn mark_replayed(&mut self) {
         let yes = HeaderValue::from_static("true");
         self.0.headers_mut().insert(super::IDEMPOTENT_REPLAYED, yes);
@@ -63,12 +70,10 @@ struct Headers<'a>(Cow<'a, HeaderMap>);
 
 /// A cookie is a credential of one client, and the others describe one connection.
 fn is_replayable(name: &HeaderName) -> bool {
-    ![
-        header::SET_COOKIE,
-        header::CONNECTION,
-        header::TRANSFER_ENCODING,
-    ]
-    .contains(name)
+    !matches!(
+        name.as_str(),
+        "set-cookie" | "connection" | "transfer-encoding"
+    )
 }
 
 impl Serialize for Headers<'_> {
@@ -81,13 +86,29 @@ impl Serialize for Headers<'_> {
 
 impl<'de> Deserialize<'de> for Headers<'_> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer
+            .deserialize_seq(HeadersVisitor)
+            .map(|headers| Self(Cow::Owned(headers)))
+    }
+}
+
+struct HeadersVisitor;
+
+impl<'de> de::Visitor<'de> for HeadersVisitor {
+    type Value = HeaderMap;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of names and values")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<HeaderMap, A::Error> {
         let mut headers = HeaderMap::new();
-        for (name, value) in Vec::<(&str, Octets<'_>)>::deserialize(deserializer)? {
+        while let Some((name, value)) = list.next_element::<(&str, Octets<'_>)>()? {
             let name = HeaderName::try_from(name).map_err(de::Error::custom)?;
             let value = HeaderValue::try_from(value.0.into_owned()).map_err(de::Error::custom)?;
             headers.try_append(name, value).map_err(de::Error::custom)?;
         }
-        Ok(Self(Cow::Owned(headers)))
+        Ok(headers)
     }
 }
 
@@ -99,7 +120,7 @@ impl Serialize for Octets<'_> {
         // PostgreSQL's JSON functions refuse a NUL, even an escaped one.
         match str::from_utf8(&self.0) {
             Ok(text) if !text.contains('\0') => serializer.serialize_str(text),
-            _ => serializer.collect_map([("hex", hex::encode(&self.0))]),
+            _ => serializer.collect_map([("hex", const_hex::encode(&self.0))]),
         }
     }
 }
@@ -127,7 +148,7 @@ impl<'de> de::Visitor<'de> for OctetsVisitor {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Vec<u8>, A::Error> {
         match map.next_entry::<&str, &str>()? {
-            Some(("hex", digits)) => hex::decode(digits).map_err(de::Error::custom),
+            Some(("hex", digits)) => const_hex::decode(digits).map_err(de::Error::custom),
             _ => Err(de::Error::missing_field("hex")),
         }
     }

@@ -17,7 +17,7 @@ use tower_state_store::{Key, Record, Version, Written};
 use super::{Found, Ledger, Target, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
-    body::{Body, Json, millis},
+    body::{Body, Done, Json, millis},
     transition::Status,
     wait::{at_most, at_once, backoff},
 };
@@ -36,6 +36,14 @@ pub(crate) struct Claim<'a> {
     outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
     doubted: bool,
+}
+
+/// How a call's try for an action ended.
+pub(crate) enum Entered {
+    Claimed,
+    Done(Done),
+    /// Any other record that forbids the call.
+    Met(Box<Found>),
 }
 
 impl Ledger {
@@ -97,39 +105,39 @@ impl<'a> Claim<'a> {
     }
 
     /// Claims the action, or gives the record that forbids it. After an error, send nothing.
-    pub(crate) async fn enter(
-        &mut self,
-        target: &Target,
-    ) -> Result<Option<Box<Found>>, LedgerError> {
+    pub(crate) async fn enter(&mut self, target: &Target) -> Result<Entered, LedgerError> {
         let (limit, first) = (self.ledger.store_timeout(), Version(self.body.attempt));
         (at_most(limit, pin!(self.contend(target, first))).await)
             .unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
-    async fn contend(
-        &mut self,
-        target: &Target,
-        first: Version,
-    ) -> Result<Option<Box<Found>>, LedgerError> {
+    async fn contend(&mut self, target: &Target, first: Version) -> Result<Entered, LedgerError> {
         let ledger = self.ledger;
         let mut over = None;
         for _ in 0..MAX_RACES {
-            let found = match self.take(over.take(), first).await? {
-                Ok(()) => None,
-                Err(None) => continue,
-                Err(Some(record)) => match Box::pin(ledger.interpret(target, &record)).await? {
-                    Some(found) => Some(Box::new(found)),
-                    None => {
-                        self.body.began_ms = Some(unix_millis(record.read_at));
-                        over = Some(record.entry.version);
-                        continue;
+            let mut found = None;
+            if let Err(held) = self.take(over.take(), first).await? {
+                let record = match held.map(|record| Done::read(record, &target.action)) {
+                    None => continue,
+                    Some(Ok(done)) => {
+                        (ledger.0.doubts).observe(target.key, &target.action.tool, Status::Done);
+                        return Ok(Entered::Done(done));
                     }
-                },
-            };
-            return match &target.original {
-                Some(original) => Box::pin(ledger.point(original, target, found)).await,
-                None => Ok(found),
-            };
+                    Some(Err(record)) => record,
+                };
+                found = Box::pin(ledger.interpret(target, &record))
+                    .await?
+                    .map(Box::new);
+                if found.is_none() {
+                    self.body.began_ms = Some(unix_millis(record.read_at));
+                    over = Some(record.entry.version);
+                    continue;
+                }
+            }
+            if let Some(original) = &target.original {
+                found = Box::pin(ledger.point(original, target, found)).await?;
+            }
+            return Ok(found.map_or(Entered::Claimed, Entered::Met));
         }
         Err(LedgerError::Changed)
     }
@@ -213,13 +221,13 @@ impl<'a> Claim<'a> {
         }
     }
 
-    pub(crate) async fn succeed(&mut self, result: Option<Json>) {
+    pub(crate) fn succeed(&mut self, result: Option<Json>) -> impl Future<Output = ()> {
         self.body.succeed(result);
-        self.end(Status::Done).await;
+        self.end(Status::Done)
     }
 
-    pub(crate) async fn fail(&mut self, class: Class) {
-        self.end(Status::after_failure(class, self.doubted)).await;
+    pub(crate) fn fail(&mut self, class: Class) -> impl Future<Output = ()> {
+        self.end(Status::after_failure(class, self.doubted))
     }
 
     /// If the store fails or is slow, the caller goes on, and the drop takes the write over.

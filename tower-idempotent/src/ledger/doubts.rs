@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tower_state_store::Key;
 
-use crate::{body::Body, transition::Status};
+use crate::transition::Status;
 
 /// Where a tool's count stops, so that memory is bounded.
 pub(super) const MAX_COUNTED: usize = 100_000;
@@ -25,9 +25,8 @@ pub(super) struct Doubts {
 }
 
 impl Doubts {
-    pub(super) fn observe(&self, key: Key, body: &Body<'_>) {
-        let tool = &*body.action.tool;
-        match body.state {
+    pub(super) fn observe(&self, key: Key, tool: &str, state: Status) {
+        match state {
             Status::Running => {}
             Status::InDoubt => {
                 let mut by_tool = self.by_tool.lock();

@@ -5,7 +5,7 @@ use tower_state_store::{Key, Written};
 use super::{Found, Ledger, Target, claim::MAX_RACES};
 use crate::{
     LedgerError,
-    body::{Body, Edit, Json, SPACE},
+    body::{Body, Done, Edit, Json, SPACE},
     transition::{Admission, Status},
 };
 
@@ -104,7 +104,7 @@ impl Ledger {
                 body.reopening = self.watch(&original.action).await?;
                 let _ = self.store().insert(original.key, body.entry()).await?;
             }
-            Some(record) if Body::read_done(&record, &original.action).is_some() => {}
+            Some(record) if Done::find_result(&record, &original.action).is_some() => {}
             Some(record) => {
                 let mut found = Found::read(&record)?;
                 let action = &found.body.action;

@@ -36,14 +36,11 @@ pub(crate) struct Found {
 
 impl Found {
     pub(super) fn read(record: &Record) -> Result<Self, LedgerError> {
-        Ok(Self::aged(record, Body::read(record)?))
-    }
-
-    fn aged(record: &Record, mut body: Body<'static>) -> Self {
+        let mut body = Body::read(record)?;
         let quiet;
         (body.state, quiet) = body.state.aged(record.age(), body.action.lease());
         let began = body.began_ms.map(Duration::from_millis);
-        Self {
+        Ok(Self {
             key: record.key,
             version: record.entry.version,
             began_at: began
@@ -54,7 +51,7 @@ impl Found {
             quiet,
             admission: Admission::Conflict,
             as_original: false,
-        }
+        })
     }
 
     /// Whether the request went out with a key that the downstream still keeps, if it keeps keys
@@ -74,7 +71,7 @@ impl Ledger {
     pub(crate) async fn find(&self, target: &Target) -> Result<Option<Found>, LedgerError> {
         let find = pin!(async {
             match self.store().get(target.key).await? {
-                Some(record) => self.interpret(target, &record).await,
+                Some(record) => Box::pin(self.interpret(target, &record)).await,
                 None => Ok(None),
             }
         });
@@ -108,25 +105,6 @@ impl Ledger {
         target: &Target,
         record: &Record,
     ) -> Result<Option<Found>, LedgerError> {
-        let call = &target.action;
-        if call.watches.is_none()
-            && call.edit.is_none()
-            && let Some(body) = Body::read_done(record, call)
-        {
-            self.0.doubts.observe(record.key, &body);
-            return Ok(Some(Found {
-                admission: Admission::Replay,
-                ..Found::aged(record, body)
-            }));
-        }
-        Box::pin(self.interpret_any(target, record)).await
-    }
-
-    async fn interpret_any(
-        &self,
-        target: &Target,
-        record: &Record,
-    ) -> Result<Option<Found>, LedgerError> {
         let first = Found::read(record)?;
         let call = &target.action;
         let as_original = first.body.action.edit.as_ref().is_some_and(|edit| {
@@ -143,7 +121,9 @@ impl Ledger {
         };
         found.admission = admit(found.body.state, relation);
         found.as_original = as_original;
-        self.0.doubts.observe(found.key, &found.body);
+        self.0
+            .doubts
+            .observe(found.key, &found.body.action.tool, found.body.state);
         Ok((found.admission != Admission::Run).then_some(found))
     }
 

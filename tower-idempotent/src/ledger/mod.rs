@@ -14,12 +14,18 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 use tower_state_store::Store;
 
-pub(crate) use self::{claim::Claim, lookup::Found, target::Target};
+pub(crate) use self::{
+    claim::{Claim, Entered},
+    lookup::Found,
+    target::Target,
+};
 pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
 };
 use crate::body::Json;
+
+const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
 /// The record of which actions are running, done or in doubt. Clones share it.
 ///
@@ -31,6 +37,7 @@ pub struct Ledger(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     lease: Duration,
+    store_timeout: Duration,
     retention: Duration,
     max_wait: Duration,
     max_result_size: usize,
@@ -43,7 +50,8 @@ impl Ledger {
     pub fn new(store: impl Store) -> Self {
         Self(Arc::new(Shared {
             store: Arc::new(store),
-            lease: Duration::from_secs(30),
+            lease: DEFAULT_LEASE,
+            store_timeout: DEFAULT_LEASE / 3,
             retention: Duration::from_secs(7 * 24 * 3600),
             max_wait: Duration::from_secs(30),
             max_result_size: 1 << 20,
@@ -65,7 +73,7 @@ impl Ledger {
             allowed.contains(&lease),
             "a lease must be from 3 ms to a year"
         );
-        self.with(|shared| shared.lease = lease)
+        self.with(|shared| (shared.lease, shared.store_timeout) = (lease, lease / 3))
     }
 
     /// How long a run's finished records last. The default is 7 days.
@@ -107,7 +115,7 @@ impl Ledger {
 
     /// How long a call waits for the store. A claim that took longer has too little lease left.
     pub(crate) fn store_timeout(&self) -> Duration {
-        self.0.lease / 3
+        self.0.store_timeout
     }
 
     pub(crate) fn patience(&self) -> crate::wait::Patience {

@@ -162,7 +162,8 @@ fn marker(
     run: Option<&str>,
     subject: Option<&Fingerprint>,
 ) -> Option<String> {
-    let hash = Fingerprint::of(&(tool, &intent.action.caller, run, subject)).ok()?;
+    let caller = (intent.naming.secret_caller.as_ref()).or(intent.action.caller.as_ref());
+    let hash = Fingerprint::of(&(tool, caller, run, subject)).ok()?;
     let key = Key {
         space: SPACE,
         group: run.map_or(hash.to_u64(), group_of),

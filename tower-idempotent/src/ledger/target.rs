@@ -5,14 +5,14 @@ use tower_state_store::Key;
 use super::Ledger;
 use crate::{
     Intent, LedgerError,
-    body::{Action, Alias, Edit, SPACE, millis},
+    body::{Alias, Edit, SPACE, Sealed, millis},
     intent::Scope,
 };
 
 /// A valid intent, with its key.
 pub(crate) struct Target {
     pub(crate) key: Key,
-    pub(crate) action: Box<Action>,
+    pub(crate) action: Sealed,
     /// The intent before an edit, if it has another key.
     pub(crate) original: Option<Box<Target>>,
 }
@@ -43,10 +43,11 @@ impl Ledger {
             Scope::Forever => (1, None, None),
             Scope::Window(window) => (2, None, Some(window)),
         };
+        let caller = (intent.naming.secret_caller.as_ref()).or(intent.action.caller.as_ref());
         let hash = (intent.naming.hash)
             .add(&(
                 &intent.action.tool,
-                &intent.action.caller,
+                caller,
                 scope,
                 run,
                 intent.naming.sequence,
@@ -63,26 +64,27 @@ impl Ledger {
             self.markers_moved(&intent),
         );
         let in_run = run.is_some();
-        let mut target = Target {
-            key,
-            action: intent.action,
-            original: None,
-        };
-        target.action.watches = watches;
-        target.action.reopens = reopens;
-        target.action.held &= in_run;
-        target.action.lease_ms = millis(self.0.lease);
-        target.action.keep_ms = keep.map(millis);
-        if let Some(edit) = intent.naming.original.take() {
-            let original = self.target(edit.0)?;
-            target.action.edit = Some(Box::new(Edit {
-                original: original.alias(),
-                change: Some(edit.1),
+        let mut action = intent.action;
+        action.watches = watches;
+        action.reopens = reopens;
+        action.held &= in_run;
+        action.lease_ms = millis(self.0.lease);
+        action.keep_ms = keep.map(millis);
+        let mut original = None;
+        if let Some((unedited, change)) = intent.naming.original.take() {
+            let unedited = self.target(unedited)?;
+            action.edit = Some(Box::new(Edit {
+                original: unedited.alias(),
+                change: Some(change),
                 result: None,
             }));
-            target.original = (original.key != key).then(|| Box::new(original));
+            original = (unedited.key != key).then(|| Box::new(unedited));
         }
-        Ok(target)
+        Ok(Target {
+            key,
+            action: Sealed::new(action),
+            original,
+        })
     }
 }
 

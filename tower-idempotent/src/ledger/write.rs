@@ -87,7 +87,9 @@ impl Ledger {
         if !self.write(fence, body).await? {
             return Ok(false);
         }
-        self.0.doubts.observe(fence.key, body);
+        self.0
+            .doubts
+            .observe(fence.key, &body.action.tool, body.state);
         if body.action.edit.is_some() {
             Box::pin(self.update_pointer(fence.key, body)).await?;
         }

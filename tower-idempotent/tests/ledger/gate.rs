@@ -45,6 +45,19 @@ async fn nobody_is_asked_about_an_action_that_the_ledger_knows() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_claiming_layer_makes_a_look_up_that_marks_replays_alike() {
+    let claiming = layer(&ledger());
+    let shut = service_fn(|_| async { Err(Failure::new(Code::Denied, "no")) });
+    let look_up = claiming.replay_layer().layer(shut).boxed_clone();
+    assert_eq!(code_of(&look_up, refund(7, 10)).await, Code::Denied);
+
+    call(&Payments::default().behind(claiming), refund(7, 10))
+        .await
+        .unwrap();
+    assert!(call(&look_up, reworded(7, 10)).await.unwrap().replayed);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_recoverable_doubt_goes_on_and_outlasts_the_gates_refusal() {
     let (ledger, payments) = (ledger(), Payments::honouring_keys().with([Fault::Hang]));
     let claiming = payments.behind(layer(&ledger).recover(Recovery::new().resend()));

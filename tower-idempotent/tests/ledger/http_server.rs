@@ -65,6 +65,10 @@ async fn handle(
         "/panic" => panic!("after the commit"),
         "/large" => response.body(full(vec![b'x'; 2 << 20])),
         "/stream" => response.body(drip(5, 1000)),
+        "/slow-json" => response
+            .header("content-type", "application/problem+JSON; charset=utf-8")
+            .body(drip(5, 1000)),
+        "/slow-proxied" => response.header("content-length", 20).body(drip(5, 1000)),
         "/chunked" => response.body(drip(5, 1)),
         _ => {
             let odd = HeaderValue::from_bytes(b"\xff").unwrap();
@@ -257,6 +261,17 @@ async fn a_large_or_streamed_response_arrives_whole_and_never_runs_twice() {
         let repeat = server.send(post(path), "").await;
         assert_eq!(repeat.headers()["tower-failure-code"], "RESULT_UNAVAILABLE");
         assert_eq!(server.effects(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slow_document_is_not_taken_for_a_stream() {
+    for path in ["/slow-json", "/slow-proxied"] {
+        let server = server();
+        let first = server.send(post(path), "").await;
+        let repeat = server.send(post(path), "").await;
+        assert_eq!(repeat.headers()["idempotent-replayed"], "true");
+        assert_eq!((repeat.body(), server.effects()), (first.body(), 1));
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::json;
 use tokio::time::sleep;
 use tower_classify::Code;
-use tower_idempotent::{Intent, Ledger};
+use tower_idempotent::{IdempotentLayer, Intent, Ledger};
 use tower_state_store::{Filter, MemoryStore, Query, Store};
 
 use crate::payments::*;
@@ -45,6 +45,20 @@ fn nothing_is_merged_by_omission() {
     ledger()
         .id_of(tool().forever().identity(&json!({ "line2": null })))
         .unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_record_shows_each_identity_field_but_an_oversized_one() {
+    let intent = |_: &Refund| {
+        let intent = Intent::new("tool").forever().identity(&(1, "null"));
+        intent.identity(&"x".repeat(5000)).identity("\"")
+    };
+    let (ledger, request) = (ledger(), refund(7, 10));
+    let stack = Payments::default().behind(IdempotentLayer::new(ledger.clone(), intent));
+    call(&stack, request.clone()).await.unwrap();
+
+    let record = ledger.status(intent(&request)).await.unwrap().unwrap();
+    assert_eq!(json!(record.identity()), json!([[1, "null"], null, "\""]));
 }
 
 #[test]
