@@ -1,7 +1,8 @@
 //! The time that each layer adds to an axum router.
 //!
-//! The peer works only inside a cookie layer and a session layer. It is measured against a bare
-//! router, which is what it costs a server with no sessions, and against one that has those two.
+//! Each is set up as its README shows. The peer works only inside a cookie layer and a session
+//! layer. It is measured against a bare router, which is what it costs a server with no sessions,
+//! and against one that has those two. It neither claims a key nor compares requests.
 
 use std::{
     sync::Arc,
@@ -19,9 +20,9 @@ use benches::Comparison;
 use ruts::{CookieOptions, Session, SessionLayer, store::moka::MokaStore};
 use tokio::runtime::Runtime;
 use tower::{Service, ServiceBuilder};
-use tower_classify::RespondLayer;
+use tower_classify::{RespondLayer, http::Buffered};
 use tower_cookies::CookieManagerLayer;
-use tower_idempotent::{IdempotentLayer, Ledger};
+use tower_idempotent::{IdempotentLayer, Ledger, http::IDEMPOTENCY_KEY};
 use tower_state_store::MemoryStore;
 
 use crate::in_batches;
@@ -54,6 +55,12 @@ pub(crate) fn compare(runtime: &Runtime) {
             None,
             added(peer, sessions, "idempotency-replayed"),
         )
+        .against("a layer that only maps the bodies", None, move |n| {
+            let time = |app: fn() -> Router| {
+                in_batches(n, |n| runtime.block_on(time(app(), n, false, None)))
+            };
+            time(idle).saturating_sub(time(bare))
+        })
         .run();
     }
 }
@@ -70,6 +77,15 @@ fn ours() -> Router {
         ServiceBuilder::new()
             .layer(RespondLayer::http())
             .layer(layer),
+    )
+}
+
+/// What axum charges for any layer that wraps the bodies.
+fn idle() -> Router {
+    bare().layer(
+        ServiceBuilder::new()
+            .layer(RespondLayer::http())
+            .map_request(|request: Request<Body>| request.map(Buffered::new)),
     )
 }
 
@@ -92,11 +108,9 @@ fn with_sessions(app: Router) -> Router {
     };
     let sessions = SessionLayer::new(Arc::new(MokaStore::builder().build()))
         .with_cookie_options(CookieOptions::build().name("session"));
-    app.route("/log-in", post(log_in)).layer(
-        ServiceBuilder::new()
-            .layer(CookieManagerLayer::new())
-            .layer(sessions),
-    )
+    app.route("/log-in", post(log_in))
+        .layer(sessions)
+        .layer(CookieManagerLayer::new())
 }
 
 /// Times the first pass over `n` keys, or the second if `replay`. A replay must carry `mark`.
@@ -115,13 +129,17 @@ async fn time(app: Router, n: u64, replay: bool, mark: Option<&str>) -> Duration
         cookies.push(HeaderValue::try_from(cookie).unwrap());
     }
 
+    let keys: Vec<_> = (0..n)
+        .map(|key| HeaderValue::try_from(format!("{key:036}")).unwrap())
+        .collect();
+
     let mut began = Instant::now();
     for pass in 0..=u8::from(replay) {
         began = Instant::now();
         for key in 0..n {
             let request = Request::post("/charges")
                 .header(header::COOKIE, &cookies[(key / PER_CALLER) as usize])
-                .header("idempotency-key", format!("{key:036}"));
+                .header(IDEMPOTENCY_KEY, &keys[key as usize]);
             let Ok(response) = app.call(request.body(Body::from(CHARGE)).unwrap()).await;
             assert!(mark.is_none_or(|mark| response.headers().contains_key(mark) == (pass == 1)));
             assert_eq!(
