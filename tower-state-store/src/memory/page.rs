@@ -47,10 +47,14 @@ impl<'a> Page<'a> {
                 let chain = shard.chain(hasher.hash_one(group) as u32);
                 self.offer_each(chain.filter(|slot| slot.key.group == *group));
             }
-            Filter::Tag(tag) => self.offer_sorted(shard.tagged(space, tag.clone(), from..=LAST)),
+            Filter::Tag(tag) => {
+                self.offer_sorted(shard.tagged(space, tag.clone(), from..=LAST));
+                self.offer_each(shard.last_tagged(tag).into_iter());
+            }
             Filter::TagNewestFirst(tag) => {
                 let older = shard.tagged(space, tag.clone(), FIRST..=mirror(from));
                 self.offer_sorted(older.rev());
+                self.offer_each(shard.last_tagged(tag).into_iter());
             }
         }
     }

@@ -31,6 +31,9 @@ pub(super) struct Shard {
     /// The newest record of each group, from which the others are chained.
     by_group: HashTable<Link>,
     by_tag: BTreeMap<TagKey, u32>,
+    /// The record that was tagged last, which enters `by_tag` only once another is. Most tags mark
+    /// work under way, and are gone by then.
+    last_tagged: Option<u32>,
     bytes: usize,
     inserts: u32,
 }
@@ -108,15 +111,20 @@ impl Shard {
     fn count_entry(&mut self, index: u32) {
         let slot = &self.slots[index];
         self.bytes += slot.entry.body.capacity();
-        if let Some(tag) = tag_key(slot) {
-            self.by_tag.insert(tag, index);
+        if slot.entry.tag.is_some()
+            && let Some(earlier) = self.last_tagged.replace(index)
+            && let Some(tag) = tag_key(&self.slots[earlier])
+        {
+            self.by_tag.insert(tag, earlier);
         }
     }
 
     fn discount_entry(&mut self, index: u32) {
         let slot = &self.slots[index];
         self.bytes -= slot.entry.body.capacity();
-        if let Some(tag) = tag_key(slot) {
+        if self.last_tagged == Some(index) {
+            self.last_tagged = None;
+        } else if let Some(tag) = tag_key(slot) {
             self.by_tag.remove(&tag);
         }
     }
@@ -156,6 +164,12 @@ impl Shard {
         iter::successors(newest.map(|link| self.slot(link.index)), |slot| {
             slot.older.map(|older| self.slot(older))
         })
+    }
+
+    /// The one record with this tag that [`tagged`](Self::tagged) may leave out.
+    pub(super) fn last_tagged(&self, tag: &str) -> Option<&Slot> {
+        let slot = self.slot(self.last_tagged?);
+        (slot.entry.tag.as_deref() == Some(tag)).then_some(slot)
     }
 
     pub(super) fn tagged(

@@ -42,7 +42,8 @@ impl Slot {
 /// Records at stable indexes, with a cheap way to find the expired ones.
 #[derive(Default)]
 pub(super) struct Slots {
-    slots: Vec<Option<Slot>>,
+    /// Each is allocated whole, so that growing moves no record.
+    blocks: Vec<Vec<Option<Slot>>>,
     vacant: Vec<u32>,
     /// For each block, a time before which nothing in it expires.
     soonest: Vec<Tick>,
@@ -52,21 +53,29 @@ pub(super) struct Slots {
 
 impl Slots {
     pub(super) fn add(&mut self, slot: Slot) -> u32 {
-        let index = self.vacant.pop().unwrap_or_else(|| {
-            if self.slots.len().is_multiple_of(BLOCK) {
-                self.soonest.push(NEVER);
-            }
-            self.slots.push(None);
-            (self.slots.len() - 1) as u32
-        });
-        self.slots[index as usize] = Some(slot);
+        let index = self.vacant.pop().unwrap_or_else(|| self.grow());
+        *self.place(index) = Some(slot);
         self.note_expiry(index);
         index
     }
 
+    fn grow(&mut self) -> u32 {
+        if self.blocks.last().is_none_or(|block| block.len() == BLOCK) {
+            self.blocks.push(Vec::with_capacity(BLOCK));
+            self.soonest.push(NEVER);
+        }
+        let last = self.blocks.len() - 1;
+        self.blocks[last].push(None);
+        (last * BLOCK + self.blocks[last].len() - 1) as u32
+    }
+
+    fn place(&mut self, index: u32) -> &mut Option<Slot> {
+        &mut self.blocks[index as usize / BLOCK][index as usize % BLOCK]
+    }
+
     pub(super) fn remove(&mut self, index: u32) -> Slot {
         self.vacant.push(index);
-        self.slots[index as usize].take().expect("indexed slot")
+        self.place(index).take().expect("indexed slot")
     }
 
     pub(super) fn note_expiry(&mut self, index: u32) {
@@ -83,13 +92,7 @@ impl Slots {
         self.hand = block + 1;
         self.soonest[block] = NEVER;
         let mut expired = Vec::new();
-        for (index, slot) in self
-            .slots
-            .iter()
-            .enumerate()
-            .skip(block * BLOCK)
-            .take(BLOCK)
-        {
+        for (index, slot) in (block * BLOCK..).zip(&self.blocks[block]) {
             match slot.as_ref().map_or(NEVER, Slot::expires) {
                 expires if expires <= now && expired.len() < limit => expired.push(index as u32),
                 expires => self.soonest[block] = expires.min(self.soonest[block]),
@@ -99,7 +102,7 @@ impl Slots {
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Slot> {
-        self.slots.iter().flatten()
+        self.blocks.iter().flatten().flatten()
     }
 }
 
@@ -107,12 +110,14 @@ impl Index<u32> for Slots {
     type Output = Slot;
 
     fn index(&self, index: u32) -> &Slot {
-        self.slots[index as usize].as_ref().expect("indexed slot")
+        self.blocks[index as usize / BLOCK][index as usize % BLOCK]
+            .as_ref()
+            .expect("indexed slot")
     }
 }
 
 impl IndexMut<u32> for Slots {
     fn index_mut(&mut self, index: u32) -> &mut Slot {
-        self.slots[index as usize].as_mut().expect("indexed slot")
+        self.place(index).as_mut().expect("indexed slot")
     }
 }
