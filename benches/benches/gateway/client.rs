@@ -12,8 +12,6 @@ use tempfile::TempDir;
 
 use crate::proxies::TOKEN;
 
-pub(crate) const CALLS_PER_RUN: u64 = 20;
-
 pub(crate) struct Client {
     proxy: Child,
     output: BufReader<ChildStdout>,
@@ -23,6 +21,7 @@ pub(crate) struct Client {
     in_flight: u64,
     note: String,
     sent: u64,
+    pub(crate) calls_per_run: u64,
     _folder: TempDir,
 }
 
@@ -59,6 +58,7 @@ impl Client {
             in_flight,
             note,
             sent: 0,
+            calls_per_run: 20,
             _folder: folder,
         };
         client.time(1);
@@ -88,7 +88,12 @@ impl Client {
     }
 
     fn send(&mut self, lane: usize) {
-        let (id, run, tool, note) = (self.sent, self.sent / CALLS_PER_RUN, self.tool, &self.note);
+        let (id, run, tool, note) = (
+            self.sent,
+            self.sent / self.calls_per_run,
+            self.tool,
+            &self.note,
+        );
         self.sent += 1;
         let meta = format!(
             r#"{{"io.modelcontextprotocol/protocolVersion":"2026-07-28","io.modelcontextprotocol/clientCapabilities":{{}},"tower-harness/run":"run-{run}"}}"#

@@ -62,7 +62,7 @@ impl Gateway {
                     return exchange.work.await;
                 }
             };
-            let Some(question) = client.relay(*event).await else {
+            let Some(question) = Box::pin(client.relay(*event)).await else {
                 continue;
             };
             let able = client.can_answer(&question.request);
@@ -81,7 +81,7 @@ impl Gateway {
         };
         // What the server said before its answer comes before it here too.
         while let Ok(event) = exchange.events.try_recv() {
-            client.relay(*event).await;
+            Box::pin(client.relay(*event)).await;
         }
         answer
     }

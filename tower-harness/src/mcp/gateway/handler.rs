@@ -1,4 +1,7 @@
 //! The gateway as an MCP server.
+//!
+//! rmcp makes one future of all these methods, and copies it several times for each request. So the
+//! large parts are boxed.
 
 #![expect(deprecated, reason = "the older protocol versions need these methods")]
 
@@ -38,7 +41,7 @@ impl ServerHandler for Gateway {
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         first_page(page)?;
-        let tools = self.hub.fresh_catalog().await.listed.clone();
+        let tools = Box::pin(self.hub.fresh_catalog()).await.listed.clone();
         Ok(ListToolsResult::with_all_items(tools))
     }
 
@@ -48,7 +51,7 @@ impl ServerHandler for Gateway {
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
         expect!(
-            self.call(params, context).await?,
+            Box::pin(self.call(params, context)).await?,
             CallToolResult | InputRequiredResult
         )
     }
@@ -59,7 +62,9 @@ impl ServerHandler for Gateway {
         _: Context,
     ) -> Result<ListPromptsResult, ErrorData> {
         first_page(page)?;
-        Ok(ListPromptsResult::with_all_items(self.hub.list().await))
+        Ok(ListPromptsResult::with_all_items(
+            Box::pin(self.hub.list()).await,
+        ))
     }
 
     async fn get_prompt(
@@ -67,7 +72,7 @@ impl ServerHandler for Gateway {
         mut params: GetPromptRequestParams,
         context: Context,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let (owner, own_name) = self.hub.prompt_owner(&params.name).await?;
+        let (owner, own_name) = Box::pin(self.hub.prompt_owner(&params.name)).await?;
         let name = std::mem::replace(&mut params.name, own_name);
         let (responses, state) = (params.input_responses.take(), params.request_state.take());
         let request = move |input: Input| {
@@ -75,7 +80,8 @@ impl ServerHandler for Gateway {
             (params.input_responses, params.request_state) = (input.responses, input.state);
             GetPromptRequest::new(params).into()
         };
-        let answer = self.forward(owner, name, Input { responses, state }, request, context);
+        let answer =
+            Box::pin(self.forward(owner, name, Input { responses, state }, request, context));
         expect!(answer.await?, GetPromptResult | InputRequiredResult)
     }
 
@@ -85,7 +91,9 @@ impl ServerHandler for Gateway {
         _: Context,
     ) -> Result<ListResourcesResult, ErrorData> {
         first_page(page)?;
-        Ok(ListResourcesResult::with_all_items(self.hub.list().await))
+        Ok(ListResourcesResult::with_all_items(
+            Box::pin(self.hub.list()).await,
+        ))
     }
 
     async fn list_resource_templates(
@@ -95,7 +103,7 @@ impl ServerHandler for Gateway {
     ) -> Result<ListResourceTemplatesResult, ErrorData> {
         first_page(page)?;
         Ok(ListResourceTemplatesResult::with_all_items(
-            self.hub.list().await,
+            Box::pin(self.hub.list()).await,
         ))
     }
 
@@ -104,7 +112,7 @@ impl ServerHandler for Gateway {
         params: ReadResourceRequestParams,
         context: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let owner = self.hub.resource_owner(&params.uri).await?;
+        let owner = Box::pin(self.hub.resource_owner(&params.uri)).await?;
         let (responses, state, uri) = (
             params.input_responses,
             params.request_state,
@@ -115,13 +123,13 @@ impl ServerHandler for Gateway {
             (params.input_responses, params.request_state) = (input.responses, input.state);
             ReadResourceRequest::new(params).into()
         };
-        let answer = self.forward(
+        let answer = Box::pin(self.forward(
             owner,
             params.uri,
             Input { responses, state },
             request,
             context,
-        );
+        ));
         expect!(answer.await?, ReadResourceResult | InputRequiredResult)
     }
 
@@ -133,16 +141,16 @@ impl ServerHandler for Gateway {
         let owner = match &mut params.r#ref {
             Reference::Prompt(prompt) => {
                 let owner;
-                (owner, prompt.name) = self.hub.prompt_owner(&prompt.name).await?;
+                (owner, prompt.name) = Box::pin(self.hub.prompt_owner(&prompt.name)).await?;
                 owner
             }
-            Reference::Resource(resource) => self.hub.resource_owner(&resource.uri).await?,
+            Reference::Resource(resource) => {
+                Box::pin(self.hub.resource_owner(&resource.uri)).await?
+            }
             _ => return Ok(CompleteResult::default()),
         };
         let request = move |_| CompleteRequest::new(params.clone()).into();
-        match self
-            .forward(owner, String::new(), Input::default(), request, context)
-            .await
+        match Box::pin(self.forward(owner, String::new(), Input::default(), request, context)).await
         {
             // Another server may be the reason that the gateway offers completions.
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
@@ -158,8 +166,8 @@ impl ServerHandler for Gateway {
     }
 
     async fn subscribe(&self, params: SubscribeRequestParams, _: Context) -> Result<(), ErrorData> {
-        let owner = self.hub.resource_owner(&params.uri).await?;
-        let watch = owner.watch(&params.uri).await;
+        let owner = Box::pin(self.hub.resource_owner(&params.uri)).await?;
+        let watch = Box::pin(owner.watch(&params.uri)).await;
         self.session.watch(params.uri, watch)
     }
 
@@ -204,7 +212,7 @@ impl ServerHandler for Gateway {
             }
         };
         tokio::select! {
-            () = announce => {}
+            () = Box::pin(announce) => {}
             () = context.cancelled() => {}
             () = self.hub.closing.cancelled() => {}
         }
@@ -232,7 +240,7 @@ impl ServerHandler for Gateway {
         context: Context,
     ) -> Result<CustomResult, ErrorData> {
         expect!(
-            self.forward_unknown(request.into(), context).await?,
+            Box::pin(self.forward_unknown(request.into(), context)).await?,
             CustomResult
         )
     }
@@ -244,7 +252,7 @@ impl ServerHandler for Gateway {
     ) -> Result<ListSkillsResult, ErrorData> {
         let request = ListSkillsRequest::with_param(page.unwrap_or_default());
         expect!(
-            self.forward_unknown(request.into(), context).await?,
+            Box::pin(self.forward_unknown(request.into(), context)).await?,
             ListSkillsResult
         )
     }
@@ -256,7 +264,7 @@ impl ServerHandler for Gateway {
     ) -> Result<GetSkillResult, ErrorData> {
         let request = GetSkillRequest::new(params);
         expect!(
-            self.forward_unknown(request.into(), context).await?,
+            Box::pin(self.forward_unknown(request.into(), context)).await?,
             GetSkillResult
         )
     }
@@ -268,7 +276,7 @@ impl ServerHandler for Gateway {
     ) -> Result<ListResourcesResult, ErrorData> {
         let request = ReadResourceDirectoryRequest::new(params);
         expect!(
-            self.forward_unknown(request.into(), context).await?,
+            Box::pin(self.forward_unknown(request.into(), context)).await?,
             ListResourcesResult
         )
     }

@@ -8,6 +8,7 @@ use std::{
     },
 };
 
+use parking_lot::Mutex;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
@@ -39,6 +40,8 @@ pub(super) struct Link {
     pub(super) origin: Arc<Origin>,
     pub(super) input: Input,
     pub(super) write: Option<Arc<Write>>,
+    /// A read's result, which then need not be made again from its value.
+    pub(super) fresh: Arc<Mutex<Option<CallToolResult>>>,
 }
 
 /// A call that may have an effect. It is never dropped, since that would leave doubt: before it is
@@ -70,7 +73,8 @@ impl RemoteTool {
         let mut params = CallToolRequestParams::new(self.name.clone());
         params.arguments = invocation.arguments().as_object().cloned();
         // A status check or a fallback has the same link, but did not ask for the input.
-        if let Some(link) = link.filter(|link| Arc::ptr_eq(&link.called, &self)) {
+        let own = link.filter(|link| Arc::ptr_eq(&link.called, &self));
+        if let Some(link) = own {
             params.input_responses = link.input.responses.clone();
             let state = link.input.state.as_deref();
             params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
@@ -82,7 +86,7 @@ impl RemoteTool {
         let request = CallToolRequest::new(params).into();
         let admit = || write.map(Write::admit).transpose();
         if !self.is_read {
-            self.upstream.check_session().await?;
+            Box::pin(self.upstream.check_session()).await?;
         }
         let mut answer = self.upstream.exchange(request, origin, admit).await?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
@@ -93,7 +97,11 @@ impl RemoteTool {
         }
         let result = outcome::success(answer)?;
         self.check(&result)?;
-        outcome::to_value(&result)
+        let value = outcome::to_value(&result)?;
+        if let Some(link) = own.filter(|_| self.is_read) {
+            *link.fresh.lock() = Some(result);
+        }
+        Ok(value)
     }
 
     pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {

@@ -87,7 +87,7 @@ impl Upstream {
                 // rmcp would stop listening for the answer if it knew this for a cancellation.
                 let params = json!({ "requestId": id });
                 let notice = CustomNotification::new(CANCELLED, Some(params));
-                let _ = peer.send_notification(notice.into()).await;
+                let _ = Box::pin(peer.send_notification(notice.into())).await;
                 match response.await {
                     Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => {
                         Ok(done.into())
