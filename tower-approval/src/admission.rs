@@ -71,18 +71,16 @@ impl Admission<'_> {
             if turn.is_none() && self.hooks.approver.is_some() {
                 turn = room.asking.clone().try_lock_owned().ok();
             }
-            match self
-                .lookup
-                .look(&room)
-                .await
-                .map_err(refusal::store_failed)?
-            {
-                Found::Changed => continue,
-                Found::Refused(failure) => return Err(failure),
-                Found::Approved(ticket) => return Ok(Grant::Fresh(ticket)),
-                Found::Covered(ticket) => return Ok(Grant::Recovery(ticket)),
-                Found::Twin => (self.stage, waiting) = (Stage::Twin, None),
-                Found::Undecided(request) => {
+            match self.lookup.look(&room).await {
+                // The request stands, and the next look may get through.
+                Err(_) if matches!(self.stage, Stage::Person(_) | Stage::Twin) => {}
+                Err(error) => return Err(refusal::store_failed(error)),
+                Ok(Found::Changed) => continue,
+                Ok(Found::Refused(failure)) => return Err(failure),
+                Ok(Found::Approved(ticket)) => return Ok(Grant::Fresh(ticket)),
+                Ok(Found::Covered(ticket)) => return Ok(Grant::Recovery(ticket)),
+                Ok(Found::Twin) => (self.stage, waiting) = (Stage::Twin, None),
+                Ok(Found::Undecided(request)) => {
                     let id = request.id;
                     if let Some(by) = &approvals.grantor {
                         accepted(approvals.decide(id, by, Verdict::Approved).await)?;

@@ -124,3 +124,16 @@ async fn a_decision_reaches_the_history_although_its_decider_died() {
     call.await.unwrap().unwrap();
     assert_eq!(approvals.history(None, 9).await.unwrap().requests.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_look_does_not_end_a_wait_for_a_person() {
+    let store = MemoryStore::new();
+    // Far more operations than it takes to ask, and fewer than a minute's wait makes.
+    let gated = Approvals::new(faulty(&store, Trouble::Refuse, 30));
+    let (bank, refunds) = reviewed(&gated);
+    let call = start(&refunds, refund(10)).await;
+    sleep(MINUTE).await;
+    approve(&Approvals::new(store)).await;
+    call.await.unwrap().unwrap();
+    assert_eq!(bank.books().len(), 1);
+}
