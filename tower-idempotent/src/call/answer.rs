@@ -122,6 +122,16 @@ pub(crate) fn still_running(tool: &str) -> Failure {
     )
 }
 
+/// Says when a status check's "not applied" will count, so that the caller need not poll.
+pub(super) fn still_settling(failure: Failure, time: Duration) -> Failure {
+    let hint = format!(
+        "A status check has found nothing yet. Send the same call again in {} s: \
+         it will run only if the first never arrived.",
+        time.as_secs_f64().ceil()
+    );
+    failure.with_retry_after(time).with_hint(hint)
+}
+
 pub(super) fn result_unavailable(tool: &str) -> Failure {
     let what = "is done, but its result was not kept or cannot be read";
     failure(Code::ResultUnavailable, tool, what)

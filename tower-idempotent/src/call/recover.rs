@@ -8,7 +8,7 @@ use tower_service::Service;
 
 use super::{
     Call, DownstreamKey, Replayed,
-    answer::{count_duplicate, result_unavailable, still_running},
+    answer::{count_duplicate, result_unavailable, still_running, still_settling},
     is_worth_recovering,
 };
 use crate::{
@@ -126,12 +126,20 @@ where
         let Some(original) = original.filter(|_| repeat.rounds < recovery.max_rounds) else {
             return repeat.give_up(found.refusal());
         };
+        // A check that follows this call's own request is extra load, unless it gets an answer.
+        let on_credit = repeat.rounds == 0 && repeat.doubt.is_some() && recovery.check.is_some();
+        if on_credit && !self.config.budget.spend() {
+            return repeat.give_up(found.refusal());
+        }
         repeat.rounds += 1;
 
-        let finding = match self
+        let verdict = self
             .check(recovery, repeat, &found, (recovery.copy)(&original))
-            .await
-        {
+            .await;
+        if on_credit && !matches!(verdict, Some(Verdict::Unknown)) {
+            self.config.budget.earn(1);
+        }
+        let finding = match verdict {
             None => Finding::NoCheck,
             Some(Verdict::Unknown) => Finding::Unknown,
             Some(Verdict::NotApplied) => {
@@ -156,6 +164,10 @@ where
             }
             Remedy::RunAfresh => return self.send_again(repeat, found, original, true).await,
             Remedy::Resend => return self.send_again(repeat, found, original, false).await,
+            Remedy::CheckAfter(time) if time >= repeat.patience.left() => {
+                let failure = repeat.doubt.take().unwrap_or_else(|| found.refusal());
+                return ControlFlow::Break(Err(still_settling(failure, time)));
+            }
             Remedy::CheckAfter(time) => Some(time),
             Remedy::CheckAgain => self.spend(repeat).then(|| backoff(repeat.rounds)),
             Remedy::None => None,

@@ -1,5 +1,10 @@
 //! Resends and status checks.
 
+use std::sync::{
+    Arc,
+    atomic::{AtomicU32, Ordering::Relaxed},
+};
+
 use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 use tower::{ServiceBuilder, ServiceExt, service_fn};
@@ -218,6 +223,42 @@ async fn a_check_that_fails_hangs_or_cannot_tell_runs_nothing() {
         };
         assert_eq!(code_of(&stack, refund(7, 10)).await, expected);
         assert_eq!(payments.requests().len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_is_told_when_not_applied_will_count() {
+    let payments = Payments::default().with([Fault::LoseRequest]);
+    let stack = payments.behind(layer(&ledger()).recover(payments.status_check()));
+    let first = call(&stack, refund(7, 10)).await.unwrap_err();
+    assert!(first.to_string().contains("again in 300 s"), "{first}");
+
+    sleep(secs(100)).await;
+    let second = call(&stack, refund(7, 10)).await.unwrap_err();
+    assert_eq!(second.class(), Class::Ambiguous);
+    sleep(second.retry_after().unwrap()).await;
+    call(&stack, refund(7, 10)).await.unwrap();
+    assert_eq!(payments.effects().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn status_checks_do_not_multiply_an_outage() {
+    for (is_down, expected) in [(true, 1..=100), (false, 1000..=1000)] {
+        let checks = Arc::new(AtomicU32::new(0));
+        let counted = checks.clone();
+        let check = service_fn(move |_| {
+            counted.fetch_add(1, Relaxed);
+            std::future::ready(match is_down {
+                true => Err(Failure::retryable("down")),
+                false => Ok(Verdict::NotApplied),
+            })
+        });
+        let payments = Payments::default().with([Fault::LoseRequest; 1000]);
+        let stack = payments.behind(layer(&ledger()).recover(Recovery::new().status_check(check)));
+        for order in 0..1000 {
+            call(&stack, refund(order, 10)).await.unwrap_err();
+        }
+        assert!(expected.contains(&checks.load(Relaxed)), "{checks:?}");
     }
 }
 
