@@ -10,6 +10,7 @@ mod operator;
 mod policy_file;
 mod replay;
 mod review;
+mod runs;
 mod terminal;
 
 use std::{
@@ -29,6 +30,7 @@ enum Command {
     Gateway(gateway::Gateway),
     Approvals(approvals::Approvals),
     Ledger(ledger::Ledger),
+    Runs(runs::Runs),
     Review(review::Review),
     Check(check::Check),
     Replay(replay::Replay),
@@ -53,6 +55,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Init(command) => block_on(command.run()),
         Command::Approvals(command) => block_on(command.run()),
         Command::Ledger(command) => block_on(command.run()),
+        Command::Runs(command) => block_on(command.run()),
         Command::Review(command) => block_on(command.run()),
         Command::Check(command) => block_on(command.run()),
         Command::Replay(command) => command.run(),

@@ -2,4 +2,5 @@ mod approvals;
 mod desk;
 mod ledger;
 mod review;
+mod runs;
 mod stores;

@@ -1,6 +1,11 @@
 use super::desk::Desk;
 
-const COMMANDS: [&[&str]; 3] = [&["approvals", "list"], &["ledger", "list"], &["review"]];
+const COMMANDS: [&[&str]; 4] = [
+    &["runs", "list"],
+    &["approvals", "list"],
+    &["ledger", "list"],
+    &["review"],
+];
 
 #[tokio::test]
 async fn the_default_store_is_beside_the_policy() {

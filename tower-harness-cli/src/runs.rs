@@ -1,0 +1,152 @@
+use anyhow::{Result, ensure};
+use clap::{Args, Subcommand};
+use serde_json::{Value, json};
+use tower_harness::Harness;
+use tower_idempotent::LedgerError;
+use tower_saga::{Report, RunRecord, Sagas, Step};
+
+use crate::{
+    ledger,
+    policy_file::PolicyFile,
+    terminal::{Format, line, timestamp},
+};
+
+const PAGE_SIZE: usize = 500;
+
+/// Shows the runs that have yet to finish or roll back
+#[derive(Args)]
+pub(crate) struct Runs {
+    #[command(flatten)]
+    policy: PolicyFile,
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    /// Lists the unfinished sagas, oldest first
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Shows any run's ledger records, and a saga's steps
+    Show {
+        /// An id from `list`, or the one that the run was begun with
+        id: String,
+        /// Whose run it is, where callers are told apart
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+impl Runs {
+    pub(crate) async fn run(self) -> Result<()> {
+        let harness = self.policy.open().await?;
+        let sagas = Sagas::new(harness.ledger().clone());
+        match self.verb {
+            Verb::List { format } => list(&sagas, format).await,
+            Verb::Show { id, caller, format } => {
+                let report = find(&sagas, &id, caller.as_deref()).await?;
+                show(&harness, report, &id, caller.as_deref(), format).await
+            }
+        }
+    }
+}
+
+async fn list(sagas: &Sagas, format: Format) -> Result<()> {
+    let mut list = format.list(&["id", "run", "caller", "status", "updated_at"]);
+    let mut after = None;
+    loop {
+        let mut page = sagas.unfinished(after.as_deref(), PAGE_SIZE).await?;
+        page.iter().try_for_each(|run| list.add(&describe(run)))?;
+        if page.len() < PAGE_SIZE {
+            return list.finish("No saga is unfinished.");
+        }
+        after = page.pop().map(|run| run.id);
+    }
+}
+
+async fn find(
+    sagas: &Sagas,
+    id: &str,
+    caller: Option<&str>,
+) -> Result<Option<Report>, LedgerError> {
+    match (sagas.report_by_id(id).await, caller) {
+        (Ok(None) | Err(LedgerError::InvalidId), Some(caller)) => sagas.report((caller, id)).await,
+        (Ok(None) | Err(LedgerError::InvalidId), None) => sagas.report(id).await,
+        (found, _) => found,
+    }
+}
+
+async fn show(
+    harness: &Harness,
+    saga: Option<Report>,
+    id: &str,
+    caller: Option<&str>,
+    format: Format,
+) -> Result<()> {
+    let (mut run, id, caller) = match &saga {
+        Some(Report { run, .. }) => (describe(run), &*run.run, run.caller.as_deref()),
+        None => (json!({ "id": id, "run": id, "caller": caller }), id, caller),
+    };
+    let mut records = Vec::new();
+    ledger::for_each(harness, Some(id), |record| {
+        if record.caller() == caller || saga.is_none() && caller.is_none() {
+            records.push(record.clone());
+        }
+        Ok(())
+    })
+    .await?;
+    ensure!(
+        saga.is_some() || !records.is_empty(),
+        "nothing is recorded of run {id:?}, or it has expired"
+    );
+    records.sort_by_key(|record| record.began_at());
+    let records: Vec<_> = records.iter().map(ledger::describe).collect();
+    let steps: Vec<_> = saga
+        .iter()
+        .flat_map(|saga| &saga.steps)
+        .map(describe_step)
+        .collect();
+
+    if format.json {
+        (run["steps"], run["records"]) = (steps.into(), records.into());
+        return format.show(&run);
+    }
+    format.show(&run)?;
+    let step_columns = &["step", "status", "record", "undo_record", "problem"][..];
+    for (columns, rows) in [(step_columns, steps), (ledger::COLUMNS, records)] {
+        if !rows.is_empty() {
+            line("")?;
+            let mut list = format.list(columns);
+            rows.iter().try_for_each(|row| list.add(row))?;
+            list.finish("")?;
+        }
+    }
+    Ok(())
+}
+
+fn describe(run: &RunRecord) -> Value {
+    json!({
+        "id": run.id,
+        "run": run.run,
+        "caller": run.caller,
+        "status": run.status,
+        "on_failure": run.on_failure,
+        "began_at": timestamp(run.began_at),
+        "updated_at": timestamp(run.updated_at),
+    })
+}
+
+fn describe_step(step: &Step) -> Value {
+    json!({
+        "step": step.name,
+        "status": step.status,
+        "record": step.record,
+        "undo_record": step.undo_record,
+        "problem": step.problem,
+        "began_at": timestamp(step.began_at),
+    })
+}
