@@ -1,4 +1,4 @@
-// Usage: drive.cjs EXAMPLE CHROMIUM SCREENSHOT_FOLDER
+// Usage: drive.cjs EXAMPLES_FOLDER CHROMIUM SCREENSHOT_FOLDER
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
@@ -6,7 +6,7 @@ const { createServer } = require("node:http");
 const { createInterface } = require("node:readline");
 const { chromium } = require("playwright-core");
 
-const [example, executablePath, folder] = process.argv.slice(2);
+const [examples, executablePath, folder] = process.argv.slice(2);
 const SCREENS = { phone: { width: 375, height: 700 }, laptop: { width: 1280, height: 720 } };
 
 async function screenshots(page, name) {
@@ -35,10 +35,13 @@ async function refusesAnotherOrigin(context, queue, action) {
   await page.close();
 }
 
-async function drive(browser, nextLine) {
+async function signIn(browser, nextLine) {
   const [, url, username, password] = (await nextLine()).match(/Open (\S+) as (\S+), .* (\S+)$/);
   const context = await browser.newContext({ httpCredentials: { username, password } });
-  const page = await context.newPage();
+  return { url, username, context, page: await context.newPage() };
+}
+
+async function decide({ url, username, context, page }, nextLine) {
   const card = (order) => page.locator("article", { hasText: `order ${order}` });
   const press = (name, scope = page) => scope.getByRole("button", { name, exact: true }).click();
   const follow = (name, scope = page) => scope.getByRole("link", { name, exact: true }).click();
@@ -90,19 +93,43 @@ async function drive(browser, nextLine) {
   await screenshots(page, "history");
 }
 
-async function main() {
+async function settle({ url, page }, nextLine) {
+  const card = (order) => page.locator("article", { hasText: `"order": ${order}` });
+  const press = (name, order) => card(order).getByRole("button", { name }).click();
+  for (let order = 0; order < 2; order++) assert.match(await nextLine(), /is in doubt$/);
+  await page.goto(url);
+  await screenshots(page, "doubts");
+
+  await card(1001).getByLabel("Its result").fill('"parcel 77"');
+  await press("It happened", 1001);
+  assert.match(await nextLine(), /^order 1001: REPLAYED.* parcel 77$/);
+  await press("It did not", 1002);
+  assert.equal(await nextLine(), "order 1002: shipped");
+  await page.getByText("Nothing is here.").waitFor();
+}
+
+async function drive(browser, example, script) {
   // The time limit ends the output, and so any wait for a line that never comes.
-  const server = spawn(example, { stdio: ["ignore", "pipe", "inherit"], timeout: 240_000 });
+  const options = { stdio: ["ignore", "pipe", "inherit"], timeout: 240_000 };
+  const server = spawn(`${examples}/${example}`, options);
   const lines = createInterface({ input: server.stdout })[Symbol.asyncIterator]();
-  const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
-  let browser;
+  const nextLine = async () => (await lines.next()).value;
   try {
-    browser = await chromium.launch({ executablePath, args });
-    await drive(browser, async () => (await lines.next()).value);
-    console.log("Chromium approved, edited and denied, and saw a script as text.");
+    await script(await signIn(browser, nextLine), nextLine);
   } finally {
     server.kill();
-    await browser?.close();
+  }
+}
+
+async function main() {
+  const args = ["--disable-gpu", "--disable-quic", "--disable-background-networking"];
+  const browser = await chromium.launch({ executablePath, args });
+  try {
+    await drive(browser, "review_page", decide);
+    await drive(browser, "settle_doubt", settle);
+    console.log("Chromium approved, edited, denied and settled, and saw a script as text.");
+  } finally {
+    await browser.close();
   }
 }
 
