@@ -13,3 +13,7 @@ mod architecture {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/failures.md")]
 mod failures {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/testing.md")]
+mod testing {}
