@@ -1,4 +1,4 @@
-use std::{any::Any, fmt, sync::Arc};
+use std::{any::Any, fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tower_idempotent::DownstreamKey;
@@ -11,6 +11,8 @@ pub struct Invocation {
     pub(crate) parts: Arc<Parts>,
     // Apart from the rest, so that setting it copies nothing.
     pub(crate) key: Option<DownstreamKey>,
+    /// What the ledger's look-up left of its time, if the call had one.
+    pub(crate) time_left: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -28,6 +30,7 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: None,
+            time_left: None,
         }
     }
 
@@ -87,6 +90,7 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: self.key,
+            time_left: self.time_left,
         }
     }
 }

@@ -43,8 +43,7 @@ impl Stage {
             let check = StatusCheck::new(spec, checker);
             recovery = recovery.status_check(service_fn(move |inquiry| check.ask(inquiry)));
         }
-        Self::new(layer.recover(recovery).layer(self))
-            .waiting_at_most(spec.policy.time_budget().saturating_mul(2))
+        Self::new(layer.recover(recovery).layer(self)).recovering_within(spec.policy.time_budget())
     }
 
     /// Answers from the ledger where it can, so that nobody is asked about a known action.

@@ -145,6 +145,7 @@ impl Assembler<'_> {
         if tool.risk != Risk::Auto {
             stage = self
                 .gated(stage, spec)
+                .noting_time_left()
                 .looked_up(roles, ledger)
                 .waiting_at_most(tool.time_budget());
         }

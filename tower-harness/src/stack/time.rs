@@ -32,7 +32,26 @@ fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F>
 impl Stage {
     /// Ends this stage's waits at the run's deadline, and after `limit`.
     pub(super) fn waiting_at_most(self, limit: Duration) -> Self {
+        self.limited_by(move |_| limit)
+    }
+
+    /// Gives a claim `budget` for its attempts, and as long again for waits and recovery, less what
+    /// its look-up has used.
+    pub(super) fn recovering_within(self, budget: Duration) -> Self {
+        self.limited_by(move |call| budget.saturating_add(call.time_left.unwrap_or(budget)))
+    }
+
+    /// Notes the time that is left, before a gate takes the call off the clock.
+    pub(super) fn noting_time_left(self) -> Self {
+        Self::from_boxed_fn(move |mut call| {
+            call.time_left = tower_deadline::remaining();
+            self.send(call)
+        })
+    }
+
+    fn limited_by(self, limit: impl Fn(&Invocation) -> Duration + Send + Sync + 'static) -> Self {
         Self::from_fn(move |call| {
+            let limit = limit(&call);
             in_run_time(call, |call| {
                 until(Instant::now().checked_add(limit), self.send(call))
             })

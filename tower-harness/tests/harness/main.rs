@@ -4,6 +4,7 @@ mod approvals;
 mod arguments;
 mod fallbacks;
 mod format;
+mod late;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
