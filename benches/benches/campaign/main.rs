@@ -113,7 +113,7 @@ fn take_parts_out(campaign: Campaign, broken: &mut Broken) {
 
 fn total_outage(seed: u64, broken: &mut Broken) {
     begin_table(
-        "Requests a call in a total outage",
+        "Requests a call in a total outage (and without the calls before a hang's first timeout)",
         &format!("Stack | {}", outage::HEADINGS),
     );
     for (stack, limit) in [
@@ -127,9 +127,19 @@ fn total_outage(seed: u64, broken: &mut Broken) {
         println!(
             "| {} | {} |",
             stack.name(),
-            loads.map(|load| format!("{load:.3}")).join(" | ")
+            loads
+                .map(|load| format!("{:.3} ({:.3})", load.of_all, load.once_known))
+                .join(" | ")
         );
-        if let Some(limit) = limit.filter(|limit| loads.iter().any(|load| load > limit)) {
+        // A breaker can act only on failures that it has seen.
+        let judged = loads.map(|load| {
+            if stack == Stack::Harness {
+                load.once_known
+            } else {
+                load.of_all
+            }
+        });
+        if let Some(limit) = limit.filter(|limit| judged.iter().any(|load| load > limit)) {
             broken.0.push(format!(
                 "{}: over {limit} requests a call in an outage",
                 stack.name()

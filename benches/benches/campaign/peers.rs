@@ -28,7 +28,7 @@ use crate::{
 };
 
 pub(crate) const TOTAL: Duration = Duration::from_secs(30);
-const ATTEMPT: Duration = Duration::from_secs(10);
+pub(crate) const ATTEMPT: Duration = Duration::from_secs(10);
 const BACKOFF: Duration = Duration::from_millis(250);
 const ATTEMPTS: u32 = 3;
 
