@@ -19,7 +19,8 @@ use crate::{BoxError, Class, Failure};
 /// What the meaning of a response depends on in its request.
 pub(super) struct Asked {
     pub(super) keyed: bool,
-    /// Set if the request has an effect, and its client may go on to another URL afterwards.
+    /// Whether the request has an effect, and its client may go on to another URL afterwards.
+    pub(super) redirectable: bool,
     pub(super) redirects: Option<RedirectWatch>,
 }
 
@@ -68,7 +69,7 @@ where
                     return Poll::Pending;
                 };
                 let response = result
-                    .map_err(|error| transport::classify(error.into(), redirects.is_some()))?;
+                    .map_err(|error| transport::classify(error.into(), this.asked.redirectable))?;
                 if let Some(watch) = redirects {
                     watch.on_response(response.target());
                 }

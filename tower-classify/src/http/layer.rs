@@ -131,12 +131,11 @@ where
 
     fn call(&mut self, mut request: Request) -> Self::Future {
         let head = request.head();
-        let redirect_matters = self.rules.follows_redirects && head.effect() != Effect::Read;
+        let redirectable = self.rules.follows_redirects && head.effect() != Effect::Read;
         let asked = Asked {
             keyed: head.is_keyed(),
-            redirects: redirect_matters
-                .then(|| request.watch_redirects())
-                .flatten(),
+            redirectable,
+            redirects: redirectable.then(|| request.watch_redirects()).flatten(),
         };
         HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), asked)
     }

@@ -60,7 +60,7 @@ pub trait HttpRequest {
     /// Its headers, to change.
     fn headers_mut(&mut self) -> &mut HeaderMap;
 
-    /// Starts a watch, if the request belongs to a client that follows redirects by itself.
+    /// Starts a watch, if a redirect that the client follows by itself can be seen.
     fn watch_redirects(&mut self) -> Option<RedirectWatch> {
         None
     }
@@ -80,6 +80,19 @@ impl<B> HttpRequest for Request<B> {
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
     }
+
+    #[cfg(feature = "reqwest")]
+    fn watch_redirects(&mut self) -> Option<RedirectWatch> {
+        Some(RedirectWatch::new(target(self.uri())?, None))
+    }
+}
+
+/// The parts of a URI that reach the server, if it is absolute.
+#[cfg(feature = "reqwest")]
+fn target(uri: &http::Uri) -> Option<String> {
+    let (scheme, authority) = (uri.scheme()?, uri.authority()?);
+    let (path, query) = (uri.path(), uri.query().unwrap_or(""));
+    Some(format!("{scheme}://{authority}{path}?{query}"))
 }
 
 /// A response that the HTTP presets read: [`http::Response`], or with the feature `reqwest`, its own.
@@ -121,6 +134,13 @@ impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
 
     fn extensions_mut(&mut self) -> &mut http::Extensions {
         self.extensions_mut()
+    }
+
+    /// reqwest and tower-http's redirect middleware both leave this extension.
+    #[cfg(feature = "reqwest")]
+    fn target(&self) -> Option<String> {
+        let last: &tower_http::follow_redirect::RequestUri = self.extensions().get()?;
+        target(&last.0)
     }
 
     fn into_http(self) -> Self {

@@ -1,7 +1,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Extensions, HeaderMap, HeaderValue, header::CONTENT_LENGTH};
+use http::{
+    Extensions, HeaderMap, HeaderValue, Version,
+    header::{CONTENT_LENGTH, TRANSFER_ENCODING},
+};
 use http_body::Body;
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 
@@ -14,16 +17,42 @@ fn target(url: &Url) -> String {
     format!("{origin}{}?{}", url.path(), url.query().unwrap_or(""))
 }
 
-/// Bytes that keep a token alive for as long as anyone holds them.
-struct Watched {
-    bytes: reqwest::Body,
+/// Bytes that keep a token alive for as long as anyone holds them. They hold on to the original,
+/// which may keep the token of a layer further out.
+struct Watched<T> {
+    original: T,
+    bytes: fn(&T) -> &[u8],
     _token: Arc<()>,
 }
 
-impl AsRef<[u8]> for Watched {
+impl<T> AsRef<[u8]> for Watched<T> {
     fn as_ref(&self) -> &[u8] {
-        self.bytes.as_bytes().unwrap_or_default()
+        (self.bytes)(&self.original)
     }
+}
+
+fn watched<T: Send + 'static>(original: T, bytes: fn(&T) -> &[u8], token: &Arc<()>) -> Bytes {
+    Bytes::from_owner(Watched {
+        original,
+        bytes,
+        _token: token.clone(),
+    })
+}
+
+/// Watches the header that frames an empty or streamed payload, with the value that hyper would
+/// give it. A redirect drops it along with the payload, and HTTP/2 keeps it in no table.
+fn watch_framing(request: &mut Request, token: &Arc<()>) -> Option<()> {
+    let stated = |name| Some((request.headers().get(&name)?.clone(), name));
+    let length = request.body().map_or(Some(0), |it| it.size_hint().exact());
+    let chunked = (HeaderValue::from_static("chunked"), TRANSFER_ENCODING);
+    let (value, name) = stated(CONTENT_LENGTH)
+        .or_else(|| stated(TRANSFER_ENCODING))
+        .or_else(|| Some((length?.into(), CONTENT_LENGTH)))
+        // hyper leaves it out of HTTP/2, but nothing does so for HTTP/3.
+        .or((request.version() != Version::HTTP_3).then_some(chunked))?;
+    let value = HeaderValue::from_maybe_shared(watched(value, HeaderValue::as_bytes, token));
+    request.headers_mut().insert(name, value.ok()?);
+    Some(())
 }
 
 impl HttpRequest for Request {
@@ -43,20 +72,13 @@ impl HttpRequest for Request {
 
     fn watch_redirects(&mut self) -> Option<RedirectWatch> {
         let token = Arc::new(());
-        let watched = |bytes| {
-            Bytes::from_owner(Watched {
-                bytes,
-                _token: token.clone(),
-            })
-        };
-        match self.body().map_or(Some(&[][..]), reqwest::Body::as_bytes) {
-            None => return Some(RedirectWatch::new(target(self.url()), None)),
-            // The header that describes a payload is dropped along with it.
-            Some([]) => {
-                let zero = HeaderValue::from_maybe_shared(watched("0".into())).ok()?;
-                self.headers_mut().insert(CONTENT_LENGTH, zero);
-            }
-            Some(_) => *self.body_mut() = self.body_mut().take().map(|body| watched(body).into()),
+        let in_memory = |body: &mut reqwest::Body| body.as_bytes().is_some_and(|it| !it.is_empty());
+        if let Some(body) = self.body_mut().take_if(in_memory) {
+            let bytes = watched(body, |body| body.as_bytes().unwrap_or_default(), &token);
+            *self.body_mut() = Some(bytes.into());
+        } else {
+            // If nothing can keep the token, the watch presumes a redirect.
+            watch_framing(self, &token);
         }
         Some(RedirectWatch::new(target(self.url()), Some(&token)))
     }

@@ -4,16 +4,28 @@ use crate::{BoxError, Code, Failure};
 
 type AnyError = dyn Error + 'static;
 
-/// The failure of a request that got no response. `redirectable` says that the client may have
-/// followed a redirect, so that the error can be about a later request than ours.
+/// The failure of a request that got no response. `redirectable` says that a client which
+/// follows redirects may have done so, and that its error can be about a later request than ours.
 pub(super) fn classify(error: BoxError, redirectable: bool) -> Failure {
     // A generic layer beneath us may have wrapped the error without knowing it.
     let failure = Failure::from_error(error);
-    match failure.unclassified_source().and_then(recognise) {
-        Some(known) if redirectable => known.after_effect().with_source_of(failure),
+    let source = failure.unclassified_source();
+    let maybe_later = redirectable && source.is_some_and(follows_redirects);
+    match source.and_then(recognise) {
+        Some(known) if maybe_later => known.after_effect().with_source_of(failure),
         Some(known) => known.with_source_of(failure),
         None => failure,
     }
+}
+
+/// Told by the error and not the request, since reqwest may sit behind an adapter.
+#[cfg_attr(not(feature = "reqwest"), allow(unused_variables))]
+fn follows_redirects(error: &AnyError) -> bool {
+    #[cfg(feature = "reqwest")]
+    if error.is::<reqwest::Error>() {
+        return true;
+    }
+    false
 }
 
 /// Only a client's own error proves that nothing was sent. Deeper inside an error that we do not

@@ -91,6 +91,19 @@ async fn a_handler_that_hangs_is_a_timeout_to_the_client() {
 }
 
 #[tokio::test]
+async fn the_plain_layers_go_on_a_router_too() {
+    let layers = ServiceBuilder::new()
+        .layer(RespondLayer::http())
+        .layer(BreakerLayer::new().consecutive_failures(1))
+        .layer(DeadlineLayer::new(Duration::from_millis(20)));
+    let hangs = Router::new().route("/", get(std::future::pending::<()>));
+    let url = serve(hangs.layer(layers)).await.unwrap();
+    for code in [Code::Timeout, Code::CircuitOpen] {
+        assert_eq!(call(&url, "/").await.unwrap_err().code(), code);
+    }
+}
+
+#[tokio::test]
 async fn a_handlers_doubt_reaches_the_client() {
     let handler = async || Failure::new(Code::RateLimited, "the mailer is busy").after_effect();
     let url = serve(Router::new().route("/", get(handler))).await.unwrap();

@@ -4,13 +4,14 @@ use std::{convert::Infallible, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{HeaderMap, Request};
+use http::{HeaderMap, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Empty, Full, StreamBody};
-use tower::{Layer, ServiceExt};
+use tower::{Layer, ServiceExt, service_fn};
+use tower_breaker::BreakerLayer;
 use tower_classify::{BoxError, Class};
 use tower_deadline::DeadlineLayer;
-use tower_retry_jitter::http::ReplayBody;
+use tower_retry_jitter::{RetryLayer, http::ReplayBody};
 
 use super::{
     hyper_client::retry,
@@ -97,4 +98,23 @@ async fn a_deadline_that_passes_while_the_body_is_read_says_not_sent() {
         Class::Retryable
     );
     assert!(server.requests().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_presets_go_straight_onto_a_function_and_its_last_response_is_handed_on() {
+    async fn check<B: ReplayBody + From<&'static str>>() {
+        let calls = std::cell::Cell::new(0);
+        let busy = service_fn(|_: Request<B>| {
+            calls.set(calls.get() + 1);
+            std::future::ready(Response::builder().status(429).body(B::from("busy")))
+        });
+        let breaker = BreakerLayer::http().consecutive_failures(3);
+        let stack = (RetryLayer::http(), breaker).layer(busy);
+        let call = || stack.clone().oneshot(Request::new(B::from("order 7")));
+        assert_eq!(call().await.unwrap().status(), 429);
+        assert_eq!(call().await.unwrap_err().code().as_str(), "CIRCUIT_OPEN");
+        assert_eq!(calls.get(), 3);
+    }
+    check::<String>().await;
+    check::<Full<Bytes>>().await;
 }

@@ -1,6 +1,12 @@
 use std::{convert::Infallible, time::Duration};
 
-use examples::loopback::reqwest_builder;
+use axum::{
+    Router,
+    http::StatusCode,
+    response::{IntoResponse, Redirect},
+    routing::post,
+};
+use examples::loopback::{reqwest_builder, serve};
 use futures_util::stream;
 use reqwest::{Body, Client, redirect::Policy};
 use tower::{Layer, ServiceBuilder, ServiceExt};
@@ -17,6 +23,13 @@ const LONG: Duration = Duration::from_secs(60);
 
 fn client() -> Client {
     reqwest_builder().build().unwrap()
+}
+
+/// In memory, empty, and streamed with and without a length.
+fn bodies() -> [Body; 4] {
+    let streamed = Body::wrap_stream(stream::iter([Ok::<_, Infallible>("order 7")]));
+    let sized = Body::wrap(String::from("order 7"));
+    ["order 7".into(), "".into(), streamed, sized]
 }
 
 #[tokio::test]
@@ -93,7 +106,8 @@ async fn a_post_that_commits_and_redirects_to_a_closed_port_is_in_doubt() {
 
 #[tokio::test]
 async fn a_post_that_commits_and_redirects_to_a_429_is_in_doubt() {
-    for (location, body) in [("/receipt", "order 7"), ("/", "order 7"), ("/", "")] {
+    let cases = ["/receipt", "/"].map(|location| bodies().map(|body| (location, body)));
+    for (location, body) in cases.into_iter().flatten() {
         let server =
             Upstream::start([answer(303, &[("location", location)], ""), status(429)]).await;
         let request = client().post(&server.url).body(body).build().unwrap();
@@ -121,6 +135,60 @@ async fn a_post_that_was_not_redirected_is_retried_after_a_429_however_slow() {
         assert_eq!(
             (response.status().as_u16(), server.requests().len()),
             (200, 2)
+        );
+    }
+}
+
+#[tokio::test]
+async fn two_presets_do_not_take_each_others_watch_for_a_redirect() {
+    for body in bodies() {
+        let server = Upstream::start([status(429)]).await;
+        let request = client().post(&server.url).body(body).build().unwrap();
+        let stack = (ClassifyLayer::http(), BreakerLayer::http()).layer(client());
+        let failure = stack.oneshot(request).await.unwrap_err();
+        assert_eq!(failure.class(), Class::Retryable);
+    }
+}
+
+#[tokio::test]
+async fn a_stream_arrives_whole_over_http2_and_its_redirect_is_seen() {
+    let form = post(async |order: String| match &*order {
+        "order 7" => Redirect::to("/").into_response(),
+        _ => StatusCode::BAD_REQUEST.into_response(),
+    });
+    let app = Router::new().route("/", form.get(StatusCode::TOO_MANY_REQUESTS));
+    let url = serve(app).await.unwrap();
+    let client = reqwest_builder().http2_prior_knowledge().build().unwrap();
+    let (redirected, refused) = (Class::Ambiguous, Class::Fatal);
+    for (body, class) in bodies()
+        .into_iter()
+        .zip([redirected, refused, redirected, redirected])
+    {
+        let request = client.post(&url).body(body).build().unwrap();
+        let call = ClassifyLayer::http().layer(client.clone()).oneshot(request);
+        assert_eq!(call.await.unwrap_err().class(), class);
+    }
+}
+
+#[tokio::test]
+async fn behind_an_adapter_a_post_is_sent_again_only_if_it_was_not_redirected() {
+    let (_socket, closed) = closed_port();
+    let redirect = |to: &str| answer(303, &[("location", to)], "");
+    for (first, posts) in [
+        (redirect(&format!("http://{closed}/")), 1),
+        (redirect("/receipt"), 1),
+        (status(429), 3),
+    ] {
+        let server = Upstream::start([first, status(429)]).await;
+        let adapter = client()
+            .map_request(|request: http::Request<String>| request.try_into().unwrap())
+            .map_response(http::Response::<Body>::from);
+        let request = http::Request::post(&server.url).body("order 7".into());
+        let _ = retry().layer(adapter).oneshot(request.unwrap()).await;
+        let seen = server.requests();
+        assert_eq!(
+            seen.iter().filter(|it| it.method() == "POST").count(),
+            posts
         );
     }
 }
