@@ -5,14 +5,14 @@ use std::{
     time::Duration,
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, Renewable};
 use tower_service::Service;
 
 use crate::{Circuit, Judge, PerKey, ResponseFuture, permit::Permit};
 
 /// The service of [`BreakerLayer`](crate::BreakerLayer).
 pub struct Breaker<S, C = Circuit, J = ()> {
-    inner: S,
+    inner: Renewable<S>,
     circuits: C,
     judge: J,
     /// Set if `poll_ready` found the circuit open. It did not ask the inner service then, so the
@@ -23,7 +23,7 @@ pub struct Breaker<S, C = Circuit, J = ()> {
 impl<S, C, J> Breaker<S, C, J> {
     pub(crate) fn new(inner: S, circuits: C, judge: J) -> Self {
         Self {
-            inner,
+            inner: Renewable::new(inner),
             circuits,
             judge,
             refusal: None,
@@ -48,19 +48,29 @@ where
         if self.refusal.is_some() {
             return Poll::Ready(Ok(()));
         }
-        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+        self.inner
+            .get_mut()
+            .poll_ready(cx)
+            .map_err(Failure::from_ready_error)
     }
 
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        if let Some(wait) = self.refusal.take() {
-            return ResponseFuture::refused(wait);
-        }
-        match Permit::acquire(self.circuits.clone()) {
-            Ok(permit) => {
-                ResponseFuture::admitted(self.inner.call(request), permit, self.judge.clone())
+        let permit = match self.refusal.take() {
+            Some(wait) => Err(wait),
+            None => Permit::acquire(self.circuits.clone()),
+        };
+        match permit {
+            Ok(permit) => ResponseFuture::admitted(
+                self.inner.get_mut().call(request),
+                permit,
+                self.judge.clone(),
+            ),
+            Err(wait) => {
+                // The circuit may have opened during the wait for readiness, or after it.
+                self.inner.renew();
+                ResponseFuture::refused(wait)
             }
-            Err(wait) => ResponseFuture::refused(wait),
         }
     }
 }
@@ -78,14 +88,19 @@ where
     type Future = ResponseFuture<S::Future, J>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+        self.inner
+            .get_mut()
+            .poll_ready(cx)
+            .map_err(Failure::from_ready_error)
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
         match Permit::acquire(self.circuits.circuit_of(&request)) {
-            Ok(permit) => {
-                ResponseFuture::admitted(self.inner.call(request), permit, self.judge.clone())
-            }
+            Ok(permit) => ResponseFuture::admitted(
+                self.inner.get_mut().call(request),
+                permit,
+                self.judge.clone(),
+            ),
             Err(wait) => {
                 // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
                 self.inner = self.inner.clone();
@@ -98,11 +113,12 @@ where
 impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::new(
-            self.inner.clone(),
-            self.circuits.clone(),
-            self.judge.clone(),
-        )
+        Self {
+            inner: self.inner.clone(),
+            circuits: self.circuits.clone(),
+            judge: self.judge.clone(),
+            refusal: None,
+        }
     }
 }
 

@@ -11,6 +11,7 @@ pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
 mod observe;
+mod renewable;
 mod tool_name;
 
 pub use class::{Class, Effect, Route};
@@ -20,6 +21,7 @@ pub use failure::{BoxError, Failure};
 #[cfg(feature = "fingerprint")]
 pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
 pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};
+pub use renewable::Renewable;
 pub use tool_name::ToolName;
 
 #[cfg(feature = "http")]

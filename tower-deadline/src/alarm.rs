@@ -53,7 +53,7 @@ pub(crate) fn collect<T>(
 
 /// Asks the enclosing layer for a wake-up. False if there is none that wakes the same task.
 #[inline]
-pub(crate) fn delegate(at: Moment, cx: &Context<'_>) -> bool {
+fn delegate(at: Moment, cx: &Context<'_>) -> bool {
     let Requests { waker, first } = REQUESTS.get();
     let same_task = ptr::eq(waker, cx.waker());
     if same_task {

@@ -1,16 +1,16 @@
 //! The wait for a service to get ready, which is part of a call's time.
 //!
 //! Tower does not tell a service that its caller has stopped waiting. So a wait wakes its task at
-//! intervals, and one that goes unpolled counts as abandoned and is not charged to the next call.
+//! intervals. If a wake-up goes unanswered, the wait was abandoned and is not charged to the next call.
 
-use std::{pin::Pin, task::Context, time::Duration};
-
-use crate::{
-    alarm::{self, Alarm},
-    ambient::Ambient,
-    limit::Limit,
-    moment::Moment,
+use std::{
+    pin::Pin,
+    sync::{Arc, OnceLock},
+    task::{Context, Wake, Waker},
+    time::Duration,
 };
+
+use crate::{alarm::Alarm, ambient::Ambient, limit::Limit, moment::Moment};
 
 const PULSE: Duration = Duration::from_millis(100);
 const ABANDONED_AFTER: Duration = Duration::from_millis(500);
@@ -20,7 +20,21 @@ pub(crate) struct Wait {
     since: Moment,
     polled: Moment,
     is_ready: bool,
-    alarm: Option<Pin<Box<Alarm>>>,
+    pulse: Option<(Pin<Box<Alarm>>, Arc<Pulse>)>,
+}
+
+/// A waker that notes when it was woken. That is long after it was due if the runtime stalled.
+#[derive(Debug)]
+struct Pulse {
+    task: Waker,
+    woken: OnceLock<Moment>,
+}
+
+impl Wake for Pulse {
+    fn wake(self: Arc<Self>) {
+        self.woken.get_or_init(Moment::now);
+        self.task.wake_by_ref();
+    }
 }
 
 impl Wait {
@@ -30,19 +44,23 @@ impl Wait {
             since: now,
             polled: now,
             is_ready: false,
-            alarm: None,
+            pulse: None,
         }
     }
 
     /// Notes that the service is not ready, and returns whether to give up on it.
     pub(crate) fn on_pending(&mut self, limit: Limit, cx: &mut Context<'_>) -> bool {
         let now = Moment::now();
-        // A test that moves the clock straight to the deadline skips the pulses.
+        let silent_since = match self.pulse.take() {
+            Some((_, pulse)) => pulse.woken.get().copied().unwrap_or(now),
+            None => self.polled,
+        };
+        // A test that polls by hand may let wake-ups pass, and come back at the deadline.
         let due = limit.deadline(self.since);
         let just_due = due <= now && now.since(due) <= ABANDONED_AFTER;
         // A caller whose own time is up may never call, and then this wait is nobody's.
         let ambient = Ambient::get().deadline;
-        if ambient <= now || (now.since(self.polled) > ABANDONED_AFTER && !just_due) {
+        if ambient <= now || (now.since(silent_since) > ABANDONED_AFTER && !just_due) {
             self.since = now;
         }
         (self.polled, self.is_ready) = (now, false);
@@ -51,10 +69,15 @@ impl Wait {
         if deadline <= now {
             return true;
         }
-        let at = deadline.min(now.plus(PULSE));
-        if deadline != Moment::NEVER && !alarm::delegate(at, cx) {
-            let alarm = self.alarm.get_or_insert_with(|| Box::pin(Alarm::default()));
-            alarm.as_mut().set(at, cx);
+        if deadline != Moment::NEVER {
+            let pulse = Arc::new(Pulse {
+                task: cx.waker().clone(),
+                woken: OnceLock::new(),
+            });
+            let (waker, mut alarm) = (Waker::from(pulse.clone()), Box::pin(Alarm::default()));
+            let at = deadline.min(now.plus(PULSE));
+            alarm.as_mut().set(at, &mut Context::from_waker(&waker));
+            self.pulse = Some((alarm, pulse));
         }
         false
     }
@@ -67,7 +90,7 @@ impl Wait {
         if now.since(self.polled) > ABANDONED_AFTER {
             self.since = now;
         }
-        (self.polled, self.is_ready, self.alarm) = (now, true, None);
+        (self.polled, self.is_ready, self.pulse) = (now, true, None);
     }
 
     /// The deadline of a call that is made `now`, after this wait.

@@ -3,7 +3,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, Renewable};
 use tower_service::Service;
 
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 
 /// The service of [`DeadlineLayer`].
 pub struct Deadline<S, D = ()> {
-    inner: S,
+    inner: Renewable<S>,
     options: DeadlineLayer<D>,
     wait: Option<Box<Wait>>,
 }
@@ -21,7 +21,7 @@ pub struct Deadline<S, D = ()> {
 impl<S, D> Deadline<S, D> {
     pub(crate) fn new(inner: S, options: DeadlineLayer<D>) -> Self {
         Self {
-            inner,
+            inner: Renewable::new(inner),
             options,
             wait: None,
         }
@@ -39,7 +39,7 @@ impl<S, D> Deadline<S, D> {
         }
         // Layers further in get no `call` for this wait, so show them that it is over.
         let _entered = Ambient::get().tightened(Moment::now()).enter();
-        match self.inner.poll_ready(cx) {
+        match self.inner.get_mut().poll_ready(cx) {
             Poll::Ready(Err(error)) => Poll::Ready(Err(Failure::from_ready_error(error))),
             // An error of ours would condemn the service, so it is the call that fails.
             _ => Poll::Ready(Ok(())),
@@ -59,7 +59,7 @@ where
 
     #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        if let Poll::Ready(ready) = self.inner.poll_ready(cx) {
+        if let Poll::Ready(ready) = self.inner.get_mut().poll_ready(cx) {
             if let Some(wait) = &mut self.wait {
                 wait.on_ready();
             }
@@ -80,17 +80,27 @@ where
         let ambient = Ambient::get().tightened(own);
         let name = self.options.name.clone();
         if ambient.deadline <= now {
+            self.inner.renew();
             return ResponseFuture::new(None, own, ambient.deadline, name);
         }
         let _entered = ambient.enter();
-        ResponseFuture::new(Some(self.inner.call(request)), own, ambient.deadline, name)
+        ResponseFuture::new(
+            Some(self.inner.get_mut().call(request)),
+            own,
+            ambient.deadline,
+            name,
+        )
     }
 }
 
 impl<S: Clone, D: Clone> Clone for Deadline<S, D> {
     #[inline]
     fn clone(&self) -> Self {
-        Self::new(self.inner.clone(), self.options.clone())
+        Self {
+            inner: self.inner.clone(),
+            options: self.options.clone(),
+            wait: None,
+        }
     }
 }
 

@@ -61,3 +61,26 @@ async fn the_inner_service_need_not_be_clone() {
     sleep(30 * SECOND).await;
     service.oneshot(OK).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_caller_that_was_waiting_or_ready_when_the_circuit_opened_holds_no_capacity() {
+    for waiting in [true, false] {
+        let (layer, limited) = (BreakerLayer::new(), one_slot());
+        let mut service = layer.layer(limited.clone());
+        let mut other = service.clone();
+        let mut hog = limited.clone();
+        if waiting {
+            hog.ready().await.unwrap();
+        }
+        assert_eq!(service.ready().now_or_never().is_none(), waiting);
+
+        layer.circuit().open();
+        if waiting {
+            service.ready().await.unwrap();
+        }
+        service.call(OK).await.unwrap_err();
+        drop(hog);
+        layer.circuit().reset();
+        assert!(other.ready().now_or_never().is_some());
+    }
+}

@@ -124,3 +124,30 @@ async fn waits_that_the_parent_gave_up_are_not_charged_to_the_childs_next_call()
         assert_eq!(call.await.is_ok(), succeeds);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_was_not_sent_gives_its_place_in_the_queue_back() {
+    for original_waits in [true, false] {
+        let mut waiter = occupied(SECOND, 2 * SECOND).await;
+        let mut other = waiter.clone();
+        if !original_waits {
+            std::mem::swap(&mut waiter, &mut other);
+        }
+        send(&mut waiter, Duration::ZERO).await.unwrap_err();
+        sleep(2 * SECOND).await;
+        send(&mut other, Duration::ZERO).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_runtime_that_stalls_does_not_start_the_wait_over() {
+    for stalls in [&[3, 3, 3][..], &[8, 1], &[60]] {
+        let mut service = occupied(9 * SECOND, FOREVER).await;
+        let mut ready = poll_fn(|cx| service.poll_ready(cx));
+        for &stall in stalls {
+            assert!(poll!(&mut ready).is_pending());
+            advance(stall * SECOND).await;
+        }
+        assert!(poll!(&mut ready).is_ready(), "{stalls:?}");
+    }
+}
