@@ -25,7 +25,9 @@ const ERA_SHIFT: u32 = 2;
 #[derive(Clone, Debug)]
 pub struct Circuit(Arc<Shared>);
 
+// Aligned away from the `Arc`'s count, which every call writes.
 #[derive(Debug)]
+#[repr(align(128))]
 struct Shared {
     /// All that a healthy call needs to know of the machine, so that it takes no lock. It guards
     /// no other memory, so relaxed ordering is enough.
@@ -109,6 +111,11 @@ impl Circuit {
         if self.is_closed() {
             return None;
         }
+        self.locked_wait()
+    }
+
+    #[cold]
+    fn locked_wait(&self) -> Option<Duration> {
         self.0.machine.lock().wait(self.options(), Instant::now())
     }
 

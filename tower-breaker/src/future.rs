@@ -28,7 +28,7 @@ pin_project! {
 }
 
 impl<F, J> ResponseFuture<F, J> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn admitted(future: F, permit: Permit, judge: J) -> Self {
         Self {
             call: Call::Admitted {
@@ -39,6 +39,7 @@ impl<F, J> ResponseFuture<F, J> {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn refused(wait: Duration) -> Self {
         Self {
             call: Call::Refused { wait },

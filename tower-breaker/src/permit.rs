@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use tokio::time::Instant;
 
 use crate::{
@@ -17,14 +15,23 @@ pub(crate) struct Permit {
 }
 
 impl Permit {
-    /// Asks to make a call. The error is the time to stay away.
     #[inline]
-    pub(crate) fn acquire(circuit: Circuit) -> Result<Self, Duration> {
-        Ok(Self {
-            ticket: circuit.admit()?,
+    pub(crate) fn new(circuit: Circuit, ticket: Ticket) -> Self {
+        Self {
             started: circuit.options().slow_call_rate.map(|_| Instant::now()),
             circuit: Some(circuit),
-        })
+            ticket,
+        }
+    }
+
+    /// Moves it field by field. A block copy of what was only just written stalls the processor.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Self {
+        Self {
+            circuit: self.circuit.take(),
+            ticket: self.ticket,
+            started: self.started,
+        }
     }
 
     /// Without a slow-call rate only a hang needs timing, so the clock starts at the first wait.
@@ -39,7 +46,12 @@ impl Permit {
             return;
         };
         let slow = circuit.options().slow_call_rate.is_some() && self.is_slow(&circuit);
-        if slow || outcome != Outcome::Success || !circuit.is_spotless() {
+        let changes_nothing = match outcome {
+            Outcome::Success => !slow && circuit.is_spotless(),
+            Outcome::Neutral => self.ticket.probe == 0,
+            Outcome::Failure => false,
+        };
+        if !changes_nothing {
             circuit.record(self.ticket, outcome, slow);
         }
     }

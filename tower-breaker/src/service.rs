@@ -8,7 +8,7 @@ use std::{
 use tower_classify::{BoxError, Failure, Renewable};
 use tower_service::Service;
 
-use crate::{Circuit, Judge, PerKey, ResponseFuture, permit::Permit};
+use crate::{Circuit, Judge, PerKey, ResponseFuture, machine::Ticket, permit::Permit};
 
 /// The service of [`BreakerLayer`](crate::BreakerLayer).
 pub struct Breaker<S, C = Circuit, J = ()> {
@@ -28,6 +28,23 @@ impl<S, C, J> Breaker<S, C, J> {
             judge,
             refusal: None,
         }
+    }
+
+    #[inline(always)]
+    fn send<Request>(
+        &mut self,
+        request: Request,
+        circuit: Circuit,
+        ticket: Ticket,
+    ) -> ResponseFuture<S::Future, J>
+    where
+        S: Service<Request>,
+        J: Clone,
+    {
+        // The permit comes first, so that a panic in `call` frees a probe's slot.
+        let (mut permit, judge) = (Permit::new(circuit, ticket), self.judge.clone());
+        let future = self.inner.get_mut().call(request);
+        ResponseFuture::admitted(future, permit.take(), judge)
     }
 }
 
@@ -56,16 +73,8 @@ where
 
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let permit = match self.refusal.take() {
-            Some(wait) => Err(wait),
-            None => Permit::acquire(self.circuits.clone()),
-        };
-        match permit {
-            Ok(permit) => ResponseFuture::admitted(
-                self.inner.get_mut().call(request),
-                permit,
-                self.judge.clone(),
-            ),
+        match self.refusal.map_or_else(|| self.circuits.admit(), Err) {
+            Ok(ticket) => self.send(request, self.circuits.clone(), ticket),
             Err(wait) => {
                 // The circuit may have opened during the wait for readiness, or after it.
                 self.inner.renew();
@@ -95,12 +104,9 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        match Permit::acquire(self.circuits.circuit_of(&request)) {
-            Ok(permit) => ResponseFuture::admitted(
-                self.inner.get_mut().call(request),
-                permit,
-                self.judge.clone(),
-            ),
+        let circuit = self.circuits.circuit_of(&request);
+        match circuit.admit() {
+            Ok(ticket) => self.send(request, circuit, ticket),
             Err(wait) => {
                 // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
                 self.inner = self.inner.clone();

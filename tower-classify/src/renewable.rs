@@ -45,14 +45,23 @@ impl<S> Renewable<S> {
 impl<S: Clone> Clone for Renewable<S> {
     #[inline]
     fn clone(&self) -> Self {
-        if let Cloner::Original(clone) = &self.cloner {
-            clone.get_or_init(|| S::clone);
+        if let Cloner::Original(cloner) = &self.cloner
+            && cloner.get().is_none()
+        {
+            learn(cloner);
         }
         Self {
             service: self.service.clone(),
             cloner: Cloner::Copy(S::clone),
         }
     }
+}
+
+/// `extern "C"` cannot unwind. If a clone could, the future next to it would be built on the stack
+/// and copied, which takes longer than all the rest of a retry layer's work.
+#[cold]
+extern "C" fn learn<S: Clone>(cloner: &OnceLock<fn(&S) -> S>) {
+    cloner.get_or_init(|| S::clone);
 }
 
 impl<S: fmt::Debug> fmt::Debug for Renewable<S> {

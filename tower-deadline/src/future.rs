@@ -34,13 +34,13 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    #[inline]
-    pub(crate) fn new(call: Option<F>, own: Moment, deadline: Moment, name: ToolName) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(call: Option<F>, own: Moment, deadline: Moment, name: &ToolName) -> Self {
         Self {
             call,
             own,
             deadline,
-            name,
+            name: name.clone(),
             polled: false,
             alarm: Alarm::default(),
         }

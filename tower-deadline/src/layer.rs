@@ -19,7 +19,7 @@ pub struct DeadlineLayer<D = ()> {
 impl DeadlineLayer {
     /// Gives each call `limit`, which includes its wait for the service to get ready.
     pub fn new(limit: Duration) -> Self {
-        Self::with_limit(Limit::After(limit))
+        Self::with_limit(Limit::After(limit.into()))
     }
 
     /// Gives all calls the same absolute deadline.

@@ -15,6 +15,7 @@ mod notice;
 mod readiness;
 mod scope;
 mod service;
+mod start;
 mod timeout;
 mod within;
 

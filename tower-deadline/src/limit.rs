@@ -1,8 +1,6 @@
-use std::time::Duration;
-
 use tokio::time::Instant;
 
-use crate::moment::Moment;
+use crate::moment::{Moment, Span};
 
 /// Reads a deadline from a request. Closures implement it, and `()` finds none.
 pub trait RequestDeadline<Request> {
@@ -25,7 +23,7 @@ impl<Request, F: Fn(&Request) -> Option<Instant>> RequestDeadline<Request> for F
 /// The limit that a layer puts on every call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
-    After(Duration),
+    After(Span),
     At(Moment),
 }
 

@@ -11,6 +11,17 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(|| std::time::Instant::now().int
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Moment(i64);
 
+/// A duration in the unit of a [`Moment`], so that a layer's limit is converted once.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Span(i64);
+
+impl From<Duration> for Span {
+    #[inline]
+    fn from(time: Duration) -> Self {
+        Self(time.as_nanos().try_into().unwrap_or(i64::MAX))
+    }
+}
+
 impl Moment {
     pub(crate) const NEVER: Self = Self(i64::MAX);
 
@@ -20,9 +31,11 @@ impl Moment {
     }
 
     #[inline]
-    pub(crate) fn plus(self, time: Duration) -> Self {
-        i64::try_from(time.as_nanos())
-            .map_or(Self::NEVER, |nanos| Self(self.0.saturating_add(nanos)))
+    pub(crate) fn plus(self, time: impl Into<Span>) -> Self {
+        match time.into() {
+            Span(i64::MAX) => Self::NEVER,
+            Span(nanos) => Self(self.0.saturating_add(nanos)),
+        }
     }
 
     /// The time from `earlier` to this, or zero.

@@ -1,6 +1,7 @@
 use std::{
     fmt,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use tower_classify::{BoxError, Failure, Renewable};
@@ -8,8 +9,10 @@ use tower_service::Service;
 
 use crate::{
     DeadlineLayer, RequestDeadline, ResponseFuture, ambient::Ambient, moment::Moment,
-    readiness::Wait,
+    readiness::Wait, start,
 };
+
+const AMPLE: Duration = Duration::from_secs(1);
 
 /// The service of [`DeadlineLayer`].
 pub struct Deadline<S, D = ()> {
@@ -25,6 +28,16 @@ impl<S, D> Deadline<S, D> {
             options,
             wait: None,
         }
+    }
+
+    /// When a call begins. An enclosing layer's reading will do if the time left dwarfs its age.
+    #[inline]
+    fn start(&self) -> Moment {
+        let is_ample = |start: &Moment| {
+            let deadline = self.options.limit.deadline(*start);
+            self.wait.is_none() && start.plus(AMPLE) <= deadline.min(Ambient::get().deadline)
+        };
+        start::take().filter(is_ample).unwrap_or_else(Moment::now)
     }
 
     /// Goes on waiting for a service that is not ready, or gives up on it.
@@ -71,19 +84,23 @@ where
     // Inlined so that the future is built in its caller's, and not copied at every layer.
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let now = Moment::now();
-        let own = match self.wait.take() {
+        let now = self.start();
+        let own = match &self.wait {
             None => self.options.limit.deadline(now),
-            Some(wait) => wait.deadline(self.options.limit, now),
+            Some(wait) => {
+                let deadline = wait.deadline(self.options.limit, now);
+                self.wait = None;
+                deadline
+            }
         };
         let own = own.min(self.options.per_request.deadline(&request).into());
         let ambient = Ambient::get().tightened(own);
-        let name = self.options.name.clone();
+        let name = &self.options.name;
         if ambient.deadline <= now {
             self.inner.renew();
             return ResponseFuture::new(None, own, ambient.deadline, name);
         }
-        let _entered = ambient.enter();
+        let _entered = (ambient.enter(), start::offer(now));
         ResponseFuture::new(
             Some(self.inner.get_mut().call(request)),
             own,

@@ -49,7 +49,7 @@ where
     S::Error: Into<BoxError>,
     P: Strategy<Request, S::Response>,
 {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(attempt: S::Future, call: Call<S, P, Request>) -> Self {
         Self {
             attempt: Some(attempt),

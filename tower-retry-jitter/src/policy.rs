@@ -7,7 +7,9 @@ use tower_classify::{Class, Effect, Failure, ToolName};
 
 use crate::{Backoff, Budget};
 
+// Aligned away from the `Arc`'s count, which every call writes.
 #[derive(Clone, Debug)]
+#[repr(align(128))]
 pub(crate) struct Policy {
     pub(crate) max_attempts: u32,
     pub(crate) effect: Option<Effect>,

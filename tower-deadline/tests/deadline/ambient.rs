@@ -154,3 +154,31 @@ async fn waiters_speak_first_on_many_threads() {
         assert_eq!(ended.unwrap().0, Class::Retryable);
     }
 }
+
+/// On the real clock, since the paused one stands still during a `call`.
+#[tokio::test]
+async fn only_the_first_ample_limit_within_a_call_begins_with_its_parents() {
+    let deadline_of = |limit| {
+        let report = service_fn(|()| ready(Ok::<_, Failure>(current().unwrap())));
+        let mut child = DeadlineLayer::new(limit).layer(report);
+        child.call(()).now_or_never().unwrap().unwrap()
+    };
+    let (ample, brief) = (60 * SECOND, SECOND * 9 / 10);
+    for (limit, is_shared) in [(ample, true), (brief, false)] {
+        let parent = service_fn(|()| {
+            std::thread::sleep(SECOND / 1000);
+            let now = Instant::now();
+            assert_eq!(deadline_of(limit) < now + limit, is_shared);
+            assert!(deadline_of(limit) >= now + limit);
+            ready(Ok::<_, Failure>(()))
+        });
+        let parent = DeadlineLayer::new(600 * SECOND).layer(parent);
+        parent.oneshot(()).await.unwrap();
+    }
+
+    // A reading that nobody took is not left for a later call.
+    deadline_of(ample);
+    std::thread::sleep(SECOND / 1000);
+    let now = Instant::now();
+    assert!(deadline_of(ample) >= now + ample);
+}
