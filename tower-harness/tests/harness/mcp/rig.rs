@@ -184,7 +184,7 @@ pub(super) async fn tool_names(peer: &Peer<RoleClient>) -> Vec<String> {
 pub(super) struct Network {
     /// Answers in the shop's place.
     pub(super) refusal: Option<StatusCode>,
-    /// Replaces the answer to the next request that has an effect.
+    /// Replaces the answer to the next refund.
     pub(super) after_effect: Option<StatusCode>,
     pub(super) headers: Vec<HeaderMap>,
 }
@@ -209,30 +209,28 @@ impl Remote {
             Arc::<Mutex<Network>>::default(),
             Arc::<LocalSessionManager>::default(),
         );
-        let (served, shop, state) = (shop.clone(), shop.clone(), network.clone());
+        let (served, state) = (shop.clone(), network.clone());
         let config = StreamableHttpServerConfig::default();
         let service =
             StreamableHttpService::new(move || Ok(served.clone()), sessions.clone(), config);
         let interfere = move |request: Request, next: Next| {
-            let (network, shop) = (state.clone(), shop.clone());
+            let network = state.clone();
             async move {
                 network.lock().headers.push(request.headers().clone());
                 if let Some(status) = network.lock().refusal {
                     return status.into_response();
                 }
-                let effects = shop.books().effects.len();
-                let is_post = request.method() == "POST";
-                let mut response = next.run(request).await;
-                if is_post && network.lock().after_effect.is_some() {
-                    let (head, body) = response.into_parts();
-                    let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
-                    response = (head, body).into_response();
-                    let had_effect = |_: &mut _| shop.books().effects.len() > effects;
-                    if let Some(status) = network.lock().after_effect.take_if(had_effect) {
-                        return (status, [("location", "/mcp")]).into_response();
-                    }
-                }
-                response
+                let (head, body) = request.into_parts();
+                let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+                let is_refund = String::from_utf8_lossy(&body).contains(r#""name":"refund""#);
+                let lost = network.lock().after_effect.take_if(|_| is_refund);
+                let response = next.run(Request::from_parts(head, body.into())).await;
+                let Some(status) = lost else {
+                    return response;
+                };
+                // The shop has acted by the time that its answer is whole.
+                let _ = axum::body::to_bytes(response.into_body(), usize::MAX).await;
+                (status, [("location", "/mcp")]).into_response()
             }
         };
         let router = Router::new()
