@@ -7,11 +7,12 @@ mod worker;
 
 use std::time::Duration;
 
+#[cfg(feature = "sqlite")]
+pub(crate) use self::worker::Worker;
 pub(crate) use self::{
     listing::Listing,
     queues::{Queues, forward_to_queues},
     row::{COLUMNS, Row, Write},
-    worker::Worker,
 };
 use crate::{Key, Query, Record, StoreError, Written};
 
