@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc};
 use tower_approval::Approvals;
 use tower_idempotent::Ledger;
 use tower_loop_guard::LoopGuard;
+use tower_saga::Sagas;
 use tower_state_store::{MemoryStore, Store, StoreError};
 
 use crate::{Harness, Policy, Tool, harness::Shared, policy::PolicyError, run::cost_units};
@@ -94,8 +95,10 @@ impl HarnessBuilder {
             None if policy.check().is_err() => Arc::new(MemoryStore::new()),
             None => tower_state_store::open(&policy.store_url()?).await?,
         };
+        let ledger = ledger(new_ledger(&policy, &store));
         let shared = Shared {
-            ledger: ledger(new_ledger(&policy, &store)),
+            sagas: Sagas::new(ledger.clone()),
+            ledger,
             approvals: approvals(new_approvals(&policy, &store)),
             guard: new_guard(&policy),
             store,

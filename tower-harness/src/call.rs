@@ -27,6 +27,10 @@ pub(crate) struct Context {
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    /// In a durable run, which of its calls this is.
+    pub(crate) step: Option<u64>,
+    /// For a rollback's undo, the intent that it has in place of its tool's.
+    pub(crate) undo: Option<Arc<tower_idempotent::Intent>>,
     /// The caller's own deadline, for a call that is gated.
     pub(crate) deadline: Option<Instant>,
 }

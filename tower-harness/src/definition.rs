@@ -46,27 +46,31 @@ impl ToolDefinition {
 
     /// The top-level arguments that the schema names, also through `$ref` and its combinators.
     pub(crate) fn argument_names(&self) -> Vec<&str> {
-        let mut names = Vec::new();
-        let mut followed = HashSet::new();
-        let mut schemas = vec![&self.parameters];
-        while let Some(schema) = schemas.pop() {
-            let properties = schema["properties"].as_object();
-            names.extend(
-                properties
-                    .into_iter()
-                    .flat_map(|map| map.keys().map(String::as_str)),
-            );
-            for keyword in ["allOf", "anyOf", "oneOf"] {
-                schemas.extend(schema[keyword].as_array().into_iter().flatten());
-            }
-            let pointer = schema["$ref"]
-                .as_str()
-                .and_then(|uri| uri.strip_prefix('#'));
-            let unseen = pointer.filter(|&pointer| followed.insert(pointer));
-            schemas.extend(unseen.and_then(|pointer| self.parameters.pointer(pointer)));
-        }
-        names.sort_unstable();
-        names.dedup();
-        names
+        field_names(&self.parameters)
     }
+}
+
+pub(crate) fn field_names(root: &Value) -> Vec<&str> {
+    let mut names = Vec::new();
+    let mut followed = HashSet::new();
+    let mut schemas = vec![root];
+    while let Some(schema) = schemas.pop() {
+        let properties = schema["properties"].as_object();
+        names.extend(
+            properties
+                .into_iter()
+                .flat_map(|map| map.keys().map(String::as_str)),
+        );
+        for keyword in ["allOf", "anyOf", "oneOf"] {
+            schemas.extend(schema[keyword].as_array().into_iter().flatten());
+        }
+        let pointer = schema["$ref"]
+            .as_str()
+            .and_then(|uri| uri.strip_prefix('#'));
+        let unseen = pointer.filter(|&pointer| followed.insert(pointer));
+        schemas.extend(unseen.and_then(|pointer| root.pointer(pointer)));
+    }
+    names.sort_unstable();
+    names.dedup();
+    names
 }

@@ -10,6 +10,7 @@ use tower::Service;
 use tower_approval::Approvals;
 use tower_idempotent::Ledger;
 use tower_loop_guard::LoopGuard;
+use tower_saga::Sagas;
 use tower_state_store::Store;
 
 use crate::{
@@ -34,6 +35,7 @@ pub(crate) struct Shared {
     pub(crate) ledger: Ledger,
     pub(crate) approvals: Approvals,
     pub(crate) guard: LoopGuard,
+    pub(crate) sagas: Sagas,
 }
 
 impl Harness {

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
 use serde_json::Value;
+use tower_idempotent::Intent;
 use tower_schema::{Limits, Schema};
 
 use crate::{
-    Policy, ToolDefinition,
-    intent::Roles,
+    Invocation, Policy, ToolDefinition,
+    intent::{Roles, owned_by},
     policy::{Complaints, ToolPolicy},
 };
 
@@ -71,6 +72,22 @@ impl Spec {
             definition,
             policy: tool,
         })
+    }
+
+    /// Which action a call is. Outside a durable run, only a tool with `roles` has one.
+    pub(crate) fn intent(&self, call: &Invocation) -> Intent {
+        let context = &call.parts.context;
+        if let Some(undo) = &context.undo {
+            return Intent::clone(undo);
+        }
+        let intent = match &self.roles {
+            Some(roles) => roles.intent(call),
+            None => owned_by(Intent::new(self.name.to_string()), call).identity(&context.step),
+        };
+        match context.step {
+            Some(_) => intent.held(),
+            None => intent,
+        }
     }
 
     /// Checks arguments that did not come from the model, such as a reviewer's.

@@ -1,5 +1,6 @@
 use std::{fmt, mem, sync::Arc};
 
+use serde::Serialize;
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
 use tower_retry_jitter::RetryLayer;
 
@@ -92,14 +93,21 @@ impl<Req: Clone + Send + 'static> Model<Req> {
         self
     }
 
-    /// Asks the model, on the run's budgets.
-    pub async fn call(&self, run: &Run, request: Req) -> Result<Turn, Failure> {
+    /// Asks the model, on the run's budgets. A [durable](crate::Workflow) run that has made the same
+    /// request before gets that turn again, and is not charged.
+    pub async fn call(&self, run: &Run, request: Req) -> Result<Turn, Failure>
+    where
+        Req: Serialize,
+    {
         self.in_run(run).oneshot(request).await
     }
 
     /// The same as a service, to put further layers around.
-    pub fn in_run(&self, run: &Run) -> BoxCloneSyncService<Req, Turn, Failure> {
-        stack::whole(self, run)
+    pub fn in_run(&self, run: &Run) -> BoxCloneSyncService<Req, Turn, Failure>
+    where
+        Req: Serialize,
+    {
+        stack::replayed(self, run)
     }
 }
 

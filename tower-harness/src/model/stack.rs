@@ -1,6 +1,9 @@
 //! The order of the layers around a model.
 
+use futures_util::FutureExt;
+use serde::Serialize;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
+use tower_classify::Fingerprint;
 use tower_deadline::DeadlineLayer;
 use tower_degrade::DegradeLayer;
 use tower_schema::{Checked, Invalid, Output, OutputLayer};
@@ -13,10 +16,22 @@ use crate::{
 
 type Boxed<Req, Res> = BoxCloneSyncService<Req, Res, Failure>;
 
-pub(super) fn whole<Req: Clone + Send + 'static>(
+pub(super) fn replayed<Req: Clone + Serialize + Send + 'static>(
     model: &Model<Req>,
     run: &Run,
 ) -> Boxed<Req, Turn> {
+    let (live, name) = (whole(model, run), model.name.clone());
+    let Some(saga) = run.state.saga.clone() else {
+        return live;
+    };
+    Boxed::new(service_fn(move |request: Req| {
+        let turn = Fingerprint::of(&("model", &*name, &request))
+            .map(|name| saga.checkpoint(&name, live.clone().oneshot(request)));
+        async move { turn?.await }.boxed()
+    }))
+}
+
+fn whole<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed<Req, Turn> {
     let mut fallbacks = DegradeLayer::reads().named(label(model));
     for other in &model.fallbacks {
         let output = other.output.as_ref().or(model.output.as_ref());

@@ -46,6 +46,11 @@ impl Policy {
                     format_args!("the tool has no argument {argument:?}; it has {known:?}"),
                 );
             }
+            let undo = policy.undo.as_deref();
+            if let Some(undo) = undo.and_then(|it| self.tools.get(it).zip(offered.get(it).copied()))
+            {
+                policy.check_undo_fits(definition, undo, &mut table);
+            }
             // One that is not listed either has been reported already.
             for (key, other) in policy.named_tools() {
                 let missing =
@@ -98,6 +103,7 @@ impl Policy {
             let mut table = found.about(&["tools", name]);
             tool.check_safety(&mut table);
             tool.check_numbers(&mut table);
+            tool.check_undo(&mut table);
             self.check_named_tools(name, tool, &mut table);
         }
         found

@@ -11,6 +11,7 @@ mod run;
 mod server;
 mod store;
 mod tool;
+mod undo;
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -27,6 +28,7 @@ pub use self::{
     server::{GatewayPolicy, ServerPolicy},
     store::StorePolicy,
     tool::ToolPolicy,
+    undo::UndoArgument,
 };
 
 /// The rules for every run and every tool.

@@ -1,9 +1,9 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::Deserialize;
 use tower_classify::Effect;
 
-use super::{Identity, Risk, Scope};
+use super::{Identity, Risk, Scope, UndoArgument};
 
 /// A `[tools.NAME]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -60,6 +60,10 @@ pub struct ToolPolicy {
     /// The tool that reverses this one when a run is rolled back.
     #[serde(default)]
     pub undo: Option<String>,
+    /// Where arguments of the undo come from. Any other that its schema names is the field of that
+    /// name in this tool's result or arguments.
+    #[serde(default)]
+    pub undo_arguments: BTreeMap<String, UndoArgument>,
     /// The time for one attempt. Ten seconds by default.
     #[serde(default = "defaults::timeout", with = "humantime_serde")]
     pub timeout: Duration,
@@ -128,6 +132,7 @@ impl ToolPolicy {
             settle_after: defaults::settle_after(),
             offer_status: false,
             undo: None,
+            undo_arguments: BTreeMap::new(),
             timeout: defaults::timeout(),
             total_timeout: None,
             max_attempts: defaults::max_attempts(),
@@ -189,6 +194,12 @@ impl ToolPolicy {
         coerce() = true;
         stale_for(time: Duration) = Some(time);
         fallback(names: impl IntoIterator<Item: Into<String>>) = strings(names);
+    }
+
+    /// Adds one of the [`undo_arguments`](#structfield.undo_arguments).
+    pub fn undo_argument(mut self, name: impl Into<String>, source: UndoArgument) -> Self {
+        self.undo_arguments.insert(name.into(), source);
+        self
     }
 
     /// Makes every argument but the free text part of the identity.

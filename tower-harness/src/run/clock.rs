@@ -45,6 +45,14 @@ impl Clock {
         self.0.lock().deadline()
     }
 
+    /// Sets the time that is left, for a run that is resumed.
+    pub(crate) fn set_left(&self, left: Duration) {
+        self.change(|state| {
+            state.deadline = Instant::now() + left.min(LONGEST);
+            state.undecided.clear();
+        });
+    }
+
     pub(super) fn begin_wait(&self) {
         self.change(|state| state.waiting += 1);
     }

@@ -153,6 +153,7 @@ impl Log {
                 id,
                 replayed: false,
                 record: None,
+                problem: None,
             };
             let intent = match state {
                 State::NoEffect => continue,

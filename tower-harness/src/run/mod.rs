@@ -14,7 +14,7 @@ pub(crate) use self::state::RunState;
 use crate::{Failure, Harness, ToolCall, ToolResult};
 
 /// The loop guard counts cost in whole numbers: billionths of the policy's unit.
-const COST_SCALE: f64 = 1e9;
+pub(crate) const COST_SCALE: f64 = 1e9;
 
 pub(crate) fn cost_units(cost: f64) -> u64 {
     (cost * COST_SCALE).round() as u64
@@ -45,8 +45,9 @@ impl Run {
 
     /// Makes a call in this run and as its caller, whichever the call itself names.
     pub fn call(&self, call: ToolCall) -> impl Future<Output = ToolResult> + Send + use<> {
-        ToolResult::of(call, |call| {
-            self.harness.dispatch(call, Some(self.state.clone()))
+        ToolResult::of(call, |call| match &self.state.saga {
+            Some(saga) => self.replay_or_dispatch(saga, call),
+            None => self.harness.dispatch(call, Some(self.state.clone())),
         })
     }
 
@@ -96,9 +97,12 @@ impl Run {
         let (done, in_doubt) = progress.log.read(self.harness.ledger()).await;
         RunReport {
             run: self.state.id.clone(),
+            status: None,
             stop: usage.stop,
             done,
             in_doubt,
+            undone: Vec::new(),
+            undo_failed: Vec::new(),
             steps: usage.steps,
             retries: progress.measure_retries(),
             tokens: usage.tokens,

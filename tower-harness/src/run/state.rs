@@ -1,9 +1,13 @@
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use tower_loop_guard::Stop;
+use tower_saga::Saga;
 
 use super::{clock::Clock, log::Log};
 use crate::{Code, Failure, harness::Shared};
@@ -13,6 +17,8 @@ pub(crate) struct RunState {
     pub(crate) id: String,
     pub(crate) caller: Option<String>,
     pub(crate) guard: tower_loop_guard::Run,
+    /// Present if the run is durable.
+    pub(crate) saga: Option<Saga>,
     progress: Arc<Progress>,
 }
 
@@ -31,19 +37,21 @@ impl RunState {
         let guard = shared
             .guard
             .run(caller.as_deref().unwrap_or_default(), &id)?;
-        let progress = guard.local(|| Progress {
-            clock: Clock::start(shared.policy.run.deadline),
-            log: Log::default(),
-            retries: AtomicU32::new(0),
-            measured: AtomicBool::new(false),
-            closed: AtomicBool::new(false),
-        });
+        let progress = guard.local(|| Progress::new(shared.policy.run.deadline));
         Ok(Self {
             id,
             caller: caller.filter(|name| !name.is_empty()),
             guard,
+            saga: None,
             progress,
         })
+    }
+
+    /// The same run for its rollback, which the run's time budget does not bind.
+    pub(crate) fn untimed(mut self) -> Self {
+        self.progress = Arc::new(Progress::new(Duration::MAX));
+        self.progress.measured.store(true, Relaxed);
+        self
     }
 
     pub(crate) fn progress(&self) -> &Arc<Progress> {
@@ -77,7 +85,7 @@ impl RunState {
         }
     }
 
-    pub(super) fn cancel(&self) {
+    pub(crate) fn cancel(&self) {
         self.progress.closed.store(true, Relaxed);
         self.guard.stop(Stop::Cancelled);
     }
@@ -87,13 +95,23 @@ impl RunState {
 pub(crate) struct Progress {
     pub(crate) clock: Clock,
     pub(crate) log: Log,
-    retries: AtomicU32,
+    pub(crate) retries: AtomicU32,
     measured: AtomicBool,
     /// Whether the run has had its closing turn, or is to get none.
-    closed: AtomicBool,
+    pub(crate) closed: AtomicBool,
 }
 
 impl Progress {
+    fn new(time: Duration) -> Self {
+        Self {
+            clock: Clock::start(time),
+            log: Log::default(),
+            retries: AtomicU32::new(0),
+            measured: AtomicBool::new(false),
+            closed: AtomicBool::new(false),
+        }
+    }
+
     pub(crate) fn count_retry(&self) {
         self.retries.fetch_add(1, Relaxed);
     }
@@ -122,7 +140,7 @@ impl Progress {
     }
 
     /// The run's retries. The first call also reports them as a metric.
-    pub(super) fn measure_retries(&self) -> u32 {
+    pub(crate) fn measure_retries(&self) -> u32 {
         let retries = self.retries.load(Relaxed);
         if !self.measured.swap(true, Relaxed) {
             metrics::histogram!("run_retries").record(retries);

@@ -6,7 +6,7 @@ use futures_util::{FutureExt, TryFutureExt};
 use serde_json::Value;
 use tower::{Layer, service_fn};
 use tower_idempotent::{
-    IdempotentLayer, Inquiry, Intent, Ledger, Recovery, ReplayLayer, Replayed, Verdict,
+    Idempotent, IdempotentLayer, Inquiry, Intent, Ledger, Recovery, ReplayLayer, Replayed, Verdict,
 };
 
 use super::{Sender, Stage};
@@ -16,17 +16,23 @@ use crate::{
     spec::Spec,
 };
 
+pub(crate) type Claim = Idempotent<Stage, Invocation, ToolOutput>;
+
 impl Stage {
     /// Lets each action through once.
-    pub(super) fn claimed(
+    pub(super) fn claimed(claim: Claim, spec: &Spec) -> Self {
+        Self::new(claim).recovering_within(spec.policy.time_budget())
+    }
+
+    /// This stage inside the ledger's claim, with the tool's ways of ending a doubt.
+    pub(super) fn claim(
         self,
-        spec: &Spec,
-        roles: &Arc<Roles>,
+        spec: &Arc<Spec>,
         ledger: &Ledger,
         status_check: Option<&Sender>,
-    ) -> Self {
-        let roles = roles.clone();
-        let layer = IdempotentLayer::new(ledger.clone(), move |call| roles.intent(call))
+    ) -> Claim {
+        let tool = spec.clone();
+        let layer = IdempotentLayer::new(ledger.clone(), move |call| tool.intent(call))
             .with_key(|call: &mut Invocation, key| call.key = Some(key))
             .on_replay(mark_replay);
         // Only the arguments are stored, since the rest of a call may hold credentials.
@@ -43,14 +49,14 @@ impl Stage {
             let check = StatusCheck::new(spec, checker);
             recovery = recovery.status_check(service_fn(move |inquiry| check.ask(inquiry)));
         }
-        Self::new(layer.recover(recovery).layer(self)).recovering_within(spec.policy.time_budget())
+        layer.recover(recovery).layer(self)
     }
 
     /// Answers from the ledger where it can, so that nobody is asked about a known action.
-    pub(super) fn looked_up(self, roles: &Arc<Roles>, ledger: &Ledger) -> Self {
-        let roles = roles.clone();
+    pub(super) fn looked_up(self, spec: &Arc<Spec>, ledger: &Ledger) -> Self {
+        let spec = spec.clone();
         self.under(
-            ReplayLayer::new(ledger.clone(), move |call| roles.intent(call)).on_replay(mark_replay),
+            ReplayLayer::new(ledger.clone(), move |call| spec.intent(call)).on_replay(mark_replay),
         )
     }
 

@@ -4,6 +4,7 @@
 //! ledger claim → degrade (writes) → run and tool deadline → retry → breaker → limits →
 //! attempt deadline → result schema → classify → tool
 
+mod durable;
 mod fallback;
 mod front;
 mod gate;
@@ -18,7 +19,9 @@ use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use tower_approval::Risk;
 
+use self::ledger::Claim;
 pub(crate) use self::{
+    durable::{Noted, Reversal},
     front::refuse,
     sender::Memory,
     stage::{Outcome, OutcomeFuture, Stage},
@@ -30,6 +33,8 @@ pub(crate) struct Stack {
     pub(crate) spec: Arc<Spec>,
     pub(crate) memory: Memory,
     pub(crate) front: Stage,
+    /// Absent for a read.
+    pub(crate) reversal: Option<Reversal>,
 }
 
 /// A way in to a tool for another tool's stack: as its fallback, or its status check.
@@ -69,14 +74,18 @@ pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -
         .collect();
     let assembler = Assembler { senders, shared };
     let stack = |(_, spec, memory): (Tool, Arc<Spec>, Memory)| {
-        let stage = match spec.policy.effect {
-            Effect::Read => assembler.read(&spec, &memory),
-            _ => assembler.write(&spec),
+        let (stage, reversal) = match spec.policy.effect {
+            Effect::Read => (assembler.read(&spec, &memory), None),
+            _ => {
+                let (stage, reversal) = assembler.write(&spec);
+                (stage, Some(reversal))
+            }
         };
         Stack {
             front: stage.guarded(&spec, &shared.guard),
             spec,
             memory,
+            reversal,
         }
     };
     tools.into_iter().map(stack).collect()
@@ -117,13 +126,15 @@ impl Assembler<'_> {
         stage.waiting_at_most(Duration::MAX)
     }
 
-    fn write(&self, spec: &Arc<Spec>) -> Stage {
+    fn write(&self, spec: &Arc<Spec>) -> (Stage, Reversal) {
         let (Shared { ledger, policy, .. }, tool) = (self.shared, &spec.policy);
         let sender = |name: &String| self.senders[name.as_str()].clone();
         let mut stage = self.senders[&spec.name].stage.clone();
         if !tool.fallback.is_empty() {
             stage = stage.degrading(spec, None, tool.fallback.iter().map(sender).collect());
         }
+        let claim = self.claim(stage.clone().journaled(spec, ledger), spec);
+        let reversal = self.reversal(spec, claim.clone());
         let Some(roles) = &spec.roles else {
             let name = &spec.definition.name;
             if policy
@@ -133,23 +144,29 @@ impl Assembler<'_> {
             {
                 stage = stage.reopening(ledger);
             }
-            return self.gated(stage.reported(spec), spec);
+            stage = stage.unless_durable(Stage::claimed(claim, spec));
+            return (self.gated(stage.reported(spec), spec), reversal);
         };
-        stage = stage.claimed(
-            spec,
-            roles,
-            ledger,
-            tool.status_check.as_ref().map(sender).as_ref(),
-        );
+        let stage = self.once_approved(claim, spec);
+        (stage.reported(spec).identified(roles), reversal)
+    }
+
+    fn claim(&self, stage: Stage, spec: &Arc<Spec>) -> Claim {
+        let checker = spec.policy.status_check.as_deref();
+        let checker = checker.map(|name| &self.senders[name]);
+        stage.claim(spec, &self.shared.ledger, checker)
+    }
+
+    fn once_approved(&self, claim: Claim, spec: &Arc<Spec>) -> Stage {
+        let stage = Stage::claimed(claim, spec);
         // With no gate to keep it from, the claim is the look-up.
-        if tool.risk != Risk::Auto {
-            stage = self
-                .gated(stage, spec)
-                .noting_time_left()
-                .looked_up(roles, ledger)
-                .waiting_at_most(tool.time_budget());
+        if spec.policy.risk == Risk::Auto {
+            return stage;
         }
-        stage.reported(spec).identified(roles)
+        self.gated(stage, spec)
+            .noting_time_left()
+            .looked_up(spec, &self.shared.ledger)
+            .waiting_at_most(spec.policy.time_budget())
     }
 
     fn gated(&self, stage: Stage, spec: &Arc<Spec>) -> Stage {

@@ -2,6 +2,7 @@
 
 mod approvals;
 mod arguments;
+mod durable;
 mod fallbacks;
 mod format;
 mod late;
@@ -12,4 +13,5 @@ mod model;
 mod policy;
 mod runs;
 mod shop;
+mod undos;
 mod writes;

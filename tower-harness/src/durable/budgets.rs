@@ -1,0 +1,47 @@
+//! What a run has spent, carried from one process to the next.
+
+use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use tokio::time::Instant;
+use tower_loop_guard::Usage;
+use tower_saga::Saga;
+
+use crate::{Failure, run::RunState};
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Spent {
+    pub(super) usage: Usage,
+    pub(super) retries: u32,
+    time: Duration,
+    /// Whether a stopped run has had its closing turn.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    closed: bool,
+}
+
+/// Starts `state` from what the run has spent, and has the saga store what it spends from now on.
+pub(super) fn carry_over(saga: &Saga, state: &RunState, time: Duration) -> Result<(), Failure> {
+    let (guard, progress) = (state.guard.clone(), state.progress().clone());
+    if let Some(carried) = saga.carried() {
+        let spent = Spent::deserialize(carried).map_err(|error| {
+            Failure::fatal("the run's stored budgets cannot be read").with_source(error)
+        })?;
+        guard.restore(&spent.usage);
+        progress.clock.set_left(time.saturating_sub(spent.time));
+        progress.retries.fetch_max(spent.retries, Relaxed);
+        progress.closed.fetch_or(spent.closed, Relaxed);
+    }
+    // Trying again the call that the last go ended on is no loop.
+    guard.user_input();
+    saga.carry(move || {
+        let left = progress.clock.deadline() - Instant::now();
+        json!(Spent {
+            usage: guard.usage(),
+            retries: progress.retries.load(Relaxed),
+            time: time.saturating_sub(left),
+            closed: progress.closed.load(Relaxed),
+        })
+    });
+    Ok(())
+}

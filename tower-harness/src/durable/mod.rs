@@ -1,0 +1,161 @@
+//! Runs that outlive their process.
+
+mod budgets;
+mod replay;
+mod report;
+mod undo;
+
+use std::{any::Any, fmt, sync::Arc};
+
+use tower_saga::{Report, Sagas};
+
+use self::undo::Undoer;
+use crate::{Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, run::RunState};
+
+/// Durable runs: each can be resumed after a crash, or rolled back by its tools' `undo`.
+///
+/// Running again under the same id replays the run's calls, reads included, its model turns and its
+/// [checkpoints](Run::checkpoint). A replay is charged to no budget, and what was spent stays spent.
+///
+/// ```
+/// use serde_json::json;
+/// use tower_harness::{Harness, OnFailure, Tool, ToolCall, ToolError};
+///
+/// #[derive(serde::Deserialize, schemars::JsonSchema)]
+/// struct Trip { city: String }
+/// #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+/// struct Ticket { ticket: u64 }
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let policy = r#"
+///     [tools]
+///     book_flight = { effect = "write", risk = "auto", identity = "all", undo = "cancel_flight" }
+///     cancel_flight = { effect = "write", risk = "auto", identity = ["ticket"] }
+///     book_hotel = { effect = "write", risk = "auto", identity = "all" }
+/// "#;
+/// let harness = Harness::builder(policy.parse()?)
+///     .tool(Tool::new("book_flight", "", async |_: Trip| Ok(Ticket { ticket: 4711 })))
+///     .tool(Tool::new("cancel_flight", "", async |_: Ticket| Ok(())))
+///     .tool(Tool::new("book_hotel", "", async |_: Trip| Err::<(), _>(ToolError::rejected("full"))))
+///     .build()
+///     .await?;
+///
+/// let outcome = harness.workflow(OnFailure::Compensate).run("trip-7", async |run| {
+///     for tool in ["book_flight", "book_hotel"] {
+///         run.call(ToolCall::new(tool, json!({ "city": "Lisbon" }))).await.outcome?;
+///     }
+///     Ok(())
+/// })
+/// .await?;
+/// assert_eq!(outcome.report.undone[0].tool, "book_flight");
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Workflow {
+    undoer: Undoer,
+    on_failure: OnFailure,
+}
+
+impl Harness {
+    /// Makes durable runs. They outlive the process if the store does.
+    pub fn workflow(&self, on_failure: OnFailure) -> Workflow {
+        let undoer = Undoer {
+            harness: self.clone(),
+            attachment: None,
+        };
+        Workflow { undoer, on_failure }
+    }
+
+    /// The durable runs, to list and inspect.
+    pub fn sagas(&self) -> &Sagas {
+        &self.shared.sagas
+    }
+}
+
+impl Workflow {
+    /// Gives the calls of a rollback an [attachment](crate::ToolCall::with_attachment), such as
+    /// credentials. Those of the steps were never stored.
+    pub fn attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
+        self.undoer.attachment = Some(Arc::new(attachment));
+        self
+    }
+
+    /// Runs `body` as the run with this id, or with this pair of caller and id. If the run has begun
+    /// to roll back, this goes on with that instead.
+    ///
+    /// Make every call through the `Run` that `body` gets: no other handle is durable.
+    ///
+    /// # Errors
+    ///
+    /// If a live process keeps the run (`IN_PROGRESS`), or the store fails. The body's own failure
+    /// is in the outcome.
+    pub async fn run<T, Fut>(
+        &self,
+        id: impl Into<RunId>,
+        body: impl FnOnce(Run) -> Fut,
+    ) -> Result<Outcome<T, RunReport>, Failure>
+    where
+        Fut: Future<Output = Result<T, Failure>>,
+    {
+        let harness = &self.undoer.harness;
+        let mut state = self.undoer.open(&id.into())?;
+        let saga = self.sagas().begin(id_of(&state)).await?;
+        budgets::carry_over(&saga, &state, harness.policy().run.deadline)?;
+        state.saga = Some(saga.clone());
+        let run = Run {
+            harness: harness.clone(),
+            state: Arc::new(state),
+        };
+        let state = run.state.clone();
+        let Outcome { result, report } = saga.run(async move { body(run).await }).await?;
+        if report.run.status != crate::RunStatus::Suspended {
+            state.guard.end();
+            state.progress().measure_retries();
+        }
+        let report = conclude(&state, &report);
+        Ok(Outcome { result, report })
+    }
+
+    /// Rolls back an unfinished run, also one that is under way, or goes on with its rollback.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such run, if it has finished, or if the store fails.
+    pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<RunReport, Failure> {
+        let state = self.undoer.open(&id.into())?;
+        let report = self.sagas().roll_back(id_of(&state)).await?;
+        Ok(conclude(&state, &report))
+    }
+
+    fn sagas(&self) -> tower_saga::Workflow {
+        tower_saga::Workflow::new(self.undoer.harness.sagas(), self.on_failure)
+            .other_steps(self.undoer.clone())
+    }
+}
+
+/// The id as the run's ledger records have it: an empty caller is none.
+fn id_of(state: &RunState) -> RunId {
+    RunId {
+        caller: state.caller.clone(),
+        run: state.id.clone(),
+    }
+}
+
+fn conclude(state: &RunState, report: &Report) -> RunReport {
+    if report.run.status.is_reversed() {
+        // This also bars the handles that are not durable.
+        state.cancel();
+    }
+    report::of(report)
+}
+
+impl fmt::Debug for Workflow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Workflow")
+            .field("on_failure", &self.on_failure)
+            .finish_non_exhaustive()
+    }
+}
