@@ -1,6 +1,7 @@
 //! Fixtures for the tests that span several crates.
 
 pub mod refunds;
+pub mod trips;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/http-and-grpc.md")]

@@ -7,4 +7,5 @@ mod grpc;
 mod http;
 mod idempotency_key;
 mod metrics;
+mod saga_kills;
 mod stack;

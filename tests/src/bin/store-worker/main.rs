@@ -23,6 +23,8 @@ enum Command {
     Approve { store: String },
     /// Print a store with a record in each state, as SQL.
     Sample,
+    /// Print a store with durable runs, as SQL.
+    SagaSample,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -47,7 +49,8 @@ async fn main() -> anyhow::Result<()> {
             }
             println!("{}", pending.len());
         }
-        Command::Sample => print!("{}", sample::dump().await?),
+        Command::Sample => print!("{}", sample::dump(sample::fill).await?),
+        Command::SagaSample => print!("{}", sample::dump(sample::fill_sagas).await?),
     }
     Ok(())
 }

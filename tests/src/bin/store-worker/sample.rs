@@ -9,13 +9,19 @@ use tokio::sync::mpsc;
 use tower::{ServiceExt, service_fn};
 use tower_approval::Approvals;
 use tower_classify::Failure;
+use tower_harness::OnFailure;
 use tower_idempotent::{Ledger, Settlement};
 use tower_state_store::SqliteStore;
-use workspace_tests::refunds::{Refund, reviewed};
+use workspace_tests::{
+    refunds::{Refund, reviewed},
+    trips::Agency,
+};
 
 const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
-pub(crate) async fn dump() -> anyhow::Result<String> {
+pub(crate) async fn dump(
+    fill: impl AsyncFnOnce(SqliteStore) -> anyhow::Result<()>,
+) -> anyhow::Result<String> {
     let directory = tempfile::tempdir()?;
     let path = directory.path().join("sample.db");
     fill(SqliteStore::open(&path).await?).await?;
@@ -30,7 +36,7 @@ pub(crate) async fn dump() -> anyhow::Result<String> {
     Ok(lines.collect::<Result<_, _>>()?)
 }
 
-async fn fill(store: SqliteStore) -> anyhow::Result<()> {
+pub(crate) async fn fill(store: SqliteStore) -> anyhow::Result<()> {
     let ledger = Ledger::new(store.clone())
         .retention(CENTURY)
         .max_result_size(100);
@@ -88,4 +94,29 @@ async fn fill(store: SqliteStore) -> anyhow::Result<()> {
     ledger.mark_undone(&record(8).await?).await?;
     tokio::spawn(call(10));
     has_hung.recv().await.context("the last call was not sent")
+}
+
+pub(crate) async fn fill_sagas(store: SqliteStore) -> anyhow::Result<()> {
+    for (id, on_failure, refusals) in [
+        ("finished", OnFailure::Resume, &["book ritz"][..]),
+        ("suspended", OnFailure::Resume, &["book ritz", "book car"]),
+        (
+            "rolled-back",
+            OnFailure::Compensate,
+            &["book ritz", "book car"],
+        ),
+        (
+            "rolling-back",
+            OnFailure::Compensate,
+            &["book ritz", "book car", "cancel inn"],
+        ),
+    ] {
+        let agency = Agency {
+            refusals,
+            ..Agency::default()
+        };
+        let trips = agency.harness(store.clone()).await?.workflow(on_failure);
+        let _ = trips.run(("ana", id), |run| agency.trip(run)).await?;
+    }
+    Ok(())
 }

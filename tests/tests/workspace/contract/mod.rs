@@ -5,8 +5,9 @@ mod probes;
 
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use serde_json::json;
-use tower::BoxError;
+use tower::{BoxError, Layer};
 use tower_approval::{Action, ApprovalLayer, Approvals, Risk};
 use tower_breaker::BreakerLayer;
 use tower_classify::{Call, ClassifyLayer, Effect, ObserveLayer};
@@ -16,11 +17,12 @@ use tower_fault_inject::{Fault, FaultLayer, Plan};
 use tower_idempotent::{IdempotentLayer, Intent, Ledger, ReplayLayer};
 use tower_loop_guard::{LoopGuard, LoopGuardLayer};
 use tower_retry_jitter::RetryLayer;
+use tower_saga::{OnFailure, Sagas, StepLayer, Workflow};
 use tower_schema::{ArgumentsLayer, Output, OutputLayer, ResultLayer, Schema};
 use tower_state_store::MemoryStore;
 
 use self::{
-    downstream::{Act, Job},
+    downstream::{Act, Downstream, Job},
     probes::Subject,
 };
 
@@ -76,6 +78,7 @@ layers! {
     output_schema: OutputLayer::new(Schema::of::<u32>().unwrap(), |_: &u32| Output::Text("1"), |job: Job, _, _| job),
     degrade_reads: DegradeLayer::<Job, u32>::reads().cache(Cache::new(Duration::from_secs(60)), |job| CacheKey::new("", "job", job)),
     degrade_writes: DegradeLayer::<Job, u32>::writes(),
+    saga_step: saga_step(),
     loop_guard: LoopGuardLayer::new(LoopGuard::new(), |job: &Job| tower_loop_guard::Call::new("job", job).in_run("run")),
     fault_inject: FaultLayer::new(Plan::<Fault<Job, u32>>::seeded(1).chance(0.5, Fault::delay(Duration::from_millis(1)))),
 }
@@ -89,6 +92,17 @@ fn effect_of(job: &Job) -> Effect {
 
 fn intent(job: &Job) -> Intent {
     Intent::new("job").in_run("run").identity(&job.id)
+}
+
+/// A step of a run that is under way for as long as the layer lasts.
+fn saga_step() -> StepLayer<Job, u32> {
+    let sagas = Sagas::new(Ledger::new(MemoryStore::new()));
+    let added = StepLayer::new(&sagas, "job", |job, _| intent(job)).layer(Downstream::default());
+    let workflow = Workflow::new(&sagas, OnFailure::Resume).step_without_undo(&added);
+    let saga = workflow.begin("run").now_or_never().unwrap().unwrap();
+    StepLayer::new(&sagas, "job", move |job: &Job, intent| {
+        intent.in_run(&saga.id().run).identity(&job.id)
+    })
 }
 
 fn gate(risk: Risk) -> ApprovalLayer<Job> {

@@ -22,17 +22,17 @@ on_both_databases!(
     the_manuals_queries_find_their_rows
 );
 
-/// Loads the sample as if it had just been written.
-async fn load(database: &Database) {
+/// Loads a sample as if it had just been written.
+pub(super) async fn load(database: &Database, sample: &str) {
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
     let refresh = |table| format!("UPDATE {table} SET written_at = {};", now.as_micros());
     if let Database::Sqlite(_) = database {
         return database
-            .execute(&format!("{SAMPLE}{}", refresh("tower_state")))
+            .execute(&format!("{sample}{}", refresh("tower_state")))
             .await;
     }
     database.open().await;
-    let rows = SAMPLE
+    let rows = sample
         .lines()
         .filter_map(|line| line.strip_prefix("INSERT INTO tower_state "));
     let rows: String = rows
@@ -50,7 +50,7 @@ async fn load(database: &Database) {
 }
 
 async fn each_record_keeps_its_meaning(database: Database) {
-    load(&database).await;
+    load(&database, SAMPLE).await;
     let store = database.open().await;
     let ledger = Ledger::new(store.clone()).max_wait(std::time::Duration::from_millis(500));
     let approvals = Approvals::new(store);
@@ -98,7 +98,7 @@ async fn each_record_keeps_its_meaning(database: Database) {
 }
 
 async fn the_manuals_queries_find_their_rows(database: Database) {
-    load(&database).await;
+    load(&database, SAMPLE).await;
     let heading = match database {
         Database::Sqlite(_) => "### In SQLite",
         Database::Postgres { .. } => "### In PostgreSQL",

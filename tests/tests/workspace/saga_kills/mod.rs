@@ -1,0 +1,156 @@
+//! Kills a real process at every point of a trip: before and after each request reaches the
+//! downstream, and before each write to the store. This process is the downstream, and keeps the books.
+
+mod worker;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    env,
+    path::Path,
+    time::Duration,
+};
+
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+    process::Command,
+    time::timeout,
+};
+
+const BOOKED: &str = "book_flight book_hotel book_car pay";
+
+#[derive(Default)]
+struct Agency {
+    declines_payment: bool,
+    effects: Vec<String>,
+    keys: HashSet<String>,
+}
+
+impl Agency {
+    /// The hotel and the bank take no keys, and can be asked instead. The others honour keys.
+    fn serve(&mut self, tool: &str, arguments: &Value) -> Value {
+        let applied = |tool: &str| self.effects.iter().any(|effect| effect == tool);
+        let result = json!({ "booking": tool.replace("book_", "") });
+        match tool {
+            "find_hotel" => {
+                json!({ "applied": applied("book_hotel"), "result": { "booking": "hotel" } })
+            }
+            "find_payment" => json!({ "applied": applied("pay") }),
+            "find_cancellation" => json!({ "applied": applied("cancel_hotel") }),
+            "pay" if self.declines_payment => Value::Null,
+            _ => {
+                if let Some(kind) = tool.strip_prefix("cancel_") {
+                    assert_eq!(arguments["booking"], kind);
+                }
+                if (arguments["key"].as_str()).is_none_or(|key| self.keys.insert(key.into())) {
+                    self.effects.push(tool.to_owned());
+                }
+                result
+            }
+        }
+    }
+
+    /// Runs a worker until it reports how its run ended, or is killed at its `kill_at`th point.
+    async fn host(&mut self, database: &Path, plan: &str, kill_at: usize) -> Ending {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let job = json!([listener.local_addr().unwrap(), database, plan]);
+        let mut worker = Command::new(env::current_exe().unwrap())
+            .args(["--exact", "--ignored", "saga_kills::worker::trip"])
+            .env(worker::JOB, job.to_string())
+            .stdout(std::process::Stdio::null())
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        let mut points = 0..;
+        let mut is_due = || points.next() == Some(kill_at);
+        let (ending, _connection) = loop {
+            let accepted = timeout(Duration::from_secs(120), listener.accept()).await;
+            let mut connection = BufReader::new(accepted.expect("the worker is silent").unwrap().0);
+            let mut line = String::new();
+            connection.read_line(&mut line).await.unwrap();
+            let (what, arguments): (String, Value) = serde_json::from_str(&line).unwrap();
+            if what == "ended" {
+                break (Ending::Reported(arguments), connection);
+            }
+            if is_due() {
+                break (Ending::Killed(format!("before {what}")), connection);
+            }
+            let answer = (what != "write").then(|| self.serve(&what, &arguments));
+            if answer.is_some() && is_due() {
+                break (Ending::Killed(format!("after {what}")), connection);
+            }
+            connection
+                .write_all(json!(answer).to_string().as_bytes())
+                .await
+                .unwrap();
+        };
+        worker.kill().await.unwrap();
+        ending
+    }
+}
+
+enum Ending {
+    Killed(String),
+    Reported(Value),
+}
+
+/// Gives the points at which a worker was killed, and the books that each resume left.
+async fn kill_everywhere(plan: &str, status: &str) -> (BTreeSet<String>, BTreeSet<String>) {
+    let (mut points, mut books) = (BTreeSet::new(), BTreeSet::new());
+    for kill_at in 0..200 {
+        let folder = tempfile::tempdir().unwrap();
+        let database = folder.path().join("trip.db");
+        let mut agency = Agency {
+            declines_payment: plan == "compensate",
+            ..Agency::default()
+        };
+        let Ending::Killed(point) = agency.host(&database, plan, kill_at).await else {
+            println!("{plan}: killed at {kill_at} points");
+            return (points, books);
+        };
+        // An hour passes, so that the leases lapse and the hotel's "no" counts.
+        let connection = rusqlite::Connection::open(&database).unwrap();
+        let age = "UPDATE tower_state SET written_at = written_at - 3600000000";
+        connection.execute(age, []).unwrap();
+
+        let Ending::Reported(ended) = agency.host(&database, plan, usize::MAX).await else {
+            unreachable!("this worker is never killed");
+        };
+        let expected = json!({ "status": status, "unfinished": 0 });
+        assert_eq!(ended, expected, "point {kill_at}, {point}");
+        points.insert(point);
+        books.insert(agency.effects.join(" "));
+    }
+    panic!("the trip never ended");
+}
+
+fn around(tools: &str) -> BTreeSet<String> {
+    let points = tools
+        .split(' ')
+        .flat_map(|tool| [format!("before {tool}"), format!("after {tool}")]);
+    points.chain(["before write".to_owned()]).collect()
+}
+
+#[tokio::test]
+async fn a_run_that_resumes_ends_fully_booked_wherever_it_is_killed() {
+    let (points, books) = kill_everywhere("resume", "finished").await;
+    assert_eq!(points, around(BOOKED));
+    assert_eq!(Vec::from_iter(books), [BOOKED]);
+}
+
+#[tokio::test]
+async fn a_run_that_compensates_ends_fully_undone_wherever_it_is_killed() {
+    let (points, books) = kill_everywhere("compensate", "rolled_back").await;
+    assert_eq!(
+        points,
+        around(&format!("{BOOKED} cancel_flight cancel_hotel cancel_car"))
+    );
+    let expected = [
+        "",
+        "book_flight book_hotel book_car cancel_car cancel_hotel cancel_flight",
+        "book_flight book_hotel cancel_hotel cancel_flight",
+        "book_flight cancel_flight",
+    ];
+    assert_eq!(Vec::from_iter(books), expected);
+}
