@@ -43,8 +43,13 @@ async fn book_trip(run: Run, city: &str) -> Result<(), Failure> {
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     if let Some(folder) = env::args_os().nth(1) {
-        let trips = harness(folder.as_ref(), true).await?.workflow(OnFailure::Resume);
-        return Ok(trips.run("lisbon", |run| book_trip(run, "Lisbon")).await?.result?);
+        let trips = harness(folder.as_ref(), true)
+            .await?
+            .workflow(OnFailure::Resume);
+        return Ok(trips
+            .run("lisbon", |run| book_trip(run, "Lisbon"))
+            .await?
+            .result?);
     }
     let folder = tempfile::tempdir()?;
     let harness = harness(folder.path(), false).await?;
@@ -55,7 +60,9 @@ async fn main() -> anyhow::Result<()> {
     println!("\n== The resume, once the dead process's lease has lapsed");
     let trips = harness.workflow(OnFailure::Resume);
     for unfinished in harness.sagas().unfinished(None, 100).await? {
-        let outcome = trips.run(&unfinished, |run| book_trip(run, "Lisbon")).await?;
+        let outcome = trips
+            .run(&unfinished, |run| book_trip(run, "Lisbon"))
+            .await?;
         println!("{}", outcome.report);
     }
 
@@ -69,19 +76,32 @@ async fn main() -> anyhow::Result<()> {
 
     println!("\n== The agency's books");
     for line in fs::read_to_string(folder.path().join("books"))?.lines() {
-        println!("{}", line.split_once(' ').context("the books are damaged")?.1);
+        println!(
+            "{}",
+            line.split_once(' ').context("the books are damaged")?.1
+        );
     }
     Ok(())
 }
 
 fn crash(folder: &Path) -> anyhow::Result<()> {
-    let mut child = Command::new(env::current_exe()?).arg(folder).stdout(Stdio::piped()).spawn()?;
+    let mut child = Command::new(env::current_exe()?)
+        .arg(folder)
+        .stdout(Stdio::piped())
+        .spawn()?;
     let output = BufReader::new(child.stdout.take().context("the child has no output")?);
-    for line in output.lines().map_while(Result::ok).take_while(|line| line != DOOMED) {
+    for line in output
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| line != DOOMED)
+    {
         println!("{line}");
     }
     child.kill()?;
-    println!("The process was killed before it heard from the hotel ({}).", child.wait()?);
+    println!(
+        "The process was killed before it heard from the hotel ({}).",
+        child.wait()?
+    );
     Ok(())
 }
 
@@ -107,7 +127,9 @@ async fn harness(folder: &Path, is_doomed: bool) -> anyhow::Result<Harness> {
     let booking_tools = ["flight", "hotel", "car"].map(|kind| {
         let agency = agency.clone();
         Tool::new(format!("book_{kind}"), "", move |book: Book| {
-            agency.clone().book(kind, book, is_doomed && kind == "hotel")
+            agency
+                .clone()
+                .book(kind, book, is_doomed && kind == "hotel")
         })
     });
     let cancel = Tool::new("cancel", "", move |cancel: Cancel| {
@@ -141,7 +163,10 @@ impl Agency {
     }
 
     fn enter(&self, key: &str, entry: &str) -> Result<(), ToolError> {
-        let mut books = fs::File::options().create(true).append(true).open(&self.0)?;
+        let mut books = fs::File::options()
+            .create(true)
+            .append(true)
+            .open(&self.0)?;
         if fs::read_to_string(&self.0)?.contains(key) {
             println!("[agency] has seen this key: {entry} already");
         } else {

@@ -164,16 +164,14 @@ impl Place {
         }
         let json = to_raw_value(&Stored::from(&outcome)).map_err(|_| no_json("value"))?;
         let entry = encode(&json);
-        match saga.save().await {
+        let is_due = match saga.save().await {
             // The run has passed from this process, and may have been released.
             Err(failure) if failure.code() == Code::RunStopped => return outcome,
             // A failure waits until the run goes on from it. Until then, a resume tries again.
-            Ok(()) if outcome.is_ok() => {
-                if saga.sagas().insert(key, entry.clone()).await.is_ok() {
-                    return outcome;
-                }
-            }
-            _ => {}
+            saved => saved.is_ok() && outcome.is_ok(),
+        };
+        if is_due && saga.sagas().insert(key, entry.clone()).await.is_ok() {
+            return outcome;
         }
         let mut trail = saga.0.trail.lock();
         let order = trail.outcomes;
