@@ -1,6 +1,6 @@
 //! Answers the approval requests: by script, or by asking at the terminal.
 
-use std::{collections::HashMap, convert::Infallible, io, time::Duration};
+use std::{convert::Infallible, io, time::Duration};
 
 use tower_approval::{Approvals, Request, printable};
 
@@ -11,16 +11,9 @@ pub(crate) async fn review(approvals: &Approvals, interactive: bool) -> anyhow::
     } else {
         "scripted reviewer"
     };
-    // Two wordings of one refund are two requests, and one answer does for both.
-    let mut answers = HashMap::new();
     loop {
         for request in approvals.pending().await? {
-            let yes = match answers.get(&request.run) {
-                Some(&yes) => yes,
-                None => !interactive || ask(&request).await?,
-            };
-            answers.insert(request.run.clone(), yes);
-            if yes {
+            if !interactive || ask(&request).await? {
                 approvals.approve(&request, by).await?;
             } else {
                 approvals
