@@ -23,6 +23,12 @@ pub enum LedgerError {
     /// Only an action in doubt can be settled.
     #[error("the action is not in doubt, so there is nothing to settle")]
     NotInDoubt,
+    /// An operator's result is over [`Ledger::max_result_size`](crate::Ledger::max_result_size).
+    #[error("the result is over the ledger's limit of {limit} bytes: give a shorter one, or none")]
+    ResultTooLarge {
+        /// The limit, in bytes of JSON.
+        limit: usize,
+    },
     /// Only an action that is done can be undone.
     #[error("the action is not known to be done: settle it first")]
     NotDone,
@@ -54,6 +60,7 @@ impl From<LedgerError> for Failure {
             LedgerError::InvalidIntent(_) | LedgerError::InvalidId => {
                 Self::new(Code::InvalidArguments, error.to_string())
             }
+            LedgerError::ResultTooLarge { .. } => Self::new(Code::TooLarge, error.to_string()),
             LedgerError::Changed => Self::new(Code::InProgress, "another call holds this action"),
             LedgerError::NotInDoubt | LedgerError::NotDone => Self::fatal(error.to_string()),
         }

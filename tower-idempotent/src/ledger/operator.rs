@@ -113,9 +113,12 @@ impl Ledger {
         found.body.request = None;
         match settlement {
             Settlement::Happened(result) => {
-                found
-                    .body
-                    .succeed(result.and_then(|result| self.keepable(&result)));
+                let limit = self.0.max_result_size;
+                let kept = |result| {
+                    self.keepable(&result)
+                        .ok_or(LedgerError::ResultTooLarge { limit })
+                };
+                found.body.succeed(result.map(kept).transpose()?);
             }
             Settlement::DidNotHappen => found.body.state = Status::NotDone,
         }

@@ -148,3 +148,18 @@ async fn pages_hold_every_doubt_and_no_live_call() {
     }
     assert_eq!((sizes, ids.len()), (vec![10, 10, 5], 25));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_result_that_cannot_be_kept_settles_nothing() {
+    let ledger = ledger().max_result_size(16);
+    let stack = Payments::default()
+        .with([Fault::LoseReply])
+        .behind(layer(&ledger));
+    call(&stack, refund(7, 10)).await.unwrap_err();
+
+    let record = ledger.in_doubt(None, 1).await.unwrap().records.remove(0);
+    let long = Settlement::Happened(Some("x".repeat(16).into()));
+    let error = ledger.settle(&record, long, "operator").await.unwrap_err();
+    assert!(error.to_string().contains("16 bytes"), "{error}");
+    assert_eq!(ledger.count_in_doubt().await.unwrap(), 1);
+}
