@@ -93,7 +93,7 @@ impl Intent {
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        let list = match (self.naming.hash.add(field).is_ok(), Json::of(&[field])) {
+        let list = match (self.naming.hash.add(field).is_ok(), Json::list_of(field)) {
             (true, Ok(list)) if has_null(&list) => Err("a null or missing identity field"),
             (true, Ok(list)) if list.get().len() <= MAX_SHOWN_FIELD => Ok(list),
             (true, Ok(_)) => Ok(Json::list_of_null()),

@@ -1,24 +1,16 @@
 //! Bounded waits, which set no timer for an answer that is already there.
 
-use std::{future::poll_fn, pin::Pin, task::Poll, time::Duration};
+use std::{pin::Pin, time::Duration};
 
+use futures_util::future::poll_immediate;
 use tokio::time::{Instant, sleep, timeout};
-
-/// Polls once.
-pub(crate) async fn at_once<F: Future + ?Sized>(mut future: Pin<&mut F>) -> Option<F::Output> {
-    poll_fn(|cx| match future.as_mut().poll(cx) {
-        Poll::Ready(output) => Poll::Ready(Some(output)),
-        Poll::Pending => Poll::Ready(None),
-    })
-    .await
-}
 
 /// Gives up after `limit`, or at the ambient deadline.
 pub(crate) async fn at_most<F: Future + ?Sized>(
     limit: Duration,
     mut future: Pin<&mut F>,
 ) -> Option<F::Output> {
-    if let Some(output) = at_once(future.as_mut()).await {
+    if let Some(output) = poll_immediate(future.as_mut()).await {
         return Some(output);
     }
     let limited = Box::pin(tower_deadline::within(timeout(limit, future)));

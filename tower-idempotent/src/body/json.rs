@@ -1,4 +1,4 @@
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
 /// The text of one JSON value. Unlike a `RawValue`, it is not parsed again after it is written.
@@ -7,7 +7,17 @@ pub(crate) struct Json(String);
 
 impl Json {
     pub(crate) fn of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
-        serde_json::to_string(value).map(Self)
+        // Room for a usual request or response, since growing costs more than writing.
+        let mut text = Vec::with_capacity(512);
+        serde_json::to_writer(&mut text, value)?;
+        String::from_utf8(text)
+            .map(Self)
+            .map_err(ser::Error::custom)
+    }
+
+    /// A list of one small value.
+    pub(crate) fn list_of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
+        serde_json::to_string(&[value]).map(Self)
     }
 
     pub(crate) fn list_of_null() -> Self {

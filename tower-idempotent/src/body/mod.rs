@@ -8,7 +8,7 @@ mod json;
 use std::time::Duration;
 
 use serde::Deserialize;
-use tower_state_store::{Entry, Record};
+use tower_state_store::{Entry, Record, Version};
 
 use self::{action::ActionCow, json::present};
 pub(crate) use self::{
@@ -84,12 +84,13 @@ impl<'a> Body<'a> {
         self.request = None;
     }
 
-    pub(crate) fn entry(&self) -> Entry {
-        let entry = Entry::new(FORMAT, encode::body(self)).expires_in(self.ttl());
-        match self.state {
-            Status::Running | Status::InDoubt if self.edited_to.is_none() => entry.tagged(OPEN),
-            _ => entry,
-        }
+    pub(crate) fn entry(&self, version: Version) -> Entry {
+        let is_open = matches!(self.state, Status::Running | Status::InDoubt);
+        let mut entry = Entry::new(FORMAT, encode::body(self));
+        entry.version = version;
+        entry.tag = (is_open && self.edited_to.is_none()).then_some(OPEN.into());
+        entry.ttl = self.ttl();
+        entry
     }
 
     fn ttl(&self) -> Option<Duration> {

@@ -6,20 +6,20 @@ use std::{
     time::SystemTime,
 };
 
-use futures_util::future::{Either, select};
+use futures_util::future::{Either, poll_immediate, select};
 use tokio::{
     runtime::Handle,
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tower_classify::{BoxError, Class, Code, Failure};
-use tower_state_store::{Key, Record, Version, Written};
+use tower_state_store::{Key, StoreFuture, Version, Written};
 
 use super::{Found, Ledger, Target, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
     body::{Body, Done, Json, millis},
     transition::Status,
-    wait::{at_most, at_once, backoff},
+    wait::{at_most, backoff},
 };
 
 /// How often a call tries for a key that keeps changing hands.
@@ -71,15 +71,16 @@ impl Ledger {
             body.began_ms = Some(unix_millis(found.read_at));
         }
         let mut claim = Claim::new(self, found.key, first, body, !afresh);
-        let taken = at_most(
+        let written = at_most(
             self.store_timeout(),
-            pin!(claim.take(Some(found.version), first)),
+            claim.offer(Some(found.version)).as_mut(),
         )
         .await;
-        Ok(taken
-            .ok_or_else(LedgerError::too_slow)??
-            .ok()
-            .map(|()| claim))
+        if let Written::Refused(_) = written.ok_or_else(LedgerError::too_slow)?? {
+            claim.outcome = None;
+            return Ok(None);
+        }
+        Ok(Some(claim))
     }
 
     async fn conclude_late(self, mut fence: Fence, mut body: Body<'static>) {
@@ -106,17 +107,18 @@ impl<'a> Claim<'a> {
 
     /// Claims the action, or gives the record that forbids it. After an error, send nothing.
     pub(crate) async fn enter(&mut self, target: &Target) -> Result<Entered, LedgerError> {
-        let (limit, first) = (self.ledger.store_timeout(), Version(self.body.attempt));
-        (at_most(limit, pin!(self.contend(target, first))).await)
+        let limit = self.ledger.store_timeout();
+        (at_most(limit, pin!(self.contend(target))).await)
             .unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
-    async fn contend(&mut self, target: &Target, first: Version) -> Result<Entered, LedgerError> {
+    async fn contend(&mut self, target: &Target) -> Result<Entered, LedgerError> {
         let ledger = self.ledger;
         let mut over = None;
         for _ in 0..MAX_RACES {
             let mut found = None;
-            if let Err(held) = self.take(over.take(), first).await? {
+            if let Written::Refused(held) = self.offer(over.take()).await? {
+                self.outcome = None;
                 let record = match held.map(|record| Done::read(record, &target.action)) {
                     None => continue,
                     Some(Ok(done)) => {
@@ -142,28 +144,16 @@ impl<'a> Claim<'a> {
         Err(LedgerError::Changed)
     }
 
-    /// Writes the claim, or gives what the key holds instead.
-    async fn take(
-        &mut self,
-        over: Option<Version>,
-        first: Version,
-    ) -> Result<Result<(), Option<Box<Record>>>, LedgerError> {
+    /// Starts to write the claim. From here it may be stored, whatever we hear, and must be given
+    /// back unless the store refuses it.
+    fn offer(&mut self, over: Option<Version>) -> StoreFuture<'a, Written> {
         let (store, key) = (self.ledger.store(), self.fence.key);
-        let mut entry = self.body.entry();
-        entry.version = first;
-        // From here the claim may be stored, whatever we hear, and must be given back.
+        let entry = self.body.entry(self.fence.expected);
         self.outcome = Some(Status::after_failure(Class::Retryable, self.doubted));
-        let written = match over {
+        match over {
             Some(version) => store.swap(key, version, entry),
             None => store.insert(key, entry),
-        };
-        Ok(match written.await? {
-            Written::Stored { .. } => Ok(()),
-            Written::Refused(record) => {
-                self.outcome = None;
-                Err(record)
-            }
-        })
+        }
     }
 
     pub(crate) fn attempt(&self) -> u64 {
@@ -187,7 +177,7 @@ impl<'a> Claim<'a> {
         &mut self,
         mut work: Pin<&mut impl Future<Output = Result<T, E>>>,
     ) -> Result<T, Failure> {
-        if let Some(output) = at_once(work.as_mut()).await {
+        if let Some(output) = poll_immediate(work.as_mut()).await {
             return output.map_err(Failure::from_error);
         }
         match select(work, Box::pin(self.renew())).await {

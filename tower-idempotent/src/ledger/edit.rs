@@ -1,6 +1,6 @@
 //! Recording an edited call under its original intent too.
 
-use tower_state_store::{Key, Written};
+use tower_state_store::{Key, Version, Written};
 
 use super::{Found, Ledger, Target, claim::MAX_RACES};
 use crate::{
@@ -31,15 +31,24 @@ impl Ledger {
         pointer.action.to_mut().edit.clone_from(&edited.action.edit);
         pointer.edited_to = Some(Box::new(edited.alias()));
 
-        let mut written = self.store().insert(original.key, pointer.entry()).await?;
+        let mut written = self
+            .store()
+            .insert(original.key, pointer.entry(Version::fresh()))
+            .await?;
         for _ in 0..MAX_RACES {
             let write = match written {
                 Written::Stored { .. } => return Ok(found),
-                Written::Refused(None) => self.store().insert(original.key, pointer.entry()),
+                Written::Refused(None) => self
+                    .store()
+                    .insert(original.key, pointer.entry(Version::fresh())),
                 Written::Refused(Some(record)) => match self.interpret(original, &record).await? {
                     Some(other) if other.key != edited.key => return Ok(Some(Box::new(other))),
                     Some(_) if found.is_some() => return Ok(found),
-                    _ => (self.store()).swap(original.key, record.entry.version, pointer.entry()),
+                    _ => (self.store()).swap(
+                        original.key,
+                        record.entry.version,
+                        pointer.entry(Version::fresh()),
+                    ),
                 },
             };
             written = write.await?;
@@ -102,7 +111,10 @@ impl Ledger {
                 body.action.to_mut().edit = edit(None);
                 body.result = result();
                 body.reopening = self.watch(&original.action).await?;
-                let _ = self.store().insert(original.key, body.entry()).await?;
+                let _ = self
+                    .store()
+                    .insert(original.key, body.entry(Version::fresh()))
+                    .await?;
             }
             Some(record) if Done::find_result(&record, &original.action).is_some() => {}
             Some(record) => {

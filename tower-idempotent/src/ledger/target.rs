@@ -59,14 +59,12 @@ impl Ledger {
             group: run.map_or(hash.to_u64(), group_of),
             id: hash.to_u128(),
         };
-        let (watches, reopens) = (
-            self.marker_watched(&intent, run),
-            self.markers_moved(&intent),
-        );
         let in_run = run.is_some();
+        if !self.0.reopenings.is_empty() {
+            intent.action.watches = self.marker_watched(&intent, run);
+            intent.action.reopens = self.markers_moved(&intent);
+        }
         let mut action = intent.action;
-        action.watches = watches;
-        action.reopens = reopens;
         action.held &= in_run;
         action.lease_ms = millis(self.0.lease);
         action.keep_ms = keep.map(millis);

@@ -12,7 +12,7 @@ use crate::{LedgerError, body::Body, transition::Status};
 #[derive(Clone, Copy)]
 pub(super) struct Fence {
     pub(super) key: Key,
-    expected: Version,
+    pub(super) expected: Version,
     last: Version,
 }
 
@@ -46,8 +46,7 @@ impl Ledger {
         body: &Body<'_>,
     ) -> Result<bool, LedgerError> {
         loop {
-            let mut entry = body.entry();
-            entry.version = fence.next();
+            let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {
                 Written::Stored { .. } => {
                     fence.expected = fence.last;

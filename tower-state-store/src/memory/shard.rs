@@ -11,6 +11,9 @@ use crate::{Entry, Key};
 /// A sweep looks at four times as many slots, so expired records cannot pile up.
 const INSERTS_PER_SWEEP: u32 = 32;
 
+/// A shard that is used at all skips the smallest sizes of its table.
+const FIRST_LINKS: usize = 100;
+
 /// Where a record stands among those with its tag: creation time, group, id.
 pub(super) type Place = (Tick, u64, u128);
 
@@ -53,6 +56,9 @@ impl Shard {
     }
 
     pub(super) fn add(&mut self, key: Key, hash: u32, group_hash: u32, entry: Entry, now: Tick) {
+        if self.by_key.capacity() == 0 {
+            self.by_key = HashTable::with_capacity(FIRST_LINKS);
+        }
         let index = self.slots.add(Slot {
             key,
             entry,
