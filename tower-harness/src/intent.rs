@@ -52,9 +52,14 @@ impl Roles {
                 .get("additionalProperties")
                 .is_some_and(|others| others != false);
         let properties = schema["properties"].as_object().into_iter().flatten();
+        let mut identity = tool.identity.clone()?;
+        if let Identity::Fields(fields) = &mut identity {
+            fields.sort_unstable();
+            fields.dedup();
+        }
         Some(Self {
             tool: definition.name.clone(),
-            identity: tool.identity.clone()?,
+            identity,
             ignored: tool
                 .free_text
                 .iter()
@@ -208,6 +213,11 @@ struct Part<'a> {
 
 impl Serialize for Part<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        // Looking a few fields up is quicker than weighing every argument.
+        if let (Role::Identity, Identity::Fields(fields)) = (self.role, &self.roles.identity) {
+            let given = |name| Some((name, WithoutNulls(self.arguments.get(name)?)));
+            return serializer.collect_map(fields.iter().filter_map(given));
+        }
         let all = self.arguments.as_object().into_iter().flatten();
         let own = all.filter(|(name, value)| self.roles.role(name, value) == self.role);
         serializer.collect_map(own.map(|(name, value)| (name, WithoutNulls(value))))

@@ -3,8 +3,9 @@
 use std::{future::ready, sync::Arc};
 
 use futures_util::{FutureExt, TryFutureExt};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
-use tower::{Layer, service_fn};
+use tower::{Layer, Service, service_fn};
 use tower_idempotent::{
     Idempotent, IdempotentLayer, Inquiry, Intent, Ledger, Recovery, ReplayLayer, Replayed, Verdict,
 };
@@ -21,7 +22,9 @@ pub(crate) type Claim = Idempotent<Stage, Invocation, ToolOutput>;
 impl Stage {
     /// Lets each action through once.
     pub(super) fn claimed(claim: Claim, spec: &Spec) -> Self {
-        Self::new(claim).recovering_within(spec.policy.time_budget())
+        // A stage is always ready, and the ledger's future is already boxed.
+        Self::from_boxed_fn(move |call| claim.clone().call(call))
+            .recovering_within(spec.policy.time_budget())
     }
 
     /// This stage inside the ledger's claim, with the tool's ways of ending a doubt.
@@ -35,10 +38,12 @@ impl Stage {
         let layer = IdempotentLayer::new(ledger.clone(), move |call| tool.intent(call))
             .with_key(|call: &mut Invocation, key| call.key = Some(key))
             .on_replay(mark_replay);
-        // Only the arguments are stored, since the rest of a call may hold credentials.
         let mut recovery = Recovery::saving(
-            |call: &Invocation| call.arguments().clone(),
-            Invocation::with_arguments,
+            |call: &Invocation| Saved::Of(call.clone()),
+            |current, saved| match saved {
+                Saved::Of(call) => call,
+                Saved::Read(arguments) => current.with_arguments(arguments),
+            },
         )
         .settling_time(spec.policy.settle_after);
         // With a fallback, the doubt may be about another downstream, which has not seen the key.
@@ -84,6 +89,30 @@ impl Stage {
                 Ok(output)
             })
         })
+    }
+}
+
+/// Only the arguments are stored, since the rest of a call may hold credentials.
+#[derive(Deserialize)]
+#[serde(from = "Value")]
+enum Saved {
+    /// Written from where they are, with no copy.
+    Of(Invocation),
+    Read(Value),
+}
+
+impl From<Value> for Saved {
+    fn from(arguments: Value) -> Self {
+        Self::Read(arguments)
+    }
+}
+
+impl Serialize for Saved {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Of(call) => call.arguments().serialize(serializer),
+            Self::Read(arguments) => arguments.serialize(serializer),
+        }
     }
 }
 
