@@ -191,6 +191,33 @@ async fn the_approval_covers_a_reworded_recovery() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_original_of_an_edited_call_in_doubt_has_no_second_effect() {
+    for (safe_to_repeat, order) in [(false, 7), (false, 8), (true, 7), (true, 8)] {
+        let stack = Stack::new(Recovery::new().resend(), safe_to_repeat);
+        let original = refund(7, 1000, "broken");
+        let call = stack.start(original.clone()).await;
+        let (request, edit) = (stack.request().await, json!(refund(order, 10, "broken")));
+        stack
+            .approvals
+            .edit(&request, "reviewer", edit)
+            .await
+            .unwrap();
+        sleep(SECOND / 2).await;
+        call.abort();
+
+        sleep(SECOND).await;
+        let repeat = stack.call(original).await.map_err(|failure| failure.code());
+        let expected = match (safe_to_repeat, order) {
+            (_, 7) => Err(Code::Conflict),
+            (false, _) => Err(Code::InProgress),
+            (true, _) => Ok("refunded 10, edited".to_owned()),
+        };
+        assert_eq!(repeat, expected);
+        stack.assert_ends_with(&[(order, 10)]).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn nobody_is_asked_about_a_doubt_that_cannot_be_recovered() {
     let stack = Stack::new(Recovery::new(), false);
     let call = stack.start(refund(7, 10, "broken")).await;
