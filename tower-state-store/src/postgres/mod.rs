@@ -96,8 +96,8 @@ impl PostgresBuilder {
     /// Connects with a pool of the store's own.
     ///
     /// The URL is libpq's: `postgres://USER:PASSWORD@HOST:PORT/DATABASE?NAME=VALUE`. Its `sslmode`,
-    /// `sslrootcert`, `sslcert` and `sslkey` mean what they do to `psql`, so only
-    /// `sslmode=verify-full` proves which server answers. Those four and the password may also come
+    /// `sslrootcert`, `sslcert` and `sslkey` mean what they do to `psql`, but `sslmode` defaults to
+    /// `verify-full` unless the server is on this machine. Those four and the password may also come
     /// from `PGSSLMODE`, `PGPASSWORD` and so on. `schema` and `table` stand in for this builder's.
     pub async fn connect(mut self, url: &str) -> Result<PostgresStore, StoreError> {
         let url = Url::parse(url)?;
@@ -106,8 +106,18 @@ impl PostgresBuilder {
         let tls = tokio::task::spawn_blocking(move || url.tls.connector());
         let tls = tls.await.map_err(StoreError::backend)??;
         let pool = Pool::builder(Manager::new(url.config, tls)).max_size(WRITERS + 1);
-        self.with_pool(pool.build().map_err(StoreError::backend)?)
-            .await
+        let pool = pool.build().map_err(StoreError::backend)?;
+        self.with_pool(pool).await.map_err(|error| {
+            // The driver tells a failure of TLS from the others only in its text.
+            if url.assumes_verify_full && error.to_string().contains("TLS") {
+                StoreError::Config(format!(
+                    "{error}. For a server on another machine, sslmode defaults to verify-full: name \
+                     its authority in sslrootcert or, on a network that you trust, set sslmode=prefer"
+                ))
+            } else {
+                error
+            }
+        })
     }
 
     /// Borrows connections from your own pool, one exchange at a time.

@@ -1,7 +1,7 @@
-use std::{collections::HashMap, env, error::Error, time::Duration};
+use std::{collections::HashMap, env, error::Error, net::IpAddr, time::Duration};
 
 use percent_encoding::percent_decode_str;
-use tokio_postgres::Config;
+use tokio_postgres::{Config, config::Host};
 
 use super::tls::Tls;
 use crate::StoreError;
@@ -23,6 +23,8 @@ const KEEPALIVE: Duration = Duration::from_secs(30);
 pub(super) struct Url {
     pub(super) config: Config,
     pub(super) tls: Tls,
+    /// No `sslmode` was given for a server elsewhere, so it is `verify-full`.
+    pub(super) assumes_verify_full: bool,
     pub(super) schema: Option<String>,
     pub(super) table: Option<String>,
 }
@@ -58,8 +60,11 @@ impl Url {
 
         let mut setting = |name| ours.remove(name).or_else(|| environment(name));
         let mode = setting("sslmode");
+        // libpq's default would hand the password and the records to whoever answers.
+        let assumes_verify_full = mode.is_none() && !is_local(&config);
         let tls = Tls::new(
-            mode.as_deref(),
+            mode.as_deref()
+                .or(assumes_verify_full.then_some("verify-full")),
             setting("sslrootcert"),
             (setting("sslcert"), setting("sslkey")),
         )?;
@@ -76,10 +81,24 @@ impl Url {
         Ok(Self {
             config,
             tls,
+            assumes_verify_full,
             schema: ours.remove("schema"),
             table: ours.remove("table"),
         })
     }
+}
+
+/// Whether every server that the URL names is on this machine.
+fn is_local(config: &Config) -> bool {
+    let is_loopback = |address: &IpAddr| address.to_canonical().is_loopback();
+    let is_here = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(|ip| is_loopback(&ip))
+        }
+        #[cfg(unix)]
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_here) && config.get_hostaddrs().iter().all(is_loopback)
 }
 
 fn environment(parameter: &str) -> Option<String> {

@@ -75,6 +75,12 @@ async fn each_sslmode_checks_what_it_does_in_libpq() {
         (name, with("verify-full", &other), stranger),
         (name, "sslmode=verify-full".into(), stranger),
         (name, "sslrootcert=system".into(), stranger),
+        ("db.invalid", "hostaddr=127.0.0.1".into(), stranger),
+        (
+            "db.invalid",
+            format!("hostaddr=127.0.0.1&sslrootcert={ours}"),
+            misnamed,
+        ),
     ];
     for (host, parameters, expected) in cases {
         match (connect(host, &parameters).await, expected) {
@@ -96,21 +102,41 @@ async fn the_client_shows_its_certificate() {
     assert_eq!(seen, Ok((true, Some("/CN=agent".into()))));
 }
 
-#[tokio::test]
-async fn require_does_not_fall_back_to_plain_text() {
+/// The error from a server on loopback, going by the name `host`, that declines TLS and hangs up.
+async fn without_tls(host: &str, parameters: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    let url = format!("postgres://app@{address}/shop?sslmode=require");
+    let port = listener.local_addr().unwrap().port();
+    let url = format!("postgres://app@{host}:{port}/shop?hostaddr=127.0.0.1&{parameters}");
     let decline_tls = async {
         let (mut socket, _) = listener.accept().await.unwrap();
         socket.write_all(b"N").await.unwrap();
+        socket.shutdown().await.unwrap();
         socket
     };
     let (result, _socket) = tokio::join!(PostgresStore::connect(&url), decline_tls);
+    result.unwrap_err().to_string()
+}
+
+#[tokio::test]
+async fn require_does_not_fall_back_to_plain_text() {
+    let error = without_tls("127.0.0.1", "sslmode=require").await;
+    assert!(error.contains("does not support TLS"), "{error}");
+}
+
+#[tokio::test]
+async fn by_default_only_a_server_on_this_machine_may_go_without_tls() {
+    let error = without_tls("db.invalid", "").await;
     assert!(
-        result
-            .unwrap_err()
-            .to_string()
-            .contains("does not support TLS")
+        error.contains("does not support TLS") && error.contains("sslmode=prefer"),
+        "{error}"
     );
+    for (host, parameters) in [
+        ("db.invalid", "sslmode=prefer"),
+        ("localhost", ""),
+        ("127.0.0.1", ""),
+        ("[::1]", ""),
+    ] {
+        let error = without_tls(host, parameters).await;
+        assert!(!error.contains("TLS"), "{host}: {error}");
+    }
 }
