@@ -27,7 +27,7 @@ pub enum BuildError {
     /// The policy is unsafe, or does not fit the tools.
     #[error(transparent)]
     Policy(#[from] PolicyError),
-    /// The policy's store could not be opened.
+    /// The policy's store could not be opened, or it needs one and names none.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -55,7 +55,7 @@ impl HarnessBuilder {
     }
 
     /// Keeps records in `store`, and not in the policy's. With neither, they are kept in memory and
-    /// end with the process.
+    /// end with the process, and a tool whose scope is `forever` is refused.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store = Some(Arc::new(store));
         self
@@ -93,7 +93,10 @@ impl HarnessBuilder {
             Some(store) => store,
             // Building will fail below with the full list of faults, and should leave no database.
             None if policy.check().is_err() => Arc::new(MemoryStore::new()),
-            None => tower_state_store::open(&policy.store_url()?).await?,
+            None => {
+                policy.check_default_store()?;
+                tower_state_store::open(&policy.store_url()?).await?
+            }
         };
         let ledger = ledger(new_ledger(&policy, &store));
         let shared = Shared {

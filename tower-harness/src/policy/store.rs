@@ -3,7 +3,7 @@ use std::{env, fmt};
 use serde::Deserialize;
 use tower_state_store::StoreError;
 
-use super::Policy;
+use super::{Policy, Scope};
 
 /// The `[store]` table.
 #[derive(Clone, Default, PartialEq, Deserialize)]
@@ -26,6 +26,20 @@ impl fmt::Debug for StorePolicy {
 }
 
 impl Policy {
+    /// Memory cannot keep a promise of "once ever", so it may be chosen for one but not assumed.
+    pub(crate) fn check_default_store(&self) -> Result<(), StoreError> {
+        let is_named = self.store.url.is_some() || self.store.url_env.is_some();
+        let mut tools = self.tools.iter();
+        match tools.find(|(_, tool)| tool.scope == Scope::Forever) {
+            Some((name, _)) if !is_named => Err(StoreError::Config(format!(
+                "`{name}` has scope = \"forever\", but no store is named, so a restart would let it \
+                 run again: set `store.url` to \"sqlite:harness.db\" (or \"memory:\", for a test), \
+                 or call `HarnessBuilder::store`"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// The URL of the store that this policy names, or `memory:`. It may hold a password.
     ///
     /// # Errors
