@@ -27,6 +27,7 @@ pub(crate) type Payload = fn(&Value) -> Cow<'_, Value>;
 
 impl Tool {
     /// A tool that is an async function. The schemas come from its argument and result types.
+    /// For a closure that captures anything, see [`with_state`](Self::with_state).
     ///
     /// ```
     /// use tower_harness::{Tool, ToolError};
@@ -49,6 +50,39 @@ impl Tool {
         Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
         Self::with_invocation(name, description, move |arguments, _| f(arguments))
+    }
+
+    /// As [`new`](Self::new), for a function that needs a client, a pool or the like. Each call gets
+    /// a clone of `state`, since an `async` closure that borrows what it captured is not a `Fn`.
+    ///
+    /// ```
+    /// use std::{collections::HashMap, sync::Arc};
+    /// use tower_harness::{Tool, ToolError};
+    ///
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Lookup { order_id: u64 }
+    ///
+    /// let orders = Arc::new(HashMap::from([(7, "shipped")]));
+    /// let tool = Tool::with_state("get_order", "Looks an order up.", orders, async |orders, args: Lookup| {
+    ///     orders.get(&args.order_id).copied().ok_or(ToolError::rejected("there is no such order"))
+    /// });
+    /// ```
+    pub fn with_state<S, A, R, F, Fut>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        state: S,
+        f: F,
+    ) -> Self
+    where
+        S: Clone + Send + Sync + 'static,
+        A: DeserializeOwned + JsonSchema,
+        R: Serialize + JsonSchema,
+        F: Fn(S, A) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
+    {
+        Self::new(name, description, move |arguments| {
+            f(state.clone(), arguments)
+        })
     }
 
     /// As [`new`](Self::new), for a function that also wants the run, the caller or the attachment.
