@@ -13,7 +13,7 @@ use crate::{json_file, replay::stand_in, terminal};
 #[derive(Args)]
 pub(crate) struct Check {
     /// The policy file
-    #[arg(long)]
+    #[arg(long, default_value = "harness.toml")]
     policy: PathBuf,
     /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
     #[arg(long)]

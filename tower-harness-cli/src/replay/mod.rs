@@ -23,7 +23,7 @@ use crate::{json_file, terminal};
 #[derive(Args)]
 pub(crate) struct Replay {
     /// The policy file. Its store and servers are not used
-    #[arg(long)]
+    #[arg(long, default_value = "harness.toml")]
     policy: PathBuf,
     /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
     #[arg(long)]

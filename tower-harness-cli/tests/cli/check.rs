@@ -20,6 +20,15 @@ fn row(report: &str, tool: &str, topic: &str) -> String {
 }
 
 #[test]
+fn the_policy_is_by_default_the_one_that_init_writes() {
+    let folder = Folder::shop()
+        .with("harness.toml", POLICY)
+        .with("runs.jsonl", r#"{"id": "a", "messages": []}"#);
+    assert!(folder.run("check").success().contains("Tools: 2."));
+    folder.run("replay --tools tools.json runs.jsonl").success();
+}
+
+#[test]
 fn each_tool_gets_the_whole_checklist() {
     let policy = format!("{POLICY}timeout = '4s'\n");
     let report = Folder::shop()
