@@ -18,3 +18,7 @@ mod failures {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/testing.md")]
 mod testing {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/sagas.md")]
+mod sagas {}
