@@ -1,7 +1,7 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use tower_approval::{Request, RequestId};
+use tower_harness::approval::{Request, RequestId};
 
 use crate::{
     operator::Operator,
@@ -87,7 +87,11 @@ impl Approvals {
     }
 }
 
-async fn list(approvals: &tower_approval::Approvals, history: bool, format: Format) -> Result<()> {
+async fn list(
+    approvals: &tower_harness::approval::Approvals,
+    history: bool,
+    format: Format,
+) -> Result<()> {
     let mut list = format.list(match history {
         false => &["id", "tool", "risk", "requested_at", "summary", "notice"],
         true => &[
@@ -122,7 +126,7 @@ async fn list(approvals: &tower_approval::Approvals, history: bool, format: Form
 fn describe(request: &Request) -> Value {
     let decision = request.decision.as_ref();
     let reason = decision.and_then(|decision| match &decision.verdict {
-        tower_approval::Verdict::Denied { reason } => Some(reason),
+        tower_harness::approval::Verdict::Denied { reason } => Some(reason),
         _ => None,
     });
     json!({

@@ -4,8 +4,7 @@ use std::{collections::HashMap, fmt::Display, fs, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde_json::{Value, value::RawValue};
-use tower_approval::printable;
-use tower_harness::{ToolDefinition, format, model::Schema};
+use tower_harness::{ToolDefinition, approval::printable, format, model::Schema};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 

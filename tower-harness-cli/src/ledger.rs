@@ -1,8 +1,9 @@
 use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json, value::RawValue};
-use tower_harness::{Harness, RecordRef, SettleError, Settlement, ToolOutput};
-use tower_idempotent::ActionRecord;
+use tower_harness::{
+    Harness, RecordRef, SettleError, Settlement, ToolOutput, ledger::ActionRecord,
+};
 
 use crate::{
     operator::Operator,

@@ -3,8 +3,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tokio::net::TcpListener;
-use tower_approval::web::BasicAuth;
-use tower_harness::Harness;
+use tower_harness::{Harness, approval::web::BasicAuth};
 
 use crate::{operator::Operator, policy_file::PolicyFile, terminal};
 

@@ -1,9 +1,11 @@
 use anyhow::{Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use tower_harness::Harness;
-use tower_idempotent::LedgerError;
-use tower_saga::{Report, RunRecord, Sagas, Step};
+use tower_harness::{
+    Harness,
+    ledger::LedgerError,
+    saga::{Report, RunRecord, Sagas, Step},
+};
 
 use crate::{
     ledger,

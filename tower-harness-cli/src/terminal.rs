@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
-use tower_approval::printable;
+use tower_harness::approval::printable;
 
 const MAX_CELL: usize = 100;
 

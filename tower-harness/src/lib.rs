@@ -41,3 +41,9 @@ pub use tower_classify::{Class, Code, Effect, Failure};
 pub use tower_idempotent::Settlement;
 pub use tower_loop_guard::Stop;
 pub use tower_saga::{OnFailure, Outcome, RunId, RunStatus};
+
+// The crates whose types a harness takes and gives, so that its user needs no other dependency.
+pub use tower_approval as approval;
+pub use tower_idempotent as ledger;
+pub use tower_saga as saga;
+pub use tower_state_store as store;

@@ -9,8 +9,7 @@ use clap::Args;
 use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio_pipes};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tower_approval::web::BasicAuth;
-use tower_harness::{Policy, mcp};
+use tower_harness::{Policy, approval::web::BasicAuth, mcp};
 
 use self::signals::StopSignals;
 use crate::{policy_file::PolicyFile, review, terminal};

@@ -12,9 +12,8 @@ use serde_json::Value;
 use tower::service_fn;
 use tower_harness::{
     BuildError, Class, Code, Failure, Harness, Invocation, Policy, Run, Tool, ToolCall,
-    ToolDefinition, format::RecordedResult,
+    ToolDefinition, format::RecordedResult, store::MemoryStore,
 };
-use tower_state_store::MemoryStore;
 
 pub(super) struct Outcome {
     pub(super) tool: String,

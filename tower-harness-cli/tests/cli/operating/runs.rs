@@ -1,6 +1,8 @@
 use tower::{Layer, ServiceExt, service_fn};
-use tower_harness::Failure;
-use tower_saga::{OnFailure, Sagas, StepLayer, Workflow};
+use tower_harness::{
+    Failure,
+    saga::{OnFailure, Sagas, StepLayer, Workflow},
+};
 
 use super::desk::Desk;
 
