@@ -1,6 +1,7 @@
 //! The gate, through its public API.
 
 mod bank;
+mod damage;
 mod decisions;
 mod denials;
 mod doubt;

@@ -23,10 +23,10 @@ fn amounts(requests: &[Request]) -> Vec<u64> {
         .collect()
 }
 
-async fn first_record(store: &MemoryStore) -> Record {
+pub(crate) async fn first_record(store: &MemoryStore) -> Record {
     let query = Query {
         space: "approval",
-        filter: Filter::Tag("pending".into()),
+        filter: Filter::All,
         after: None,
         limit: 1,
     };

@@ -28,6 +28,7 @@ pub(super) fn from_decimal(text: &str, per_second: f64) -> Option<Duration> {
     if !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) {
         return None;
     }
-    let seconds = text.parse::<f64>().ok()? / per_second;
-    Duration::try_from_secs_f64(seconds.min(LONGEST)).ok()
+    let seconds = (text.parse::<f64>().ok()? / per_second).min(LONGEST);
+    // Over a long wait a float is off by some nanoseconds, which the nearest microsecond mends.
+    Some(Duration::from_micros((seconds * 1e6).round() as u64))
 }

@@ -10,4 +10,6 @@ mod grpc;
 mod http_responses;
 mod observe;
 #[cfg(feature = "http")]
+mod properties;
+#[cfg(feature = "http")]
 mod respond;

@@ -123,6 +123,17 @@ mod grpc {
     }
 
     #[tokio::test(start_paused = true)]
+    async fn any_limit_reaches_the_next_hop_and_is_only_rounded_up() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..1000 {
+            let limit = Duration::from_nanos((random.u64(..) >> random.u32(8..64)) + 1);
+            let header = seen(limit, None).await.0.unwrap();
+            let left = seen(Duration::MAX, Some(&header)).await.1.unwrap();
+            assert!(limit <= left && left <= limit + limit / 10_000, "{header}");
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
     async fn the_sooner_of_header_and_limit_holds_and_is_passed_on() {
         for (timeout, passed_on, left) in [
             (None, "7200000m", 7200 * SECOND),

@@ -280,3 +280,14 @@ fn what_a_model_wrote_stays_text() {
     }
     assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["tool"], name);
 }
+
+#[test]
+fn a_run_that_is_cut_off_anywhere_is_refused_by_its_line() {
+    let run = record(&[find(), refund("done")]);
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..10 {
+        let (before, end) = (random.usize(..3), random.usize(1..run.len() - 1));
+        let folder = Folder::shop().with("runs.jsonl", run.repeat(before) + &run[..end]);
+        (folder.run(REPLAY)).assert_fails_with(&format!("runs.jsonl, line {}:", before + 1));
+    }
+}

@@ -28,6 +28,9 @@ pub(super) fn expand(mut text: &str) -> Result<String, String> {
         let (reference, rest) = after
             .split_once('}')
             .ok_or("a `${` is not closed; write `$${` for the characters themselves")?;
+        if reference.contains("${") {
+            return Err("a `${` cannot stand inside another".into());
+        }
         let (name, default) = match reference.split_once(":-") {
             Some((name, default)) => (name, Some(default)),
             None => (reference, None),

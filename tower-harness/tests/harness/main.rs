@@ -12,6 +12,7 @@ mod mcp;
 mod model;
 mod policy;
 mod runs;
+mod settings;
 mod shop;
 mod undos;
 mod writes;

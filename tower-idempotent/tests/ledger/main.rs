@@ -1,5 +1,6 @@
 //! The ledger, through its public API.
 
+mod damage;
 mod duplicates;
 mod edits;
 mod faulty_store;

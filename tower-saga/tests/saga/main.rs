@@ -1,6 +1,7 @@
 //! Sagas, through the public API.
 
 mod agency;
+mod damage;
 mod listing;
 mod owners;
 mod resuming;

@@ -76,3 +76,18 @@ fn a_coerced_value_is_checked_again() {
         "The value must be at most 100; got 500."
     );
 }
+
+#[test]
+fn any_text_that_is_coerced_to_an_integer_spells_it() {
+    let schema = Schema::of::<i64>().unwrap();
+    let pieces = ["-", "+", "0", "7", "9007199254740993", ".", "e", " "];
+    let (mut rng, mut coerced) = (fastrand::Rng::with_seed(1), 0);
+    for _ in 0..3000 {
+        let text = String::from_iter((0..rng.usize(1..5)).filter_map(|_| rng.choice(pieces)));
+        if let Ok(number) = schema.coerce(&json!(text)) {
+            assert_eq!(number.to_string(), text);
+            coerced += 1;
+        }
+    }
+    assert!(coerced > 100, "{coerced}");
+}

@@ -64,3 +64,19 @@ async fn a_bad_url_is_explained_without_its_password() {
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{url}");
     }
 }
+
+#[tokio::test]
+async fn no_password_is_quoted_whatever_it_holds() {
+    let pieces = [
+        "hunter2", "@", "?", "&", "=", "/", ":", "#", "%", "%ff", "é",
+    ];
+    let mut random = fastrand::Rng::with_seed(1);
+    for _ in 0..2000 {
+        let password = String::from_iter((0..5).filter_map(|_| random.choice(pieces)));
+        // The mode is refused before anything is connected to.
+        let url = format!("postgres://app:{password}@127.0.0.1/shop?sslmode=yes");
+        let error = open(&url).await.unwrap_err();
+        assert!(matches!(error, StoreError::Config(_)), "{url}: {error}");
+        assert!(!format!("{error} {error:?}").contains("hunter2"), "{url}");
+    }
+}

@@ -3,6 +3,7 @@ mod client;
 mod http;
 mod input;
 mod lists;
+mod properties;
 mod results;
 mod rig;
 mod servers;
