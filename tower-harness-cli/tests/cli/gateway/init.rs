@@ -50,9 +50,19 @@ fn init_writes_a_policy_that_passes_check_and_never_overwrites_one_unasked() {
 #[test]
 fn init_copies_no_secret() {
     let (site, command) = (Site::new(""), shop::command());
-    let env =
-        json!({ "API_KEY": "hunter2", "DSN": "postgres://u:hunter2@localhost/db", "MODE": "test" });
-    let shop = json!({ "command": command[0], "args": command[1..], "env": env });
+    let env = json!({
+        "API_KEY": "hunter2",
+        "DSN": "postgres://u:hunter2@localhost/db",
+        "MYSQL_PWD": "hunter2",
+        "MODE": "test",
+    });
+    let secrets = [
+        r#"{"region":"eu","apiKey":"hunter2"}"#,
+        "Authorization: Bearer hunter2",
+        "sk-hunter2aaaaaaaaaaaaaaaa",
+    ];
+    let args = [&command[1..], &secrets.map(String::from)].concat();
+    let shop = json!({ "command": command[0], "args": args, "env": env });
     site.write(
         "servers.json",
         &json!({ "mcpServers": { "shop": shop } }).to_string(),

@@ -66,7 +66,8 @@ fn call(request: &Value) {
 #[test]
 #[ignore = "it is the server that the other tests start"]
 fn serve() {
-    if env::args().skip(1).ne(command().into_iter().skip(1)) {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    if !arguments.starts_with(&command()[1..]) {
         return;
     }
     println!();

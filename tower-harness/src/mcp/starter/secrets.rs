@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::policy::ServerPolicy;
 
-const SECRET_WORDS: [&str; 8] = [
-    "auth", "cookie", "cred", "header", "key", "pass", "secret", "token",
+const SECRET_WORDS: [&str; 9] = [
+    "auth", "cookie", "cred", "header", "key", "pass", "pwd", "secret", "token",
 ];
 
 /// The values that were replaced, by the variable that stands for each.
@@ -31,13 +31,14 @@ impl Secrets {
         }
         let mut after_secret_flag = false;
         for (index, arg) in server.args.iter_mut().enumerate() {
+            // A name and its value may be `NAME=value`, a header or some JSON.
             let (name, has_value) = arg
-                .split_once('=')
+                .rsplit_once(['=', ':'])
                 .map_or((&**arg, false), |(name, _)| (name, true));
             let is_flag = arg.starts_with('-');
             let is_secret = after_secret_flag && !is_flag || has_value && names_secret(name);
             after_secret_flag = is_flag && !has_value && names_secret(name);
-            if is_secret || may_carry_secret(arg) {
+            if is_secret || looks_like_key(arg) || may_carry_secret(arg) {
                 self.replace(own(&format!("arg_{}", index + 1)), arg);
             }
         }
@@ -63,6 +64,12 @@ impl Secrets {
 fn names_secret(name: &str) -> bool {
     let name = name.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// Whether `text` has a long run of letters and digits, which words and versions do not.
+fn looks_like_key(text: &str) -> bool {
+    let mut runs = text.split(|c: char| !c.is_ascii_alphanumeric());
+    runs.any(|run| run.len() >= 20 && run.contains(|c: char| c.is_ascii_digit()))
 }
 
 /// Whether `text` is a URL with a password, a query, or a segment as long as a key.
