@@ -59,6 +59,7 @@ impl Client {
         );
         let http = extensions.get::<Parts>();
         let caller = http.and_then(|parts| parts.extensions.get::<Caller>());
+        let caller = caller.map(|caller| caller.0.clone());
         let timeout = meta.get(TIMEOUT_KEY).and_then(Value::as_u64);
         let (events, received) = mpsc::channel(EVENT_BUFFER);
         let log_level = if is_modern {
@@ -68,7 +69,7 @@ impl Client {
         };
         let client = Self {
             context,
-            caller: caller.map(|caller| caller.0.clone()),
+            caller: caller.clone(),
             run: run_id(meta.get(RUN_KEY), http)?,
             deadline: timeout.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms))),
             is_modern,
@@ -76,6 +77,7 @@ impl Client {
             origin: Arc::new(Origin {
                 route: Route {
                     session: session.id,
+                    caller,
                     events,
                 },
                 meta,

@@ -2,6 +2,7 @@
 
 mod connect;
 mod endpoint;
+mod in_flight;
 mod pipe;
 mod questions;
 mod request;

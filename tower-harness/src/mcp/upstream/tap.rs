@@ -5,15 +5,15 @@
 
 #![expect(deprecated, reason = "logging is part of the older protocol versions")]
 
-use std::{collections::HashMap, future::Future, sync::Arc};
+use std::{future::Future, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::{
     RoleClient,
     model::{
         CancelledNotification, ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta,
-        JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam, ProgressToken,
-        RequestId, ServerJsonRpcMessage, ServerNotification,
+        JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam,
+        ServerJsonRpcMessage, ServerNotification,
     },
     service::{InboundStreamOrigin, OriginatingRequestId},
     transport::Transport,
@@ -21,7 +21,7 @@ use rmcp::{
 use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
-use super::questions::Question;
+use super::{in_flight::InFlight, questions::Question};
 
 /// What a server says while it works on a request.
 pub(in crate::mcp) enum Event {
@@ -34,6 +34,7 @@ pub(in crate::mcp) enum Event {
 #[derive(Clone)]
 pub(in crate::mcp) struct Route {
     pub(in crate::mcp) session: u64,
+    pub(in crate::mcp) caller: Option<Arc<str>>,
     pub(in crate::mcp) events: mpsc::Sender<Box<Event>>,
 }
 
@@ -53,8 +54,6 @@ pub(super) struct Signals {
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) closed: CancellationToken,
 }
-
-type InFlight = HashMap<RequestId, (Option<ProgressToken>, Route)>;
 
 pub(super) struct Tap<T> {
     inner: T,
@@ -78,19 +77,6 @@ impl<T> Tap<T> {
         self
     }
 
-    /// The route of the request that a message belongs to. Standard output does not say which that
-    /// is, and a guess is made only among the requests of one client.
-    fn owner(&self, origin: Option<&RequestId>) -> Option<Route> {
-        let in_flight = self.in_flight.lock();
-        if let Some(id) = origin {
-            return Some(in_flight.get(id)?.1.clone());
-        }
-        let mut routes = in_flight.values().map(|(_, route)| route);
-        let first = routes.next()?;
-        let alone = routes.all(|route| route.session == first.session);
-        alone.then(|| first.clone())
-    }
-
     /// Deals with a notification, unless it is one for rmcp.
     fn takes(&self, notification: &ServerNotification) -> bool {
         // A client that cannot keep up misses some, and holds up no other client.
@@ -100,14 +86,13 @@ impl<T> Tap<T> {
         let announce = |change| drop(self.signals.changes.send(change));
         match notification {
             ServerNotification::ProgressNotification(progress) => {
-                let token = Some(&progress.params.progress_token);
-                let in_flight = self.in_flight.lock();
-                let found = in_flight.values().find(|(own, _)| own.as_ref() == token);
-                let route = found.map(|(_, route)| route.clone());
+                let token = &progress.params.progress_token;
+                let route = self.in_flight.lock().for_progress(token);
                 relay(route, Event::Progress(progress.params.clone()));
             }
             ServerNotification::LoggingMessageNotification(log) => {
-                relay(self.owner(None), Event::Log(log.params.clone()));
+                let route = self.in_flight.lock().for_log();
+                relay(route, Event::Log(log.params.clone()));
             }
             ServerNotification::ToolListChangedNotification(_) => self.signals.stale.notify_one(),
             ServerNotification::PromptListChangedNotification(_) => announce(Change::Prompts),
@@ -124,7 +109,7 @@ impl<T> Tap<T> {
         match notification {
             ClientNotification::CancelledNotification(cancelled) => {
                 if let Some(id) = &cancelled.params.request_id {
-                    self.in_flight.lock().remove(id);
+                    self.in_flight.lock().give_up(id);
                 }
             }
             // On a wire, serializing does this.
@@ -151,8 +136,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
         match &mut message {
             JsonRpcMessage::Request(sent) => {
                 if let Some(route) = sent.request.extensions_mut().remove::<Route>() {
-                    let entry = (sent.request.get_meta().get_progress_token(), route);
-                    self.in_flight.lock().insert(sent.id.clone(), entry);
+                    let progress = sent.request.get_meta().get_progress_token();
+                    self.in_flight
+                        .lock()
+                        .begin(sent.id.clone(), progress, route);
                     registered = Some((sent.id.clone(), self.in_flight.clone()));
                 }
             }
@@ -163,7 +150,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
         async move {
             sending.await.inspect_err(|_| {
                 if let Some((id, in_flight)) = registered {
-                    in_flight.lock().remove(&id);
+                    in_flight.lock().give_up(&id);
                 }
             })
         }
@@ -187,14 +174,14 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                         | (_, Some(OriginatingRequestId(id))) => Some(id),
                         _ => None,
                     };
-                    if let Some(route) = self.owner(origin) {
+                    if let Some(route) = self.in_flight.lock().for_question(origin) {
                         extensions.insert(route);
                     }
                     None
                 }
             };
             if let Some(id) = answered {
-                self.in_flight.lock().remove(id);
+                self.in_flight.lock().answer(id);
             }
             return Some(message);
         }

@@ -10,7 +10,10 @@ use serde_json::{Value, json};
 use tower::ServiceExt;
 use tower_harness::mcp::{Gateway, HttpGateway};
 
-use super::{rig::*, shop::Shop};
+use super::{
+    rig::*,
+    shop::{Shop, tool},
+};
 
 const SUPPORT: &str = "the-token-of-support";
 const BILLING: &str = "the-token-of-billing";
@@ -22,6 +25,16 @@ fn served(gateway: &Gateway) -> HttpGateway {
 }
 
 async fn client(url: &str, token: &str, headers: &[(&'static str, &str)]) -> Client {
+    client_of(User::default(), NEW, url, token, headers).await
+}
+
+async fn client_of(
+    mut user: User,
+    version: &str,
+    url: &str,
+    token: &str,
+    headers: &[(&'static str, &str)],
+) -> Client {
     let header =
         |&(name, value): &(&'static str, &str)| (name.parse().unwrap(), value.parse().unwrap());
     let config = StreamableHttpClientTransportConfig::with_uri(url)
@@ -35,8 +48,8 @@ async fn client(url: &str, token: &str, headers: &[(&'static str, &str)]) -> Cli
         .build()
         .unwrap();
     let transport = StreamableHttpClientTransport::with_client(http, config);
-    User::default()
-        .serve_with_lifecycle(transport, lifecycle(NEW))
+    user.version = serde_json::from_value(version.into()).unwrap();
+    user.serve_with_lifecycle(transport, lifecycle(version))
         .await
         .unwrap()
 }
@@ -172,4 +185,40 @@ async fn a_wrapped_server_sees_the_http_request() {
         text(&client.call_tool(call("search", json!({}))).await.unwrap()),
         "from the header"
     );
+}
+
+#[tokio::test]
+async fn what_may_be_about_one_caller_s_earlier_call_does_not_reach_another() {
+    for (earlier, given_up, questions, logs) in [
+        (SUPPORT, true, 1, 1),
+        (BILLING, false, 1, 0),
+        (BILLING, true, 0, 0),
+    ] {
+        let shop = Shop::new("shop");
+        shop.books().extra_tools.push(tool("gossip", &[]));
+        let tools = "tools.gossip = { effect = 'read', risk = 'auto' }
+            tools.hang = { effect = 'read', risk = 'auto' }";
+        let gateway = Gateway::guard(shop.clone(), policy(tools)).await.unwrap();
+        let (url, _server) = listen(Router::new().route_service("/mcp", served(&gateway))).await;
+
+        let first = client(&url, earlier, &[]).await;
+        if given_up {
+            let hang = with_meta(call("hang", json!({})), "timeout-ms", 1000);
+            assert_eq!(verdict(&first.call_tool(hang).await.unwrap()), "TIMEOUT");
+            until(async || shop.books().cancellations == 1).await;
+        } else {
+            first.call_tool(call("search", json!({}))).await.unwrap();
+        }
+
+        let second = client_of(User::saying("accept"), OLD, &url, SUPPORT, &[]).await;
+        second.call_tool(call("gossip", json!({}))).await.unwrap();
+        let user = second.service();
+        assert_eq!(user.questions.lock().len(), questions);
+        let heard = || {
+            format!("{:?}", user.heard.lock())
+                .matches("order 7")
+                .count()
+        };
+        until(async || heard() == logs).await;
+    }
 }

@@ -105,7 +105,7 @@ pub(super) struct User {
     pub(super) answer: Option<Value>,
     pub(super) questions: Mutex<Vec<String>>,
     pub(super) heard: Mutex<Vec<ServerNotification>>,
-    version: ProtocolVersion,
+    pub(super) version: ProtocolVersion,
 }
 
 impl User {

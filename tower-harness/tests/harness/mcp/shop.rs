@@ -102,6 +102,19 @@ impl Shop {
     }
 }
 
+/// Logs and asks, from a task that belongs to no request.
+#[expect(deprecated, reason = "logging is part of the older protocol versions")]
+async fn gossip(peer: rmcp::Peer<RoleServer>) -> Value {
+    let speak = async move {
+        let log = LoggingMessageNotificationParam::new(LoggingLevel::Error, "order 7".into());
+        peer.notify_logging_message(log).await.unwrap();
+        let question = json!({ "message": "Refund order 7?", "requestedSchema": { "type": "object", "properties": {} } });
+        let _ = peer.create_elicitation(from_value(question).unwrap()).await;
+    };
+    tokio::spawn(speak).await.unwrap();
+    json!({ "content": [] })
+}
+
 fn text(text: impl Into<String>) -> Value {
     json!({ "type": "text", "text": text.into() })
 }
@@ -162,6 +175,7 @@ impl ServerHandler for Shop {
             "refund" => self.refund(arguments, &context).await,
             "book" => return Ok(self.book(params, &context).await),
             "crawl" => self.crawl(&context).await,
+            "gossip" => gossip(context.peer).await,
             "answer" if arguments["with"]["code"].is_number() => {
                 return Err(from_value(arguments["with"].clone()).unwrap());
             }

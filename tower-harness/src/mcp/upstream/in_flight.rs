@@ -1,0 +1,83 @@
+//! The requests that a server is working on, and whose they are.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use rmcp::model::{ProgressToken, RequestId};
+use tokio::time::Instant;
+
+use super::Route;
+
+/// How long a server may go on speaking of a request that is over.
+const AFTERMATH: Duration = Duration::from_mins(10);
+
+#[derive(Default)]
+pub(super) struct InFlight {
+    requests: HashMap<RequestId, (Option<ProgressToken>, Route)>,
+    ended: Latest,
+    /// Those that ended without an answer, and may still be running.
+    given_up: Latest,
+}
+
+impl InFlight {
+    pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
+        self.requests.insert(id, (progress, route));
+    }
+
+    pub(super) fn answer(&mut self, id: &RequestId) {
+        if let Some((_, route)) = self.requests.remove(id) {
+            self.ended.note(route.caller);
+        }
+    }
+
+    pub(super) fn give_up(&mut self, id: &RequestId) {
+        if let Some((_, route)) = self.requests.get(id) {
+            self.given_up.note(route.caller.clone());
+        }
+        self.answer(id);
+    }
+
+    pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {
+        let mut requests = self.requests.values();
+        let (_, route) = requests.find(|(own, _)| own.as_ref() == Some(token))?;
+        Some(route.clone())
+    }
+
+    /// A server asks only while it works, but may work on after a cancellation.
+    pub(super) fn for_question(&self, origin: Option<&RequestId>) -> Option<Route> {
+        match origin {
+            Some(id) => Some(self.requests.get(id)?.1.clone()),
+            None => self.guess(&self.given_up),
+        }
+    }
+
+    /// A server may log a request after it has answered.
+    pub(super) fn for_log(&self) -> Option<Route> {
+        self.guess(&self.ended)
+    }
+
+    /// The one client with requests in flight, unless another caller has one among `over`.
+    fn guess(&self, over: &Latest) -> Option<Route> {
+        let mut routes = self.requests.values().map(|(_, route)| route);
+        let first = routes.next()?;
+        let alone = routes.all(|route| route.session == first.session);
+        (alone && !over.has_other_than(&first.caller)).then(|| first.clone())
+    }
+}
+
+/// The last two callers. Whoever asks, one of them is the last that was somebody else.
+#[derive(Default)]
+struct Latest([Option<(Option<Arc<str>>, Instant)>; 2]);
+
+impl Latest {
+    fn note(&mut self, caller: Option<Arc<str>>) {
+        if self.0[0].as_ref().is_some_and(|(last, _)| *last != caller) {
+            self.0.swap(0, 1);
+        }
+        self.0[0] = Some((caller, Instant::now()));
+    }
+
+    fn has_other_than(&self, caller: &Option<Arc<str>>) -> bool {
+        let mut latest = self.0.iter().flatten();
+        latest.any(|(other, at)| other != caller && at.elapsed() < AFTERMATH)
+    }
+}
