@@ -81,8 +81,8 @@ async fn check(input: &mut Unstructured<'_>) -> Result<()> {
     for request in approvals.pending().await.unwrap() {
         match input.int_in_range(0..=2)? {
             0 => continue,
-            1 => drop(approvals.deny(&request, "reviewer", "no").await.unwrap()),
-            _ => drop(approvals.approve(&request, "reviewer").await.unwrap()),
+            1 => approvals.deny(&request, "reviewer", "no").await.unwrap(),
+            _ => approvals.approve(&request, "reviewer").await.unwrap(),
         }
         call().await;
     }

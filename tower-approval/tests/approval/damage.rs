@@ -18,7 +18,7 @@ async fn no_damage_to_a_pending_denied_or_used_request_lets_a_call_through() {
         code(&refunds, refund(1)).await;
         let request = the_request(&approvals).await;
         match round % 3 {
-            0 => drop(approvals.deny(&request, "reviewer", "no").await.unwrap()),
+            0 => approvals.deny(&request, "reviewer", "no").await.unwrap(),
             1 => drop(approve(&approvals).await),
             _ => {}
         }
