@@ -135,6 +135,9 @@ impl Policy {
                     r#"must have effect = "read" and risk = "auto""#
                 }
                 "undo" | "reopened_by" if reads => "is a read, which reverses nothing",
+                "undo" if other.undo.is_some() => {
+                    "has an undo of its own, so a rollback would reverse the reversal"
+                }
                 _ => continue,
             };
             table.when(true, key, format_args!("{other_name:?} {fault}"));

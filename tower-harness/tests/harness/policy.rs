@@ -89,7 +89,7 @@ fn a_mistake_in_the_text_names_its_line_and_quotes_no_secret() {
 #[test]
 fn keys_that_would_be_unsafe_together_are_refused() {
     let others = "[tools.look]\neffect = 'read'\nrisk = 'auto'\n\
-                  [tools.wire]\neffect = 'write'\nrisk = 'review'\nidentity = 'all'\n\
+                  [tools.wire]\neffect = 'write'\nrisk = 'review'\nidentity = 'all'\nundo = 'pay'\n\
                   [tools.pay]\neffect = 'write'\nrisk = 'confirm'\nidentity = ['id']\n";
     for (keys, expected) in [
         (
@@ -105,6 +105,7 @@ fn keys_that_would_be_unsafe_together_are_refused() {
         ("status_check = 'wire'", "must have effect = \"read\""),
         ("reopened_by = ['pay']", "is this tool itself"),
         ("undo = 'look'", "reverses nothing"),
+        ("undo = 'wire'", "has an undo of its own"),
         ("free_text = ['id']", "is already in `identity`"),
         ("timeout = '0s'", "more than zero"),
         ("max_per_second = nan", "more than zero"),
