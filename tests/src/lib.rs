@@ -22,3 +22,7 @@ mod testing {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sagas.md")]
 mod sagas {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+mod readme {}
