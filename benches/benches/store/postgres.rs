@@ -12,7 +12,7 @@ use crate::{
 
 const SCHEMA: &str = "store_benchmark";
 
-/// The baseline has a connection for each caller, and the store its own three. Neither uses TLS.
+/// The baseline has a connection for each caller, and the store its own two. Neither uses TLS.
 pub(crate) struct Postgres<'a> {
     runtime: &'a Runtime,
     url: String,

@@ -15,21 +15,16 @@ const CAPACITY: usize = 100_000;
 /// wait for a commit.
 #[derive(Clone)]
 pub(crate) struct Queues {
-    /// A key always takes the same one, so that its writes stay in order.
-    writes: Vec<mpsc::Sender<Job>>,
+    writes: mpsc::Sender<Job>,
     reads: mpsc::Sender<Job>,
 }
 
 impl Queues {
     /// The workers end when the last clone is dropped and their queues are empty.
-    pub(crate) fn new(writers: usize) -> (Self, Vec<Worker>) {
-        let (reads, jobs) = mpsc::channel(CAPACITY);
-        let (mut writes, mut workers) = (Vec::new(), vec![Worker::new(jobs)]);
-        for _ in 0..writers {
-            let (queue, jobs) = mpsc::channel(CAPACITY);
-            writes.push(queue);
-            workers.push(Worker::new(jobs).sweeping());
-        }
+    pub(crate) fn new() -> (Self, [Worker; 2]) {
+        let (reads, to_read) = mpsc::channel(CAPACITY);
+        let (writes, to_write) = mpsc::channel(CAPACITY);
+        let workers = [Worker::new(to_read), Worker::new(to_write).sweeping()];
         (Self { writes, reads }, workers)
     }
 
@@ -40,8 +35,7 @@ impl Queues {
         entry: Entry,
     ) -> StoreFuture<'_, Written> {
         let write = Write::new(key, expected, entry);
-        let queue = &self.writes[key.id as usize % self.writes.len()];
-        ask(queue, |reply| Job::Write(write, reply))
+        ask(&self.writes, |reply| Job::Write(write, reply))
     }
 
     pub(crate) fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
@@ -54,7 +48,7 @@ impl Queues {
 
     pub(crate) fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
         let limit = limit.try_into().unwrap_or(i64::MAX);
-        ask(&self.writes[0], |reply| Job::Expire(limit, reply))
+        ask(&self.writes, |reply| Job::Expire(limit, reply))
     }
 }
 

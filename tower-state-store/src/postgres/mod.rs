@@ -16,13 +16,13 @@ use crate::{
     durable::{Queues, TIMEOUT, forward_to_queues},
 };
 
-/// While one group waits for the disk, the server works on the other.
-const WRITERS: usize = 2;
+/// One for writes and one for reads. A second writer would halve the groups, and so be slower.
+const CONNECTIONS: usize = 2;
 
 /// Records in PostgreSQL 12 or later, which any number of machines may share. Clones share their
 /// connections.
 ///
-/// Every time is the database's. Concurrent writes share a commit, so the store uses at most three
+/// Every time is the database's. Concurrent writes share a commit, so the store uses at most two
 /// connections at once, and it replaces one that breaks. Its work is done by tasks on the
 /// runtime that connected.
 ///
@@ -105,7 +105,7 @@ impl PostgresBuilder {
         self.table = self.table.or(url.table);
         let tls = tokio::task::spawn_blocking(move || url.tls.connector());
         let tls = tls.await.map_err(StoreError::backend)??;
-        let pool = Pool::builder(Manager::new(url.config, tls)).max_size(WRITERS + 1);
+        let pool = Pool::builder(Manager::new(url.config, tls)).max_size(CONNECTIONS);
         let pool = pool.build().map_err(StoreError::backend)?;
         self.with_pool(pool).await.map_err(|error| {
             // The driver tells a failure of TLS from the others only in its text.
@@ -129,7 +129,7 @@ impl PostgresBuilder {
         let connections = Connections::new(pool, self.timeout);
         let table = self.table.as_deref().unwrap_or("tower_state");
         let names = schema::prepare(&connections, self.schema.as_deref(), table).await?;
-        let (queues, workers) = Queues::new(WRITERS);
+        let (queues, workers) = Queues::new();
         for worker in workers {
             tokio::spawn(worker.run(Postgres::new(connections.clone(), &names)));
         }

@@ -47,7 +47,7 @@ impl SqliteStore {
         }
         // SQLite would read a relative path that begins with `file:` as a URI.
         let path = path::absolute(path).map_err(StoreError::backend)?;
-        let (queues, workers) = Queues::new(1);
+        let (queues, workers) = Queues::new();
         for worker in workers {
             start(worker, path.clone()).await?;
         }

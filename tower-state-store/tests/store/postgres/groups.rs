@@ -12,7 +12,7 @@ async fn concurrent_writes_share_a_commit() {
     let schema = Schema::new().await;
     put_all(&schema.open().await, (0..100).map(|_| entry(""))).await;
     let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
-    assert_eq!(schema.count(commits).await, 2, "one for each writer");
+    assert_eq!(schema.count(commits).await, 1);
 }
 
 #[tokio::test]
@@ -38,7 +38,7 @@ async fn a_record_that_the_database_refuses_fails_alone_and_is_not_quoted() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_row_that_an_operator_holds_fails_only_its_own_writer() {
+async fn a_row_that_an_operator_holds_fails_only_its_own_caller() {
     let schema = Schema::new().await;
     let (store, first) = (schema.open().await, entry("first"));
     let _ = store.insert(key(1), first.clone()).await.unwrap();

@@ -49,8 +49,8 @@ async fn a_silent_connection_fails_all_who_wait_and_is_replaced() {
     let url = proxy(&Schema::new().await.url(), silence.clone()).await;
     let store = impatient().connect(&url).await.unwrap();
     silence.send_replace(());
-    // Several groups for one writer: none of them waits out a limit of its own.
-    let inserts = (0..1000).map(|id| store.insert(key(2 * id), entry("")));
+    // Several groups: none of them waits out a limit of its own.
+    let inserts = (0..1000).map(|id| store.insert(key(id), entry("")));
     for answer in futures_util::future::join_all(inserts).await {
         assert!(answer.unwrap_err().to_string().contains("did not answer"));
     }
