@@ -74,7 +74,7 @@ impl Init {
                 .and_then(|mut file| file.write_all(policy.as_bytes()));
             written.with_context(|| format!("cannot write {output}"))?;
             terminal::note(format_args!(
-                "Wrote {output}, with {} tools. Read it, then run: tower-harness gateway --policy {output}",
+                "Wrote {output} (tools: {}). Read it, then run: tower-harness gateway --policy {output}",
                 starter.tool_count()
             ));
         }

@@ -54,6 +54,7 @@ fn init_copies_no_secret() {
         "API_KEY": "hunter2",
         "DSN": "postgres://u:hunter2@localhost/db",
         "MYSQL_PWD": "hunter2",
+        "TOKEN": "${NOT_SET_ANYWHERE:-hunter2}",
         "MODE": "test",
     });
     let secrets = [

@@ -45,7 +45,8 @@ impl Secrets {
     }
 
     fn replace(&mut self, mut variable: String, value: &mut String) {
-        if value.is_empty() || value.contains("${") {
+        // A reference to a variable gives nothing away, but its default may.
+        if value.is_empty() || value.contains("${") && !value.contains(":-") {
             return;
         }
         // Two servers may want different values under one name.

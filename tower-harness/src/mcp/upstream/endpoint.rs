@@ -29,6 +29,8 @@ pub(in crate::mcp) enum Endpoint {
 }
 
 pub(in crate::mcp) struct Child {
+    /// The command before expansion, which holds no secret.
+    written: String,
     program: PathBuf,
     args: Vec<String>,
     env: BTreeMap<String, String>,
@@ -69,6 +71,7 @@ impl Child {
         if !cwd.is_dir() {
             return Err(("cwd", format!("{} is not a folder", cwd.display())));
         }
+        let written = command.to_owned();
         let command = PathBuf::from(expand("command", command)?);
         // Platforms disagree on which folder a relative program starts at.
         let is_path = command.components().count() > 1;
@@ -76,6 +79,7 @@ impl Child {
         let variable =
             |(name, value): (&String, &String)| Ok((name.clone(), expand("env", value)?));
         Ok(Self {
+            written,
             program: if is_path { cwd.join(command) } else { command },
             args: args.collect::<Result<_, _>>()?,
             env: server.env.iter().map(variable).collect::<Result<_, _>>()?,
@@ -93,7 +97,7 @@ impl Child {
             .current_dir(&self.cwd)
             .kill_on_drop(true);
         TokioChildProcess::new(command).map_err(|error| {
-            let message = format!("cannot run {}: {error}", self.program.display());
+            let message = format!("cannot run {}: {error}", self.written);
             io::Error::new(error.kind(), message)
         })
     }

@@ -99,6 +99,10 @@ async fn a_setting_that_cannot_work_stops_the_start_and_shows_no_secret() {
             "command = 'a'\nenv.KEY = 'hunter2${NOT_SET_ANYWHERE}'",
             "NOT_SET_ANYWHERE is not set",
         ),
+        (
+            "command = '${NOT_SET_ANYWHERE:-no}-program'",
+            "cannot run ${NOT_SET_ANYWHERE",
+        ),
         ("command = 'a'\nargs = ['${hunter2']", "servers.shop.args"),
         (
             "command = 'a'\nheaders.a = 'hunter2'",
