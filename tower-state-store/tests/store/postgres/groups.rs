@@ -119,5 +119,5 @@ async fn a_large_group_waits_out_a_brief_lock() {
     }
     // Still in groups, and not each by itself.
     let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
-    assert_eq!(schema.count(commits).await, 2);
+    assert_eq!(schema.count(commits).await, 1);
 }

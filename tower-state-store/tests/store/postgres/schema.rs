@@ -84,7 +84,7 @@ async fn a_role_that_may_create_nothing_finds_the_tables_on_its_search_path() {
         GRANT SELECT ON tower_state_format TO {schema};
         GRANT SELECT, INSERT, UPDATE, DELETE ON tower_state TO {schema}";
     schema.sql(grants).await;
-    let options = format!("-crole%3D{0}%20-csearch_path%3Dpublic,{0}", schema.name);
+    let options = format!("-crole%3D{0}%20-csearch_path%3Dpg_catalog,{0}", schema.name);
     let url = format!("{}?options={options}", server_url());
     let store = PostgresStore::connect(&url).await.unwrap();
     assert_eq!(body(&store, 1).await.unwrap(), "found");
