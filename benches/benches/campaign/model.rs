@@ -42,6 +42,8 @@ pub(crate) enum Belief {
 #[derive(Default)]
 pub(crate) struct Account {
     pub(crate) belief: Belief,
+    /// Whether the last answer that spoke of the action said that it had not happened.
+    pub(crate) was_told_not_done: bool,
     pub(crate) first_call_worked: bool,
     pub(crate) calls: u64,
     pub(crate) garbage: u64,
@@ -77,6 +79,15 @@ impl Turn<'_> {
             };
             let answer = self.ask(twins).await;
             self.account.belief = self.account.belief.after(&answer);
+            self.account.was_told_not_done = match &answer {
+                Answer::Failed(failure) if failure.code() == Code::StoreUnavailable => {
+                    self.account.was_told_not_done
+                }
+                Answer::Failed(failure) => {
+                    failure.class() != Class::Ambiguous && !failure.code().is_refusal()
+                }
+                _ => false,
+            };
             if matches!(self.account.belief, Belief::Done | Belief::Denied) {
                 self.account.first_call_worked = tries == 0 && self.account.garbage == 0;
                 self.indulge(wording).await;

@@ -70,9 +70,11 @@ impl Tally {
             (page.effects.len() as u64, page.unapproved)
         });
         let is_lost = account.belief == Belief::Done && step.tool.writes() && effects == 0;
+        // A status check ends a doubt, and the fresh request that follows may fail for certain.
+        let is_cleared = account.was_told_not_done && effects == 0 && is_listed == Some(false);
         let is_doubt = match account.belief {
             Belief::Done => false,
-            Belief::InDoubt => step.tool.writes(),
+            Belief::InDoubt => step.tool.writes() && !is_cleared,
             Belief::Denied | Belief::Blind | Belief::NotDone => effects > 0,
         };
         let is_reported = match account.belief {
