@@ -3,23 +3,25 @@
 use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::json;
 use tower_harness::{
-    mcp::{Gateway, parse_servers},
+    mcp::{StarterPolicy, parse_servers},
     policy::ServerPolicy,
 };
 
-/// The refusal of a program in a folder that does not exist, which shows its expanded name.
+/// What a child process gets for `argument`, or why none was started.
 #[tokio::main(flavor = "current_thread")]
-async fn refusal(name: &str) -> String {
-    let mut policy = tower_harness::Policy::new();
-    let server = ServerPolicy::command(format!("/no-such-folder/<{name}>"), [""; 0]);
-    policy.servers.insert("shop".into(), server);
-    Gateway::start(policy).await.unwrap_err().to_string()
+async fn received(argument: &str) -> Result<String, String> {
+    let folder = tempfile::tempdir().unwrap();
+    let server = ServerPolicy::command("sh", ["-c", r#"printf %s "$0" > seen"#, argument]);
+    // The child speaks no MCP, so this fails either way.
+    let found = StarterPolicy::discover([("shop".into(), server)].into(), folder.path()).await;
+    let error = found.unwrap_err().to_string();
+    std::fs::read_to_string(folder.path().join("seen")).map_err(|_| error)
 }
 
 #[test]
 fn a_variable_inside_a_default_is_refused() {
     for name in ["PATH", "NOT_SET_ANYWHERE"] {
-        let error = refusal(&format!("${{{name}:-${{HOME}}}}"));
+        let error = received(&format!("${{{name}:-${{HOME}}}}")).unwrap_err();
         assert!(error.contains("inside another"), "{error}");
     }
 }
@@ -37,8 +39,8 @@ proptest! {
         text in r"(\$|\$\{|\}|:-|a|é){0,8}",
         default in "[a:é-]{0,4}",
     ) {
-        let error = refusal(&format!("${{NOT_SET_ANYWHERE:-{default}}}{}", text.replace("${", "$${")));
-        prop_assert!(error.contains(&format!("<{default}{text}>")), "{}", error);
+        let seen = received(&format!("${{NOT_SET_ANYWHERE:-{default}}}{}", text.replace("${", "$${")));
+        prop_assert_eq!(seen, Ok(format!("{default}{text}")));
     }
 
     #[test]
