@@ -66,7 +66,10 @@ impl Worker {
         loop {
             let mut stall = Stall::default();
             match timeout_at(next_sweep, self.jobs.recv()).await {
-                Ok(Some(job)) => self.gather(job).serve(&mut database, &mut stall).await,
+                Ok(Some(job)) => {
+                    let group = self.gather(job).await;
+                    group.serve(&mut database, &mut stall).await;
+                }
                 Ok(None) => return,
                 Err(_) => {}
             }
@@ -77,19 +80,24 @@ impl Worker {
                 let pause = self.sweep(&mut database).await;
                 next_sweep = Instant::now() + pause;
             }
-            // Callers who were just answered often write again at once. Let them join the group.
-            yield_now().await;
         }
     }
 
-    fn gather(&mut self, first: Job) -> Group {
+    /// Callers who were just answered often write again at once. So this lets the tasks that are
+    /// ready run, for as long as that brings more jobs.
+    async fn gather(&mut self, first: Job) -> Group {
         let mut group = Group::default();
         group.add(first);
-        while group.jobs < GROUP_JOBS
-            && group.bytes < GROUP_BYTES
-            && let Ok(job) = self.jobs.try_recv()
-        {
-            group.add(job);
+        let mut gathered = 0;
+        while gathered < group.jobs {
+            gathered = group.jobs;
+            yield_now().await;
+            while group.jobs < GROUP_JOBS
+                && group.bytes < GROUP_BYTES
+                && let Ok(job) = self.jobs.try_recv()
+            {
+                group.add(job);
+            }
         }
         group
     }

@@ -10,7 +10,8 @@ CREATE TABLE {table} (
     written_at timestamptz NOT NULL,
     expires_at timestamptz,
     body       text NOT NULL,
-    PRIMARY KEY (space, id)
+    -- The id comes first, since it nearly always decides a comparison.
+    PRIMARY KEY (id, space)
 -- Finished work leaves dead entries in the index of tags, which a listing has to step over.
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 

@@ -25,32 +25,31 @@ BEGIN
     IF in_bulk THEN
         SET LOCAL lock_timeout = '100ms';
         clock := clock_timestamp();
-        WITH wanted AS (
+        WITH wanted AS NOT MATERIALIZED (
             SELECT i FROM generate_subscripts(ids, 1) i WHERE ttls[i] IS DISTINCT FROM 0
         ), inserted AS (
             INSERT INTO {table} (space, id, version, format, tag, created_at, written_at, expires_at, body)
             SELECT spaces[i], ids[i], versions[i], formats[i], tags[i], clock, clock, clock + ttls[i] * interval '1 us', bodies[i]
             FROM wanted WHERE expected[i] IS NULL
             ON CONFLICT DO NOTHING
-            RETURNING id
+            RETURNING array_position(ids, id)
         ), swapped AS (
-            -- A join would leave the planner free to read the whole index.
             UPDATE {table}
-            SET (version, format, tag, written_at, expires_at, body) = (
-                SELECT versions[i], formats[i], tags[i], clock, clock + ttls[i] * interval '1 us', bodies[i]
-                FROM (SELECT array_position(ids, id) OFFSET 0) place (i))
-            WHERE ctid = ANY (ARRAY(
-                    SELECT (SELECT ctid FROM {table} WHERE space = spaces[i] AND id = ids[i])
-                    FROM wanted WHERE expected[i] IS NOT NULL))
-                AND version = expected[array_position(ids, id)]
-                AND (expires_at IS NULL OR expires_at > clock)
-            RETURNING id
+            SET (version, format, tag, written_at, expires_at, body)
+                = (versions[i], formats[i], tags[i], clock, clock + ttls[i] * interval '1 us', bodies[i])
+            FROM wanted
+            -- With `=`, the planner would be free to read the whole index in order, for a merge.
+            WHERE expected[i] IS NOT NULL AND id BETWEEN ids[i] AND ids[i] AND space = spaces[i]
+                AND version = expected[i] AND (expires_at IS NULL OR expires_at > clock)
+            RETURNING i
         )
-        SELECT ARRAY(SELECT array_position(ids, id) FROM (TABLE inserted UNION ALL TABLE swapped) made)
-        INTO done;
+        SELECT ARRAY(TABLE inserted UNION ALL TABLE swapped) INTO done;
         places := done;
         stored := true;
         RETURN NEXT;
+        IF cardinality(done) = cardinality(ids) THEN
+            RETURN;
+        END IF;
     END IF;
 
     <<writes>>

@@ -121,3 +121,27 @@ async fn a_large_group_waits_out_a_brief_lock() {
     let commits = "SELECT count(DISTINCT xmin::text) FROM tower_state";
     assert_eq!(schema.count(commits).await, 1);
 }
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_plan_made_for_one_row_does_not_read_a_grown_table() {
+    let schema = Schema::new().await;
+    schema.open().await;
+    let fill = |rows| {
+        format!(
+            "INSERT INTO tower_state SELECT 'test', lpad(n::text, 48, '0'), 1, 1, NULL, now(), now(), NULL, ''
+             FROM generate_series(1, {rows}) n ON CONFLICT DO NOTHING"
+        )
+    };
+    let swap = "SELECT FROM tower_state_write(
+        '{test}', ARRAY[lpad('1', 48, '0')], '{1}', '{1}', '{1}', '{body}', '{NULL}', '{NULL}', true)";
+    for statement in [&fill(1), "ANALYZE tower_state", swap, &fill(5000), "BEGIN"] {
+        schema.sql(statement).await;
+    }
+    let read = "SELECT pg_stat_get_xact_tuples_returned('tower_state'::regclass)
+        + pg_stat_get_xact_tuples_returned('tower_state_pkey'::regclass)";
+    let before = schema.count(read).await;
+    schema.sql(swap).await;
+    let read = schema.count(read).await - before;
+    assert!((1..10).contains(&read), "{read} rows were read");
+}
