@@ -120,6 +120,7 @@ async fn harness(policy: &ToolPolicy, tools: usize) -> Harness {
         rules.tool(name, policy.clone())
     });
     rules.arguments.max_bytes = 2 << 20;
+    rules.store.url = Some("memory:".into());
     let tool = |name| {
         let definition = ToolDefinition::new(name, "", order_schema())
             .with_result(json!({ "required": ["status"] }));

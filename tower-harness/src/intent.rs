@@ -1,6 +1,6 @@
 //! Which action a call is, by its tool's policy.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::{Serialize, Serializer};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::{
 
 /// The part that each argument plays in the ledger.
 pub(crate) struct Roles {
-    tool: String,
+    tool: Arc<str>,
     identity: Identity,
     ignored: Vec<String>,
     /// The arguments that the schema names, unless it invites others.
@@ -58,7 +58,7 @@ impl Roles {
             fields.dedup();
         }
         Some(Self {
-            tool: definition.name.clone(),
+            tool: definition.name.as_str().into(),
             identity,
             ignored: tool
                 .free_text

@@ -82,7 +82,7 @@ impl Spec {
         }
         let intent = match &self.roles {
             Some(roles) => roles.intent(call),
-            None => owned_by(Intent::new(self.name.to_string()), call).identity(&context.step),
+            None => owned_by(Intent::new(self.name.clone()), call).identity(&context.step),
         };
         match context.step {
             Some(_) => intent.held(),

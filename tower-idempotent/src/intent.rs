@@ -1,10 +1,11 @@
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
+use metrics::SharedString;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tower_classify::{Fingerprint, Fingerprinter};
 
-use crate::body::{Action, Json};
+use crate::body::{Action, Json, Matches};
 
 /// An identity field longer than this still counts in the key, but is not kept for operators.
 const MAX_SHOWN_FIELD: usize = 4096;
@@ -23,21 +24,18 @@ const MAX_SHOWN_FIELD: usize = 4096;
 #[derive(Clone)]
 #[must_use]
 pub struct Intent {
-    // Both are boxed, since each method moves the intent.
     pub(crate) action: Box<Action>,
-    pub(crate) naming: Box<Naming>,
+    pub(crate) naming: Naming,
 }
 
 /// What decides an intent's records, and is not stored in them.
 #[derive(Clone, Default)]
 pub(crate) struct Naming {
     pub(crate) hash: Fingerprinter,
-    /// A caller that counts in the key in place of the action's, and may be a credential.
-    pub(crate) secret_caller: Option<String>,
     pub(crate) scope: Scope,
     pub(crate) sequence: Option<u64>,
     pub(crate) subject: Option<Fingerprint>,
-    pub(crate) original: Option<(Intent, Json)>,
+    pub(crate) original: Option<Box<(Intent, Json)>>,
     pub(crate) fault: Option<&'static str>,
 }
 
@@ -50,18 +48,20 @@ pub(crate) enum Scope {
 }
 
 impl Intent {
-    /// Starts an intent to call `tool`.
-    pub fn new(tool: impl Into<Cow<'static, str>>) -> Self {
+    /// Starts an intent to call `tool`: a `&'static str`, a `String` or an `Arc<str>`.
+    #[inline]
+    pub fn new(tool: impl Into<SharedString>) -> Self {
         Self {
             action: Box::new(Action {
                 tool: tool.into(),
                 ..Action::default()
             }),
-            naming: Box::default(),
+            naming: Naming::default(),
         }
     }
 
     /// Makes the action happen once in this run. Beside another scope, the run is only a label.
+    #[inline]
     pub fn in_run(mut self, run: impl ToString) -> Self {
         self.action.run = Some(run.to_string());
         self
@@ -92,6 +92,7 @@ impl Intent {
     ///
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
+    #[inline]
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
         let list = match (self.naming.hash.add(field).is_ok(), Json::list_of(field)) {
             (true, Ok(list)) if has_null(&list) => Err("a null or missing identity field"),
@@ -109,9 +110,10 @@ impl Intent {
 
     /// Adds a field that a repeat may not change, such as an amount. If it does, the repeat is a
     /// `CONFLICT`. Fields that are in neither this nor the identity are free text.
+    #[inline]
     pub fn must_match<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
         match Fingerprint::of(&(self.action.matches, field)) {
-            Ok(matches) => self.action.matches = Some(matches),
+            Ok(matches) => self.action.matches = Some(Matches::new(matches.to_u128())),
             Err(_) => self.fail("a field that cannot be written as JSON"),
         }
         self
@@ -148,7 +150,7 @@ impl Intent {
     /// [`Replayed::change`]: crate::Replayed::change
     pub fn edited_from<T: Serialize + ?Sized>(mut self, original: Self, change: &T) -> Self {
         match Json::of(change) {
-            Ok(change) => self.naming.original = Some((original, change)),
+            Ok(change) => self.naming.original = Some(Box::new((original, change))),
             Err(_) => self.fail("an edit that cannot be written as JSON"),
         }
         self
@@ -167,6 +169,7 @@ impl Intent {
     }
 
     /// What keeps this intent from naming one action.
+    #[inline]
     pub(crate) fn fault(&self) -> Option<&'static str> {
         let has_run = self.action.run.as_ref().is_some_and(|run| !run.is_empty());
         self.naming.fault.or(match self.naming.scope {

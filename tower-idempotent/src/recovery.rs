@@ -2,6 +2,7 @@ use std::{fmt, future::poll_fn, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
@@ -90,9 +91,22 @@ impl<Req, Res> Recovery<Req, Res> {
     {
         Self::with_codec(
             Arc::new(move |request| Json::of(&save(request))),
-            Arc::new(move |current, json| {
-                Some(restore(current, serde_json::from_str(json.get()).ok()?))
-            }),
+            restoring(restore),
+        )
+    }
+
+    /// As [`saving`](Self::saving), for a request that holds its arguments as JSON. They are
+    /// written from where they are, with no copy.
+    pub fn saving_json(
+        save: impl Fn(&Req) -> &Value + Send + Sync + 'static,
+        restore: impl Fn(&Req, Value) -> Req + Send + Sync + 'static,
+    ) -> Self
+    where
+        Req: Clone,
+    {
+        Self::with_codec(
+            Arc::new(move |request| Ok(Json::write(512, |out| out.tree(save(request))))),
+            restoring(restore),
         )
     }
 
@@ -166,6 +180,12 @@ impl<Req: Clone + Serialize + DeserializeOwned, Res> Default for Recovery<Req, R
     fn default() -> Self {
         Self::new()
     }
+}
+
+fn restoring<Req, T: DeserializeOwned>(
+    restore: impl Fn(&Req, T) -> Req + Send + Sync + 'static,
+) -> Arc<Restore<Req>> {
+    Arc::new(move |current, json| Some(restore(current, serde_json::from_str(json.get()).ok()?)))
 }
 
 impl<Req, Res> Clone for Recovery<Req, Res> {

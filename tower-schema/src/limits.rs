@@ -27,6 +27,15 @@ impl Limits {
         }
     }
 
+    /// No limits, for values that have been checked already. Text is still parsed only to a depth
+    /// of 127.
+    pub const fn none() -> Self {
+        Self {
+            bytes: usize::MAX,
+            depth: usize::MAX,
+        }
+    }
+
     /// Sets the size limit. A parsed value counts as compact JSON without escapes, and a number
     /// with a fraction as three bytes.
     #[must_use]
@@ -67,6 +76,9 @@ impl Limits {
     ///
     /// If the value is past a limit.
     pub fn check(&self, value: &Value) -> Result<(), Invalid> {
+        if *self == Self::none() {
+            return Ok(());
+        }
         match room_after(value, self.bytes, self.depth) {
             Ok(_) => Ok(()),
             Err(past) => Err(self.refuse(past)),

@@ -5,6 +5,7 @@ pub mod conformance;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod durable;
 mod error;
+mod future;
 mod key;
 mod memory;
 mod open;
@@ -18,6 +19,7 @@ mod store;
 mod version;
 
 pub use error::StoreError;
+pub use future::StoreFuture;
 pub use key::{Key, ParseKeyError};
 pub use memory::MemoryStore;
 pub use open::open;
@@ -27,5 +29,5 @@ pub use query::{Cursor, Filter, Query};
 pub use record::{Entry, Record, Written};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
-pub use store::{Store, StoreFuture};
+pub use store::Store;
 pub use version::Version;

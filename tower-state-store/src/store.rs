@@ -1,9 +1,6 @@
-use std::{fmt::Debug, pin::Pin, sync::Arc};
+use std::{fmt::Debug, sync::Arc};
 
-use crate::{Entry, Key, Query, Record, StoreError, Version, Written};
-
-/// The answer of a [`Store`].
-pub type StoreFuture<'a, T> = Pin<Box<dyn Future<Output = Result<T, StoreError>> + Send + 'a>>;
+use crate::{Entry, Key, Query, Record, StoreFuture, Version, Written};
 
 /// Versioned records with conditional writes.
 ///
@@ -19,6 +16,11 @@ pub trait Store: Debug + Send + Sync + 'static {
 
     /// Reads one record.
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>>;
+
+    /// Reads one record if that takes no wait, as a short cut. `None` says nothing about the key.
+    fn peek(&self, _key: Key) -> Option<Record> {
+        None
+    }
 
     /// Reads one page of records.
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>>;
@@ -40,6 +42,10 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
         (**self).get(key)
+    }
+
+    fn peek(&self, key: Key) -> Option<Record> {
+        (**self).peek(key)
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {

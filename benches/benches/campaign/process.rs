@@ -110,7 +110,7 @@ impl Process {
             .store
             .at(self.world.store_position.fetch_add(1, Relaxed));
         if self.has_crashed() || mishap == Some(&StoreMishap::Refused) {
-            return ready(failed()).boxed();
+            return StoreFuture::ready(failed());
         }
         let answer = operation(&self.world.store).map(move |answer| match mishap {
             Some(StoreMishap::ReplyLost) => failed(),
@@ -120,7 +120,7 @@ impl Process {
             }
             _ => answer,
         });
-        answer.boxed()
+        StoreFuture::new(answer)
     }
 }
 

@@ -80,7 +80,7 @@ async fn read<B: Body<Data = Bytes> + Unpin>(body: B, limit: usize) -> Result<By
             "the request's body broke off",
         ))
     } else if body.is_whole() {
-        Ok(body.bytes())
+        Ok(body.bytes().clone())
     } else {
         Err(too_large())
     }

@@ -38,7 +38,7 @@ impl Faulty {
         &'a self,
         operation: impl FnOnce(&'a MemoryStore) -> StoreFuture<'a, T> + Send + 'a,
     ) -> StoreFuture<'a, T> {
-        Box::pin(async move {
+        StoreFuture::new(async move {
             if self.countdown.fetch_sub(1, Relaxed) != 0 {
                 return operation(&self.store).await;
             }

@@ -58,9 +58,8 @@ impl Member {
     fn compare(&self, other: &Self, bytes: &[u8]) -> Ordering {
         let key = |member: &Self| &bytes[member.start..member.key_end - 1];
         let whole = |member: &Self| &bytes[member.start..member.end];
-        key(self)
-            .cmp(key(other))
-            .then_with(|| whole(self).cmp(whole(other)))
+        // Keys are short and differ early, so a call of `memcmp` would cost more than the loop.
+        (key(self).iter().cmp(key(other))).then_with(|| whole(self).cmp(whole(other)))
     }
 }
 
@@ -74,6 +73,7 @@ pub(super) struct Canonical {
 
 impl Canonical {
     /// Lends out this thread's buffers, so that small values cost no allocation.
+    #[inline]
     pub(super) fn with_scratch<R>(write: impl FnOnce(&mut Self) -> R) -> R {
         thread_local!(static SCRATCH: Cell<Option<Box<Canonical>>> = const { Cell::new(None) });
         let mut out = SCRATCH

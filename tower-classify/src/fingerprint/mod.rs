@@ -37,6 +37,7 @@ impl Fingerprint {
     /// The fingerprint of one value.
     ///
     /// Fails if its `Serialize` does, or if it is nested more than 256 levels deep.
+    #[inline]
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self, FingerprintError> {
         encode(value, |bytes| Self(Sha256::digest(bytes).into()))
     }
@@ -47,11 +48,13 @@ impl Fingerprint {
     }
 
     /// The first 64 bits.
+    #[inline]
     pub fn to_u64(self) -> u64 {
         (self.to_u128() >> 64) as u64
     }
 
     /// The first 128 bits.
+    #[inline]
     pub fn to_u128(self) -> u128 {
         u128::from_be_bytes(self.0.as_chunks().0[0])
     }
@@ -77,6 +80,7 @@ impl Fingerprinter {
     }
 
     /// Appends a part.
+    #[inline]
     pub fn add<T: Serialize + ?Sized>(&mut self, part: &T) -> Result<&mut Self, FingerprintError> {
         encode(part, |bytes| {
             self.last_was_null = bytes == [canonical::NULL];
@@ -91,11 +95,13 @@ impl Fingerprinter {
     }
 
     /// The fingerprint of the parts so far.
+    #[inline]
     pub fn finish(&self) -> Fingerprint {
         Fingerprint(self.hash.clone().finalize().into())
     }
 }
 
+#[inline]
 fn encode<T: Serialize + ?Sized, R>(
     value: &T,
     read: impl FnOnce(&[u8]) -> R,

@@ -1,11 +1,10 @@
 use std::{
-    collections::VecDeque,
-    fmt,
+    fmt, mem,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
@@ -13,7 +12,7 @@ use pin_project_lite::pin_project;
 pin_project! {
     /// A body whose start may have been read ahead. It yields all that the original would have.
     pub struct Buffered<B: Body> {
-        chunks: VecDeque<Bytes>,
+        ahead: Bytes,
         // What ended the original, if that was read too.
         last: Option<Result<Box<HeaderMap>, B::Error>>,
         #[pin]
@@ -23,28 +22,28 @@ pin_project! {
 
 impl<B: Body<Data = Bytes>> Buffered<B> {
     /// Wraps a body, and reads nothing yet.
+    #[inline]
     pub fn new(body: B) -> Self {
         Self {
-            chunks: VecDeque::new(),
+            ahead: Bytes::new(),
             last: None,
             rest: Some(body),
         }
     }
 
     /// Reads ahead until the body ends or fails, or more than `limit` bytes are held.
+    #[inline]
     pub fn poll_fill(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()>
     where
         B: Unpin,
     {
-        let mut held = self.held();
-        while held <= limit
+        while self.ahead.len() <= limit
             && let Some(rest) = &mut self.rest
         {
             let frame = ready!(Pin::new(rest).poll_frame(cx));
             self.last = match frame.map(|frame| frame.map(Frame::into_data)) {
                 Some(Ok(Ok(chunk))) => {
-                    held += chunk.len();
-                    self.chunks.extend((!chunk.is_empty()).then_some(chunk));
+                    self.hold(chunk);
                     continue;
                 }
                 Some(Ok(Err(frame))) => frame.into_trailers().ok().map(Box::new).map(Ok),
@@ -56,37 +55,45 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
         Poll::Ready(())
     }
 
-    /// The bytes that were read ahead.
-    pub fn bytes(&self) -> Bytes {
-        match self.chunks.as_slices() {
-            ([only], []) => only.clone(),
-            (front, back) => [front, back].concat().concat().into(),
+    fn hold(&mut self, chunk: Bytes) {
+        if self.ahead.is_empty() {
+            self.ahead = chunk;
+        } else {
+            let mut all = BytesMut::from(mem::take(&mut self.ahead));
+            all.extend_from_slice(&chunk);
+            self.ahead = all.freeze();
         }
     }
 
+    /// The bytes that were read ahead.
+    #[inline]
+    pub fn bytes(&self) -> &Bytes {
+        &self.ahead
+    }
+
     /// The trailers, if they were read ahead.
+    #[inline]
     pub fn trailers(&self) -> Option<&HeaderMap> {
         self.last.as_ref()?.as_deref().ok()
     }
 
     /// Whether reading ahead met an error.
+    #[inline]
     pub fn has_failed(&self) -> bool {
         matches!(self.last, Some(Err(_)))
     }
 
     /// Whether all of the body was read ahead, without an error.
+    #[inline]
     pub fn is_whole(&self) -> bool {
         self.rest.is_none() && !self.has_failed()
     }
 
-    fn held(&self) -> usize {
-        self.chunks.iter().map(Bytes::len).sum()
-    }
-
     /// A body of these bytes and trailers.
+    #[inline]
     pub fn whole(bytes: Bytes, trailers: Option<HeaderMap>) -> Self {
         Self {
-            chunks: (!bytes.is_empty()).then_some(bytes).into_iter().collect(),
+            ahead: bytes,
             last: trailers.map(Box::new).map(Ok),
             rest: None,
         }
@@ -103,13 +110,14 @@ impl<B: Body<Data = Bytes>> Body for Buffered<B> {
     type Data = Bytes;
     type Error = B::Error;
 
+    #[inline]
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
-        if let Some(chunk) = this.chunks.pop_front() {
-            return Poll::Ready(Some(Ok(Frame::data(chunk))));
+        if !this.ahead.is_empty() {
+            return Poll::Ready(Some(Ok(Frame::data(mem::take(this.ahead)))));
         }
         match this.rest.as_pin_mut() {
             Some(rest) => rest.poll_frame(cx),
@@ -120,14 +128,16 @@ impl<B: Body<Data = Bytes>> Body for Buffered<B> {
         }
     }
 
+    #[inline]
     fn is_end_stream(&self) -> bool {
-        self.chunks.is_empty()
+        self.ahead.is_empty()
             && self.last.is_none()
             && self.rest.as_ref().is_none_or(B::is_end_stream)
     }
 
+    #[inline]
     fn size_hint(&self) -> SizeHint {
-        let held = self.held() as u64;
+        let held = self.ahead.len() as u64;
         let rest = match (&self.rest, &self.last) {
             (Some(rest), _) => rest.size_hint(),
             (None, None) => SizeHint::with_exact(0),

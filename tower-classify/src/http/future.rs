@@ -138,7 +138,7 @@ fn conclude<B: Body<Data = Bytes>>(
     Err(failure.with_source(ErrorResponse {
         status: head.status,
         headers: head.headers,
-        body: body.bytes(),
+        body: body.bytes().clone(),
     }))
 }
 

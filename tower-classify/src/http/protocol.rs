@@ -61,7 +61,7 @@ impl Protocol {
         match self {
             Self::Http => {
                 let body = response.body().bytes();
-                status::classify(response.status(), response.headers(), &body, keyed)
+                status::classify(response.status(), response.headers(), body, keyed)
             }
             #[cfg(feature = "grpc")]
             Self::Grpc => crate::grpc::classify_response(response, keyed),

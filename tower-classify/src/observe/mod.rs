@@ -1,8 +1,10 @@
 mod observation;
+mod series;
 
 use std::{
     fmt,
     pin::Pin,
+    sync::{Arc, OnceLock},
     task::{Context, Poll, ready},
 };
 
@@ -11,7 +13,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 pub use self::observation::Call;
-use self::observation::Observation;
+use self::{observation::Observation, series::Series};
 use crate::{BoxError, Failure};
 
 /// Gives each call a span, and counts and times it. It goes outermost.
@@ -29,6 +31,8 @@ use crate::{BoxError, Failure};
 #[derive(Clone)]
 pub struct ObserveLayer<F> {
     describe: F,
+    /// Those of the first tool that was seen, which is most layers' only one.
+    series: Arc<OnceLock<Arc<Series>>>,
 }
 
 impl<F> ObserveLayer<F> {
@@ -37,7 +41,8 @@ impl<F> ObserveLayer<F> {
     where
         F: Fn(&Request) -> Call<'_>,
     {
-        Self { describe }
+        let series = Arc::default();
+        Self { describe, series }
     }
 }
 
@@ -47,7 +52,7 @@ impl<S, F: Clone> Layer<S> for ObserveLayer<F> {
     fn layer(&self, inner: S) -> Self::Service {
         Observe {
             inner,
-            describe: self.describe.clone(),
+            layer: self.clone(),
         }
     }
 }
@@ -62,7 +67,7 @@ impl<F> fmt::Debug for ObserveLayer<F> {
 #[derive(Clone)]
 pub struct Observe<S, F> {
     inner: S,
-    describe: F,
+    layer: ObserveLayer<F>,
 }
 
 impl<S, F, Request> Service<Request> for Observe<S, F>
@@ -80,8 +85,8 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let observation = Observation::start((self.describe)(&request));
-        let inner = observation.span().in_scope(|| self.inner.call(request));
+        let observation = Observation::start((self.layer.describe)(&request), &self.layer.series);
+        let inner = observation.in_span(|| self.inner.call(request));
         ObserveFuture { inner, observation }
     }
 }
@@ -113,7 +118,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let result = ready!(this.observation.span().in_scope(|| this.inner.poll(cx)));
+        let result = ready!(this.observation.in_span(|| this.inner.poll(cx)));
         let result = result.map_err(Failure::from_error);
         this.observation.finish(result.as_ref().err());
         Poll::Ready(result)

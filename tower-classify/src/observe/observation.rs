@@ -1,7 +1,10 @@
+use std::sync::{Arc, OnceLock};
+
 use metrics::SharedString;
 use tokio::time::Instant;
 use tracing::{Span, field::Empty};
 
+use super::series::{OK, Series};
 use crate::Failure;
 
 /// What [`ObserveLayer`](crate::ObserveLayer) records about a request.
@@ -43,11 +46,11 @@ impl<'a> Call<'a> {
 pub(super) struct Observation {
     span: Span,
     started: Instant,
-    unreported: Option<SharedString>,
+    unreported: Option<Arc<Series>>,
 }
 
 impl Observation {
-    pub(super) fn start(Call { tool, run, id }: Call<'_>) -> Self {
+    pub(super) fn start(Call { tool, run, id }: Call<'_>, first: &OnceLock<Arc<Series>>) -> Self {
         let span = tracing::info_span!(
             "execute_tool",
             otel.name = %format_args!("execute_tool {tool}"),
@@ -62,20 +65,28 @@ impl Observation {
             tool.failure_class = Empty,
             "error.type" = Empty,
         );
+        let first = first.get_or_init(|| Series::of(tool.clone()));
         Self {
             span,
             started: Instant::now(),
-            unreported: Some(tool),
+            unreported: Some(if first.tool == tool {
+                first.clone()
+            } else {
+                Series::of(tool)
+            }),
         }
     }
 
-    pub(super) fn span(&self) -> &Span {
-        &self.span
+    /// With tracing's `log` feature, even a disabled span takes time to enter.
+    #[inline]
+    pub(super) fn in_span<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _entered = (!self.span.is_disabled()).then(|| self.span.enter());
+        work()
     }
 
     pub(super) fn finish(&mut self, failure: Option<&Failure>) {
         let Some(failure) = failure else {
-            return self.report("ok");
+            return self.report(OK);
         };
         let code = failure.code().as_str();
         self.span
@@ -86,14 +97,13 @@ impl Observation {
     }
 
     fn report(&mut self, outcome: &'static str) {
-        let Some(tool) = self.unreported.take() else {
+        let Some(series) = self.unreported.take() else {
             return;
         };
-        self.span.record("tool.outcome", outcome);
-        metrics::counter!("tool_calls_total", "tool" => tool.clone(), "outcome" => outcome)
-            .increment(1);
-        metrics::histogram!("tool_call_duration_seconds", "tool" => tool)
-            .record(self.started.elapsed());
+        if !self.span.is_disabled() {
+            self.span.record("tool.outcome", outcome);
+        }
+        series.record(outcome, self.started.elapsed());
     }
 }
 

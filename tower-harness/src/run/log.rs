@@ -57,10 +57,10 @@ fn action(spec: &Spec, call: &Invocation) -> Option<Fingerprint> {
 }
 
 impl Stage {
-    /// Notes each call in its run's log.
-    pub(crate) fn reported(self, spec: &Arc<Spec>) -> Self {
+    /// Notes each call in its run's log, and its time if a cached result may predate it.
+    pub(crate) fn reported(self, spec: &Arc<Spec>, is_dated: bool) -> Self {
         let spec = spec.clone();
-        Self::from_boxed_fn(move |call| match Note::begin(&spec, &call) {
+        Self::from_boxed_fn(move |call| match Note::begin(&spec, &call, is_dated) {
             Some(mut note) => self
                 .send(call)
                 .inspect(move |outcome| note.end(Some(outcome)))
@@ -74,10 +74,11 @@ impl Stage {
 struct Note {
     progress: Arc<super::state::Progress>,
     index: usize,
+    is_dated: bool,
 }
 
 impl Note {
-    fn begin(spec: &Arc<Spec>, call: &Invocation) -> Option<Self> {
+    fn begin(spec: &Arc<Spec>, call: &Invocation, is_dated: bool) -> Option<Self> {
         let progress = call.parts.run.as_ref()?.progress().clone();
         let mut lines = progress.log.0.lock();
         let index = lines.entries.len();
@@ -88,7 +89,11 @@ impl Note {
             state,
         });
         drop(lines);
-        Some(Self { progress, index })
+        Some(Self {
+            progress,
+            index,
+            is_dated,
+        })
     }
 
     fn end(&mut self, outcome: Option<&Outcome>) {
@@ -113,7 +118,7 @@ impl Note {
             _ => State::InDoubt(intent(spec, call)),
         };
         let in_doubt = matches!(state, State::InDoubt(_));
-        if in_doubt || matches!(state, State::Done { replayed: false }) {
+        if self.is_dated && (in_doubt || matches!(state, State::Done { replayed: false })) {
             *last_change = Some((self.index, Instant::now()));
         }
         // The last word on an action replaces the doubt before it.
@@ -145,8 +150,8 @@ impl Log {
 
     /// The calls that are done, and those in doubt. The ledger may know more than the call did.
     pub(super) async fn read(&self, ledger: &Ledger) -> (Vec<ReportedCall>, Vec<ReportedCall>) {
-        let (mut done, mut in_doubt) = (Vec::new(), Vec::new());
         let entries = self.0.lock().entries.clone();
+        let (mut done, mut in_doubt) = (Vec::with_capacity(entries.len()), Vec::new());
         for Entry { spec, id, state } in entries {
             let call = ReportedCall {
                 tool: spec.name.to_string(),

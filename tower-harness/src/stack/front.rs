@@ -6,7 +6,7 @@ use tower::{Service, ServiceBuilder};
 use tower_approval::Risk;
 use tower_classify::ObserveLayer;
 use tower_loop_guard::{Call, LoopGuard, LoopGuardLayer, Reply};
-use tower_schema::ArgumentsLayer;
+use tower_schema::{ArgumentsLayer, Limits};
 
 use super::{OutcomeFuture, Stage};
 use crate::{Effect, Failure, Invocation, ToolOutput, spec::Spec};
@@ -14,8 +14,13 @@ use crate::{Effect, Failure, Invocation, ToolOutput, spec::Spec};
 impl Stage {
     /// Observes each call, charges it to its run, and checks its arguments.
     pub(super) fn guarded(self, spec: &Spec, guard: &LoopGuard) -> Self {
-        let mut arguments = ArgumentsLayer::new(spec.arguments.clone(), Invocation::arguments)
-            .named(spec.name.clone());
+        let schema = match spec.policy.coerce {
+            true => spec.arguments.clone(),
+            // Dispatch has measured the arguments, and only coercion changes them.
+            false => spec.arguments.clone().limits(Limits::none()),
+        };
+        let mut arguments =
+            ArgumentsLayer::new(schema, Invocation::arguments).named(spec.name.clone());
         if spec.policy.coerce {
             arguments = arguments.coerce(|call, coerced| *call = call.with_arguments(coerced));
         }

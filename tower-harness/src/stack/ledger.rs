@@ -3,7 +3,6 @@
 use std::{future::ready, sync::Arc};
 
 use futures_util::{FutureExt, TryFutureExt};
-use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use tower::{Layer, Service, service_fn};
 use tower_idempotent::{
@@ -38,14 +37,9 @@ impl Stage {
         let layer = IdempotentLayer::new(ledger.clone(), move |call| tool.intent(call))
             .with_key(|call: &mut Invocation, key| call.key = Some(key))
             .on_replay(mark_replay);
-        let mut recovery = Recovery::saving(
-            |call: &Invocation| Saved::Of(call.clone()),
-            |current, saved| match saved {
-                Saved::Of(call) => call,
-                Saved::Read(arguments) => current.with_arguments(arguments),
-            },
-        )
-        .settling_time(spec.policy.settle_after);
+        // Only the arguments are stored, since the rest of a call may hold credentials.
+        let mut recovery = Recovery::saving_json(Invocation::arguments, Invocation::with_arguments)
+            .settling_time(spec.policy.settle_after);
         // With a fallback, the doubt may be about another downstream, which has not seen the key.
         if spec.policy.effect_of_retry() == Effect::Idempotent && spec.policy.fallback.is_empty() {
             recovery = recovery.resend_within(spec.policy.key_lifetime);
@@ -80,7 +74,7 @@ impl Stage {
         Self::from_fn(move |call: Invocation| {
             let (ledger, intent) = (
                 ledger.clone(),
-                owned_by(Intent::new(call.name().to_owned()), &call),
+                owned_by(Intent::new(call.parts.name.clone()), &call),
             );
             self.send(call).and_then(async move |output| {
                 if let Err(error) = ledger.reopen_after(&intent).await {
@@ -89,30 +83,6 @@ impl Stage {
                 Ok(output)
             })
         })
-    }
-}
-
-/// Only the arguments are stored, since the rest of a call may hold credentials.
-#[derive(Deserialize)]
-#[serde(from = "Value")]
-enum Saved {
-    /// Written from where they are, with no copy.
-    Of(Invocation),
-    Read(Value),
-}
-
-impl From<Value> for Saved {
-    fn from(arguments: Value) -> Self {
-        Self::Read(arguments)
-    }
-}
-
-impl Serialize for Saved {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self {
-            Self::Of(call) => call.arguments().serialize(serializer),
-            Self::Read(arguments) => arguments.serialize(serializer),
-        }
     }
 }
 

@@ -72,7 +72,16 @@ pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -
             )
         })
         .collect();
-    let assembler = Assembler { senders, shared };
+    let has_cache = shared
+        .policy
+        .tools
+        .values()
+        .any(|tool| tool.stale_for.is_some());
+    let assembler = Assembler {
+        senders,
+        shared,
+        has_cache,
+    };
     let stack = |(_, spec, memory): (Tool, Arc<Spec>, Memory)| {
         let (stage, reversal) = match spec.policy.effect {
             Effect::Read => (assembler.read(&spec, &memory), None),
@@ -94,6 +103,7 @@ pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -
 struct Assembler<'a> {
     senders: HashMap<Arc<str>, Sender>,
     shared: &'a Shared,
+    has_cache: bool,
 }
 
 impl Assembler<'_> {
@@ -145,10 +155,16 @@ impl Assembler<'_> {
                 stage = stage.reopening(ledger);
             }
             stage = stage.unless_durable(Stage::claimed(claim, spec));
-            return (self.gated(stage.reported(spec), spec), reversal);
+            return (
+                self.gated(stage.reported(spec, self.has_cache), spec),
+                reversal,
+            );
         };
         let stage = self.once_approved(claim, spec);
-        (stage.reported(spec).identified(roles), reversal)
+        (
+            stage.reported(spec, self.has_cache).identified(roles),
+            reversal,
+        )
     }
 
     fn claim(&self, stage: Stage, spec: &Arc<Spec>) -> Claim {

@@ -10,7 +10,11 @@ use tower_degrade::Cache;
 use tower_retry_jitter::{Custom, RetryLayer, Strategy};
 use tower_schema::ResultLayer;
 
-use super::{Stage, rate::RateLayer, time::in_run_time};
+use super::{
+    Stage,
+    rate::RateLayer,
+    time::{run_deadline, until},
+};
 use crate::{Class, Effect, Failure, Invocation, Tool, ToolOutput, spec::Spec, tool::ToolService};
 
 /// The layers of one tool that remember earlier calls. They outlive a change of the tool list.
@@ -58,7 +62,7 @@ pub(super) fn sender(tool: &Tool, spec: &Arc<Spec>, memory: &Memory) -> Stage {
                 .clone()
                 .map(|schema| ResultLayer::new(schema, ToolOutput::value).named(name.clone())),
         )
-        .service(ToolService::new(tool, spec.clone()));
+        .service(ToolService::new(tool, spec));
     if memory.rate.is_none() && memory.concurrency.is_none() {
         return attempts(attempt, spec, memory);
     }
@@ -80,7 +84,7 @@ where
         .service(attempt);
     let reads = spec.policy.effect == Effect::Read;
     Stage::from_fn(move |call| {
-        in_run_time(call, |call| service.clone().oneshot(call)).map_err(move |failure| {
+        until(run_deadline(&call), service.clone().oneshot(call)).map_err(move |failure| {
             // A read has no effect to be in doubt about, so the model need check no status.
             match failure.class() {
                 Class::Ambiguous if reads => failure.with_class(Class::Retryable),

@@ -9,20 +9,12 @@ use tower_deadline::Scope;
 use super::Stage;
 use crate::Invocation;
 
-/// Puts the work under the run's deadline as it stands now: a wait for approval moves it.
-pub(super) fn in_run_time<F: Future>(
-    call: Invocation,
-    start: impl FnOnce(Invocation) -> F,
-) -> Either<Scope<F>, F> {
-    let deadline = call
-        .parts
-        .run
-        .as_ref()
-        .map(|run| run.progress().clock.deadline());
-    until(deadline, start(call))
+/// The run's deadline as it stands now: a wait for approval moves it.
+pub(super) fn run_deadline(call: &Invocation) -> Option<Instant> {
+    Some(call.parts.run.as_ref()?.progress().clock.deadline())
 }
 
-fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F> {
+pub(super) fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F> {
     match deadline {
         Some(deadline) => tower_deadline::scope(deadline, future).left_future(),
         None => future.right_future(),
@@ -50,11 +42,12 @@ impl Stage {
     }
 
     fn limited_by(self, limit: impl Fn(&Invocation) -> Duration + Send + Sync + 'static) -> Self {
-        Self::from_fn(move |call| {
-            let limit = limit(&call);
-            in_run_time(call, |call| {
-                until(Instant::now().checked_add(limit), self.send(call))
-            })
+        Self::from_boxed_fn(move |call| {
+            let own = Instant::now().checked_add(limit(&call));
+            match own.into_iter().chain(run_deadline(&call)).min() {
+                Some(deadline) => tower_deadline::scope(deadline, self.send(call)).boxed(),
+                None => self.send(call),
+            }
         })
     }
 

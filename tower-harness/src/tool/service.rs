@@ -13,10 +13,17 @@ use super::{Tool, ToolError};
 use crate::{Class, Code, Effect, Failure, Invocation, ToolOutput, spec::Spec};
 
 /// The innermost service: hands a call to its tool, and gives whatever goes wrong a class.
-#[derive(Clone)]
 pub(crate) struct ToolService {
-    inner: BoxCloneSyncService<Invocation, Value, ToolError>,
-    spec: Arc<Spec>,
+    shared: Arc<Shared>,
+    /// Made when it is first polled, since a clone that is kept for a retry seldom is.
+    inner: Option<Inner>,
+}
+
+type Inner = BoxCloneSyncService<Invocation, Value, ToolError>;
+
+struct Shared {
+    tool: Inner,
+    key_argument: Option<String>,
     rules: Rules,
 }
 
@@ -27,16 +34,34 @@ struct Rules {
 }
 
 impl ToolService {
-    pub(crate) fn new(tool: &Tool, spec: Arc<Spec>) -> Self {
+    pub(crate) fn new(tool: &Tool, spec: &Spec) -> Self {
         let reads = spec.policy.effect == Effect::Read;
         let rules = Rules {
             trusts_classes: reads || tool.trusts_classes,
             errors_change_nothing: reads || spec.policy.errors_change_nothing,
         };
-        Self {
-            inner: tool.service.clone(),
-            spec,
+        let shared = Arc::new(Shared {
+            tool: tool.service.clone(),
+            key_argument: spec.policy.key_argument.clone(),
             rules,
+        });
+        Self {
+            shared,
+            inner: None,
+        }
+    }
+
+    fn inner(&mut self) -> &mut Inner {
+        self.inner.get_or_insert_with(|| self.shared.tool.clone())
+    }
+}
+
+impl Clone for ToolService {
+    fn clone(&self) -> Self {
+        let shared = self.shared.clone();
+        Self {
+            shared,
+            inner: None,
         }
     }
 }
@@ -63,19 +88,19 @@ impl Service<Invocation> for ToolService {
     type Future = ToolFuture;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        self.inner.poll_ready(cx).map_err(|error| {
+        self.inner().poll_ready(cx).map_err(|error| {
             Failure::retryable("the tool could not take a call").with_source(error.failure)
         })
     }
 
     fn call(&mut self, mut call: Invocation) -> ToolFuture {
-        if let (Some(argument), Some(key)) = (&self.spec.policy.key_argument, call.key) {
+        if let (Some(argument), Some(key)) = (&self.shared.key_argument, call.key) {
             call.parts_mut().arguments[argument] = key.to_string().into();
         }
-        let inner = catch_unwind(AssertUnwindSafe(|| self.inner.call(call))).ok();
+        let inner = catch_unwind(AssertUnwindSafe(|| self.inner().call(call))).ok();
         ToolFuture {
             inner,
-            rules: self.rules,
+            rules: self.shared.rules,
         }
     }
 }

@@ -2,20 +2,21 @@
 
 use std::{borrow::Cow, ops::Deref, time::Duration};
 
-use serde::{Deserialize, Serialize};
-use tower_classify::Fingerprint;
+use metrics::SharedString;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Json, encode, json::present};
+use super::{Json, Matches, encode, json::present};
 
 /// What a record is about, with all that another process needs to finish it.
 #[derive(Clone, Default, Deserialize)]
 pub(crate) struct Action {
-    pub(crate) tool: Cow<'static, str>,
+    #[serde(deserialize_with = "shared")]
+    pub(crate) tool: SharedString,
     pub(crate) run: Option<String>,
     pub(crate) caller: Option<String>,
     /// A list of the fields.
     pub(crate) identity: Option<Json>,
-    pub(crate) matches: Option<Fingerprint>,
+    pub(crate) matches: Option<Matches>,
     pub(crate) lease_ms: u64,
     /// How long the finished record lasts. `None` is for ever.
     pub(crate) keep_ms: Option<u64>,
@@ -38,16 +39,21 @@ impl Action {
         Duration::from_millis(self.lease_ms)
     }
 
+    #[inline]
     pub(crate) fn keep(&self) -> Option<Duration> {
         self.keep_ms.map(Duration::from_millis)
     }
+}
+
+fn shared<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SharedString, D::Error> {
+    String::deserialize(deserializer).map(Into::into)
 }
 
 /// Another intent, under which the same call is known.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Alias {
     pub(crate) id: String,
-    pub(crate) matches: Option<Fingerprint>,
+    pub(crate) matches: Option<Matches>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,6 +77,7 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
+    #[inline]
     pub(crate) fn new(action: Box<Action>) -> Self {
         let json = encode::action(&action);
         Self { action, json }
@@ -80,6 +87,7 @@ impl Sealed {
 impl Deref for Sealed {
     type Target = Action;
 
+    #[inline]
     fn deref(&self) -> &Action {
         &self.action
     }
@@ -111,6 +119,7 @@ impl ActionCow<'_> {
         })
     }
 
+    #[inline]
     pub(super) fn json(&self) -> Cow<'_, str> {
         match self {
             Self::Sealed(sealed) => Cow::Borrowed(&sealed.json),
@@ -128,6 +137,7 @@ impl From<Box<Action>> for ActionCow<'_> {
 impl Deref for ActionCow<'_> {
     type Target = Action;
 
+    #[inline]
     fn deref(&self) -> &Action {
         match self {
             Self::Sealed(sealed) => sealed,

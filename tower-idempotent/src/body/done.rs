@@ -1,44 +1,39 @@
-use std::{ops::Range, time::Duration};
+use std::{mem, time::Duration};
 
+use serde::Deserialize;
 use tower_state_store::Record;
 
-use super::{FORMAT, Sealed};
+use super::{FORMAT, Matches};
 
-/// The usual record that a repeat meets: its own action, plainly done. Its text shows as much, so
-/// only the result needs parsing.
+const BEFORE_RESULT: &str = r#"{"state":"done","result":"#;
+
+/// The usual record that a repeat meets: plainly done, with the same values. The two ends of its
+/// text show as much, so only the result needs parsing.
 pub(crate) struct Done {
-    record: Box<Record>,
-    result: Range<usize>,
+    body: String,
+    pub(crate) age: Duration,
 }
 
 impl Done {
-    /// Gives the record back if it has anything more to say.
-    pub(crate) fn read(record: Box<Record>, action: &Sealed) -> Result<Self, Box<Record>> {
-        match Self::find_result(&record, action) {
-            Some(result) => Ok(Self { record, result }),
-            None => Err(record),
-        }
+    /// Takes the record's body, unless it has anything more to say.
+    #[inline]
+    pub(crate) fn take(record: &mut Record, matches: Option<Matches>) -> Option<Self> {
+        let rest = record.body(FORMAT).ok()?.strip_prefix(BEFORE_RESULT)?;
+        let rest = rest.strip_suffix("}}")?;
+        let rest = match matches {
+            Some(matches) => matches
+                .with_hex(|digits| rest.strip_suffix('"')?.strip_suffix(digits))?
+                .strip_suffix('"')?,
+            None => rest.strip_suffix("null")?,
+        };
+        rest.ends_with(r#","matches":"#).then_some(())?;
+        let (age, body) = (record.age(), mem::take(&mut record.entry.body));
+        Some(Self { body, age })
     }
 
-    pub(crate) fn find_result(record: &Record, action: &Sealed) -> Option<Range<usize>> {
-        if action.watches.is_some() || action.edit.is_some() {
-            return None;
-        }
-        let body = record.body(FORMAT).ok()?.strip_suffix('}')?;
-        let result = body
-            .strip_prefix(r#"{"state":"done","action":"#)?
-            .strip_prefix(&action.json)?
-            .strip_prefix(r#","attempt":"#)?
-            .trim_start_matches(|c: char| c.is_ascii_digit())
-            .strip_prefix(r#","result":"#)?;
-        Some(body.len() - result.len()..body.len())
-    }
-
-    pub(crate) fn result(&self) -> &str {
-        &self.record.entry.body[self.result.clone()]
-    }
-
-    pub(crate) fn age(&self) -> Duration {
-        self.record.age()
+    #[inline]
+    pub(crate) fn result<'a, T: Deserialize<'a>>(&'a self) -> serde_json::Result<T> {
+        let rest = &self.body[BEFORE_RESULT.len()..];
+        T::deserialize(&mut serde_json::Deserializer::from_str(rest))
     }
 }

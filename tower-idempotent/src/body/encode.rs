@@ -1,9 +1,9 @@
-//! Writes what `Body`'s `Deserialize` reads. Serde's derived writer, which escapes each field's
-//! name, would be a call's largest cost.
+//! Writes what `Body`'s `Deserialize` reads.
+//!
+//! `Done` relies on the order: the result comes right after the state, the action last, and after
+//! its `matches` only what keeps a record from being plainly done.
 
-use serde::Serialize;
-
-use super::{Action, Body, Json};
+use super::{Action, Body, Json, Writer};
 
 pub(super) fn body(body: &Body<'_>) -> String {
     let Body {
@@ -17,28 +17,22 @@ pub(super) fn body(body: &Body<'_>) -> String {
         request,
         result,
     } = body;
-    let payload = [request, result]
-        .into_iter()
-        .flatten()
-        .map(|json| json.get().len());
+    let [request, result] = [request, result].map(|json| json.as_ref().map(Json::get));
     let action = action.json();
-    let mut out = Object(String::with_capacity(
-        72 + action.len() + payload.sum::<usize>(),
-    ));
-    out.0.push_str("{\"state\":\"");
-    out.0.push_str(state.as_str());
-    out.0.push('"');
-    out.raw("action", Some(&action));
-    out.number("attempt", Some(*attempt));
-    out.number("began_ms", *began_ms);
-    out.number("reopening", *reopening);
-    out.text("settled_by", settled_by.as_deref());
-    out.value("edited_to", edited_to.as_ref());
-    out.raw("request", request.as_ref().map(|json| json.get()));
-    // Last, for `Done`.
-    out.raw("result", result.as_ref().map(|json| json.get()));
-    out.0.push('}');
-    out.0
+    let payload = request.map_or(0, str::len) + result.map_or(0, str::len);
+    let mut out = Writer::with_capacity(72 + action.len() + payload);
+    out.raw("{\"state\":")
+        .word(state.as_str())
+        .field("result", result, Writer::raw)
+        .field("request", request, Writer::raw)
+        .field("attempt", Some(*attempt), Writer::number)
+        .field("began_ms", *began_ms, Writer::number)
+        .field("reopening", *reopening, Writer::number)
+        .field("settled_by", settled_by.as_deref(), Writer::text)
+        .field("edited_to", edited_to.as_ref(), Writer::value)
+        .field("action", Some(&*action), Writer::raw)
+        .raw("}");
+    out.finish()
 }
 
 pub(super) fn action(action: &Action) -> String {
@@ -57,88 +51,25 @@ pub(super) fn action(action: &Action) -> String {
         watches,
         reopens,
     } = action;
-    let mut out = Object(String::with_capacity(320));
-    out.0.push_str("{\"tool\":");
-    out.quoted(tool);
-    out.text("run", run.as_deref());
-    out.text("caller", caller.as_deref());
-    out.raw("identity", identity.as_ref().map(Json::get));
-    if let Some(matches) = matches {
-        out.name("matches").push('"');
-        out.0
-            .push_str(const_hex::Buffer::<32>::new().format(matches.as_bytes()));
-        out.0.push('"');
-    }
-    out.number("lease_ms", Some(*lease_ms));
-    out.number("keep_ms", *keep_ms);
-    out.raw("held", held.then_some("true"));
-    out.number("resend_ms", *resend_ms);
-    out.raw("status_check", status_check.then_some("true"));
-    out.value("edit", edit.as_ref());
-    out.text("watches", watches.as_deref());
-    out.value(
-        "reopens",
-        Some(reopens).filter(|markers| !markers.is_empty()),
-    );
-    out.0.push('}');
-    out.0
-}
-
-/// An object that already has its first field. A field with no value is left out.
-struct Object(String);
-
-impl Object {
-    // Inlined, so that each name is copied as a constant.
-    #[inline(always)]
-    fn name(&mut self, name: &str) -> &mut String {
-        self.0.push_str(",\"");
-        self.0.push_str(name);
-        self.0.push_str("\":");
-        &mut self.0
-    }
-
-    #[inline(always)]
-    fn raw(&mut self, name: &str, json: Option<&str>) {
-        if let Some(json) = json {
-            self.name(name).push_str(json);
-        }
-    }
-
-    #[inline(always)]
-    fn number(&mut self, name: &str, number: Option<u64>) {
-        if let Some(number) = number {
-            self.name(name).push_str(itoa::Buffer::new().format(number));
-        }
-    }
-
-    #[inline(always)]
-    fn text(&mut self, name: &str, text: Option<&str>) {
-        if let Some(text) = text {
-            self.name(name);
-            self.quoted(text);
-        }
-    }
-
-    fn value(&mut self, name: &str, value: Option<&impl Serialize>) {
-        if let Some(value) = value {
-            self.name(name).push_str(&json(value));
-        }
-    }
-
-    fn quoted(&mut self, text: &str) {
-        if text
-            .bytes()
-            .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
-        {
-            self.0.push_str(&json(&text));
-        } else {
-            self.0.push('"');
-            self.0.push_str(text);
-            self.0.push('"');
-        }
-    }
-}
-
-fn json(value: &impl Serialize) -> String {
-    serde_json::to_string(value).expect("a body holds only strings and numbers")
+    let reopens = Some(reopens).filter(|markers| !markers.is_empty());
+    let mut out = Writer::with_capacity(320);
+    out.raw("{\"tool\":")
+        .text(tool)
+        .field("run", run.as_deref(), Writer::text)
+        .field("caller", caller.as_deref(), Writer::text)
+        .field("identity", identity.as_ref().map(Json::get), Writer::raw)
+        .field("lease_ms", Some(*lease_ms), Writer::number)
+        .field("keep_ms", *keep_ms, Writer::number)
+        .field("held", held.then_some("true"), Writer::raw)
+        .field("resend_ms", *resend_ms, Writer::number)
+        .field("status_check", status_check.then_some("true"), Writer::raw)
+        .field("reopens", reopens, Writer::value)
+        .field("matches", Some(*matches), |out, matches| match matches {
+            Some(matches) => matches.with_hex(|digits| out.word(digits)),
+            None => out.raw("null"),
+        })
+        .field("watches", watches.as_deref(), Writer::text)
+        .field("edit", edit.as_ref(), Writer::value)
+        .raw("}");
+    out.finish()
 }

@@ -1,11 +1,14 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, ser};
 use serde_json::value::RawValue;
 
+use super::Writer;
+
 /// The text of one JSON value. Unlike a `RawValue`, it is not parsed again after it is written.
 #[derive(Clone)]
 pub(crate) struct Json(String);
 
 impl Json {
+    #[inline]
     pub(crate) fn of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
         // Room for a usual request or response, since growing costs more than writing.
         let mut text = Vec::with_capacity(512);
@@ -15,7 +18,15 @@ impl Json {
             .map_err(ser::Error::custom)
     }
 
+    #[inline]
+    pub(crate) fn write(bytes: usize, write: impl FnOnce(&mut Writer) -> &mut Writer) -> Self {
+        let mut out = Writer::with_capacity(bytes);
+        write(&mut out);
+        Self(out.finish())
+    }
+
     /// A list of one small value.
+    #[inline]
     pub(crate) fn list_of<T: Serialize + ?Sized>(value: &T) -> serde_json::Result<Self> {
         serde_json::to_string(&[value]).map(Self)
     }
@@ -31,6 +42,7 @@ impl Json {
         self.0.push_str(&other.0[1..]);
     }
 
+    #[inline]
     pub(crate) fn get(&self) -> &str {
         &self.0
     }

@@ -4,6 +4,8 @@ mod action;
 mod done;
 mod encode;
 mod json;
+mod matches;
+mod writer;
 
 use std::time::Duration;
 
@@ -15,6 +17,8 @@ pub(crate) use self::{
     action::{Action, Alias, Edit, Sealed},
     done::Done,
     json::Json,
+    matches::Matches,
+    writer::Writer,
 };
 use crate::{LedgerError, transition::Status};
 
@@ -43,6 +47,7 @@ pub(crate) struct Body<'a> {
 }
 
 impl<'a> Body<'a> {
+    #[inline]
     pub(crate) fn new(state: Status, action: &'a Sealed, attempt: u64) -> Self {
         Self {
             state,
@@ -78,12 +83,14 @@ impl<'a> Body<'a> {
     }
 
     /// Records the effect. The request was only kept to recover it.
+    #[inline]
     pub(crate) fn succeed(&mut self, result: Option<Json>) {
         self.state = Status::Done;
         self.result = result;
         self.request = None;
     }
 
+    #[inline]
     pub(crate) fn entry(&self, version: Version) -> Entry {
         let is_open = matches!(self.state, Status::Running | Status::InDoubt);
         let mut entry = Entry::new(FORMAT, encode::body(self));
@@ -93,6 +100,7 @@ impl<'a> Body<'a> {
         entry
     }
 
+    #[inline]
     fn ttl(&self) -> Option<Duration> {
         match self.state {
             Status::Running | Status::InDoubt => None,
@@ -104,6 +112,7 @@ impl<'a> Body<'a> {
     }
 }
 
+#[inline]
 pub(crate) fn millis(duration: Duration) -> u64 {
     duration.as_millis().try_into().unwrap_or(u64::MAX)
 }

@@ -1,14 +1,15 @@
 //! What a call is told when a record answers for it.
 
-use std::{borrow::Cow, fmt, time::Duration};
+use std::{fmt, time::Duration};
 
+use metrics::SharedString;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tower_classify::{Code, Failure};
 
 use crate::{
     body::{Done, Edit},
-    ledger::{Found, Target},
+    ledger::Found,
     transition::Admission,
 };
 
@@ -60,13 +61,12 @@ impl Done {
     /// The answer to a duplicate, which is counted as suppressed.
     pub(crate) fn answer<Res: DeserializeOwned>(
         &self,
-        target: &Target,
+        tool: &SharedString,
         on_replay: Option<&OnReplay<Res>>,
     ) -> Result<Res, Failure> {
-        let tool = &target.action.tool;
         count_duplicate(tool);
-        let response = serde_json::from_str(self.result()).map_err(|_| result_unavailable(tool))?;
-        let (age, edit) = (self.age(), None);
+        let response = self.result().map_err(|_| result_unavailable(tool))?;
+        let (age, edit) = (self.age, None);
         Ok(Replayed { age, edit }.mark(response, on_replay))
     }
 }
@@ -141,7 +141,6 @@ fn failure(code: Code, tool: &str, what: &str) -> Failure {
     Failure::new(code, format!("this `{tool}` action {what}"))
 }
 
-#[expect(clippy::ptr_arg, reason = "a static name is not copied")]
-pub(crate) fn count_duplicate(tool: &Cow<'static, str>) {
+pub(crate) fn count_duplicate(tool: &SharedString) {
     metrics::counter!("tool_duplicates_suppressed_total", "tool" => tool.clone()).increment(1);
 }

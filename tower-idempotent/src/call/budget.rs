@@ -19,6 +19,7 @@ impl Budget {
     }
 
     /// A success earns a little, and repays the `tries` that led to it.
+    #[inline]
     pub(super) fn earn(&self, tries: u32) {
         let earned = tries.saturating_mul(TRY).saturating_add(1);
         let repay = |owed: u32| (owed > 0).then(|| owed.saturating_sub(earned));

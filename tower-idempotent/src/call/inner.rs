@@ -11,6 +11,7 @@ pub(crate) struct Inner<S> {
 
 impl<S: Clone> Inner<S> {
     /// Takes the instance that was polled ready, and leaves a clone.
+    #[inline]
     pub(crate) fn take(service: &mut S) -> Self {
         let clone = service.clone();
         Self {
@@ -49,6 +50,7 @@ impl<S: Clone> Inner<S> {
         Ok(())
     }
 
+    #[inline]
     pub(crate) fn call<Req>(&mut self, request: Req) -> S::Future
     where
         S: Service<Req>,

@@ -23,7 +23,7 @@ use crate::{
     Recovery,
     body::millis,
     layer::Config,
-    ledger::{Claim, Entered, Target},
+    ledger::{Claim, Entered, Target, record_on_span},
 };
 
 pub(crate) struct Call<'a, S, Req, Res> {
@@ -34,6 +34,7 @@ pub(crate) struct Call<'a, S, Req, Res> {
 }
 
 impl<Req, Res> Config<Req, Res> {
+    #[inline]
     pub(crate) fn target(&self, request: &Req) -> Result<Target, Failure> {
         let mut intent = (self.intent)(request);
         if let Some(recovery) = self.recovery(&intent.action.tool) {
@@ -41,7 +42,7 @@ impl<Req, Res> Config<Req, Res> {
             intent.action.status_check = recovery.check.is_some();
         }
         let target = self.ledger.target(intent)?;
-        target.record_on_span();
+        record_on_span(target.key);
         Ok(target)
     }
 }
@@ -51,6 +52,7 @@ where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     Res: Serialize + DeserializeOwned,
 {
+    #[inline]
     pub(crate) fn new(config: &'a Config<Req, Res>, target: &'a Target, inner: Inner<S>) -> Self {
         Self {
             config,
@@ -60,51 +62,59 @@ where
         }
     }
 
-    pub(crate) async fn run(&mut self, mut request: Req) -> Result<Res, Failure> {
-        let mut repeat: Option<Box<Repeat>> = None;
-        loop {
-            self.inner.ready().await?;
-            if tower_deadline::remaining().is_some_and(|left| left.is_zero()) {
-                return Err(tower_deadline::Expired.into());
-            }
-            let stored = self.recovery.map(|recovery| (recovery.save)(&request));
-            let stored = stored.transpose().map_err(|error| {
-                Failure::new(
-                    Code::InvalidArguments,
-                    "the request cannot be written as JSON",
-                )
-                .with_source(error)
-            })?;
-            let mut claim = self.config.ledger.claim(self.target, stored);
-            let found = match claim.enter(self.target).await? {
-                Entered::Claimed => None,
-                Entered::Done(done) => {
-                    return done.answer(self.target, self.config.on_replay.as_deref());
+    #[expect(
+        clippy::manual_async_fn,
+        reason = "an `async fn` would hold the request twice"
+    )]
+    pub(crate) fn run(&mut self, mut request: Req) -> impl Future<Output = Result<Res, Failure>> {
+        async move {
+            let mut repeat: Option<Box<Repeat>> = None;
+            loop {
+                self.inner.ready().await?;
+                if tower_deadline::remaining().is_some_and(|left| left.is_zero()) {
+                    return Err(tower_deadline::Expired.into());
                 }
-                Entered::Met(found) => Some(found),
-            };
-            let mut doubt = None;
-            if found.is_none() {
-                let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
-                let failure = match self.send(&mut claim, request).await {
-                    Ok(response) => return Ok(response),
-                    Err(failure) => failure,
+                let stored = self.recovery.map(|recovery| (recovery.save)(&request));
+                let stored = stored.transpose().map_err(|error| {
+                    Failure::new(
+                        Code::InvalidArguments,
+                        "the request cannot be written as JSON",
+                    )
+                    .with_source(error)
+                })?;
+                let mut claim = self.config.ledger.claim(self.target, stored);
+                let found = match claim.enter(self.target).await? {
+                    Entered::Claimed => None,
+                    Entered::Done(done) => {
+                        return done
+                            .answer(&self.target.action.tool, self.config.on_replay.as_deref());
+                    }
+                    Entered::Met(found) => Some(found),
                 };
-                request = match copy {
-                    Some(copy) if is_worth_recovering(&failure) => copy,
-                    _ => return Err(failure),
-                };
-                doubt = Some((claim.attempt(), failure));
-            }
-            drop(claim);
-            let repeat =
-                repeat.get_or_insert_with(|| Box::new(Repeat::new(self.config.ledger.patience())));
-            if let Some((attempt, failure)) = doubt {
-                repeat.own_doubt(attempt, failure);
-            }
-            self.inner.release();
-            if let Some(response) = Box::pin(self.repeat(repeat, found, &mut request)).await? {
-                return Ok(response);
+                let mut doubt = None;
+                if found.is_none() {
+                    let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
+                    let sent = self.send(&mut claim, request);
+                    let failure = match self.settle(&mut claim, sent).await {
+                        Ok(response) => return Ok(response),
+                        Err(failure) => failure,
+                    };
+                    request = match copy {
+                        Some(copy) if is_worth_recovering(&failure) => copy,
+                        _ => return Err(failure),
+                    };
+                    doubt = Some((claim.attempt(), failure));
+                }
+                drop(claim);
+                let repeat = repeat
+                    .get_or_insert_with(|| Box::new(Repeat::new(self.config.ledger.patience())));
+                if let Some((attempt, failure)) = doubt {
+                    repeat.own_doubt(attempt, failure);
+                }
+                self.inner.release();
+                if let Some(response) = Box::pin(self.repeat(repeat, found, &mut request)).await? {
+                    return Ok(response);
+                }
             }
         }
     }
@@ -119,25 +129,24 @@ where
             .await
     }
 
-    /// Sends the request to the ready inner service, and records how it ended.
-    async fn send(&mut self, claim: &mut Claim<'_>, mut request: Req) -> Result<Res, Failure> {
+    /// Sends the request to the ready inner service.
+    fn send(&mut self, claim: &mut Claim<'_>, mut request: Req) -> S::Future {
         if let Some(with_key) = &self.config.with_key {
             with_key(&mut request, claim.downstream_key());
         }
         claim.sending();
-        let outcome = claim.hold(pin!(self.inner.call(request))).await;
-        match outcome {
-            Ok(response) => {
-                self.config.budget.earn(0);
-                let result = self.config.ledger.keepable(&response);
-                claim.succeed(result).await;
-                Ok(response)
-            }
-            Err(failure) => {
-                claim.fail(failure.class()).await;
-                Err(failure)
-            }
-        }
+        self.inner.call(request)
+    }
+
+    /// Awaits the answer, and records it.
+    async fn settle(&mut self, claim: &mut Claim<'_>, sent: S::Future) -> Result<Res, Failure> {
+        let outcome = claim.hold(pin!(sent)).await;
+        let ending = outcome.as_ref().map_err(Failure::class).map(|response| {
+            self.config.budget.earn(0);
+            self.config.ledger.keepable(response)
+        });
+        claim.end(ending).await;
+        outcome
     }
 }
 

@@ -243,7 +243,8 @@ where
         let Ok(Some(mut claim)) = config.ledger.take_over(found.clone(), afresh).await else {
             return ControlFlow::Continue(());
         };
-        let failure = match self.send(&mut claim, original).await {
+        let sent = self.send(&mut claim, original);
+        let failure = match self.settle(&mut claim, sent).await {
             Ok(response) => return self.recovered(repeat, &found, response),
             Err(failure) if afresh && failure.class() != Class::Ambiguous => {
                 return ControlFlow::Break(Err(failure));

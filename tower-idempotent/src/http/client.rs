@@ -124,7 +124,7 @@ where
     fn call(&mut self, request: Req) -> Self::Future {
         let (response, limit) = (self.inner.call(request), self.limit);
         Box::pin(async move {
-            let mut response = Stored::new(response.await?.into_http());
+            let mut response = Stored(response.await?.into_http().map(Buffered::new));
             capture(&mut response.0, limit).await;
             Ok(response)
         })

@@ -1,6 +1,6 @@
 use std::{
-    borrow::Cow,
     fmt,
+    future::ready,
     sync::Arc,
     task::{Context, Poll},
     time::Duration,
@@ -9,11 +9,12 @@ use std::{
 use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use http_body::Body;
+use metrics::SharedString;
 use tower_classify::{BoxError, Failure, http::Buffered};
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{IDEMPOTENCY_KEY, ServerFuture};
+use super::ServerFuture;
 use crate::{IdempotentLayer, Ledger, call::Inner};
 
 impl IdempotentLayer<(), ()> {
@@ -98,10 +99,10 @@ pub struct ServerIdempotentLayer(Arc<Config>);
 pub(super) struct Config {
     pub(super) ledger: Ledger,
     pub(super) caller: Arc<dyn Fn(&Parts) -> String + Send + Sync>,
-    pub(super) name: Cow<'static, str>,
+    pub(super) name: SharedString,
     pub(super) retention: Duration,
     pub(super) max_request_size: usize,
-    key_required: bool,
+    pub(super) key_required: bool,
 }
 
 impl ServerIdempotentLayer {
@@ -132,8 +133,8 @@ impl ServerIdempotentLayer {
     }
 
     /// The `tool` of this layer's records and metrics. Layers of different names share no keys.
-    pub fn named(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        Arc::make_mut(&mut self.0).name = name.into();
+    pub fn named(mut self, name: impl AsRef<str>) -> Self {
+        Arc::make_mut(&mut self.0).name = Arc::<str>::from(name.as_ref()).into();
         self
     }
 }
@@ -170,16 +171,25 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
+    #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
-        let keyed = !request.method().is_safe()
-            && (self.config.key_required || request.headers().contains_key(IDEMPOTENCY_KEY));
-        if keyed {
-            let (head, body) = request.into_parts();
-            let request = Box::new((head, Buffered::new(body)));
-            let inner = Inner::take(&mut self.inner);
-            return ServerFuture::new(Box::pin(self.config.clone().serve(inner, request)), true);
+        let (head, body) = request.into_parts();
+        match self.config.name_of(&head) {
+            Ok(None) => {}
+            Ok(Some(name)) => {
+                let request = Box::new((head, Buffered::new(body)));
+                let inner = Inner::take(&mut self.inner);
+                let work = self.config.clone().serve(inner, name, request);
+                return ServerFuture::new(Box::pin(work), true);
+            }
+            Err(failure) => {
+                drop(Inner::take(&mut self.inner));
+                return ServerFuture::new(Box::pin(ready(Err(failure))), false);
+            }
         }
-        let response = self.inner.call(request.map(Buffered::new));
+        let response = self
+            .inner
+            .call(Request::from_parts(head, Buffered::new(body)));
         let response = async {
             Ok(response
                 .await

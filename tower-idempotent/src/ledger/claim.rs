@@ -48,6 +48,7 @@ pub(crate) enum Entered {
 
 impl Ledger {
     /// A claim that has yet to [`enter`](Claim::enter).
+    #[inline]
     pub(crate) fn claim<'a>(&'a self, target: &'a Target, request: Option<Json>) -> Claim<'a> {
         let first = Version::fresh();
         let mut body = Body::new(Status::Running, &target.action, first.0);
@@ -65,17 +66,13 @@ impl Ledger {
         let first = Version::fresh();
         let mut body = found.body;
         body.state = Status::Running;
-        body.action.to_mut().lease_ms = millis(self.0.lease);
+        body.action.to_mut().lease_ms = self.lease_ms();
         if afresh {
             body.attempt = first.0;
             body.began_ms = Some(unix_millis(found.read_at));
         }
         let mut claim = Claim::new(self, found.key, first, body, !afresh);
-        let written = at_most(
-            self.store_timeout(),
-            claim.offer(Some(found.version)).as_mut(),
-        )
-        .await;
+        let written = at_most(self.store_timeout(), pin!(claim.offer(Some(found.version)))).await;
         if let Written::Refused(_) = written.ok_or_else(LedgerError::too_slow)?? {
             claim.outcome = None;
             return Ok(None);
@@ -95,6 +92,7 @@ impl Ledger {
 }
 
 impl<'a> Claim<'a> {
+    #[inline]
     fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body<'a>, doubted: bool) -> Self {
         Self {
             ledger,
@@ -119,14 +117,11 @@ impl<'a> Claim<'a> {
             let mut found = None;
             if let Written::Refused(held) = self.offer(over.take()).await? {
                 self.outcome = None;
-                let record = match held.map(|record| Done::read(record, &target.action)) {
-                    None => continue,
-                    Some(Ok(done)) => {
-                        (ledger.0.doubts).observe(target.key, &target.action.tool, Status::Done);
-                        return Ok(Entered::Done(done));
-                    }
-                    Some(Err(record)) => record,
-                };
+                let Some(mut record) = held else { continue };
+                if let Some(done) = target.done(&mut record) {
+                    (ledger.0.doubts).observe(target.key, &target.action.tool, Status::Done);
+                    return Ok(Entered::Done(done));
+                }
                 found = Box::pin(ledger.interpret(target, &record))
                     .await?
                     .map(Box::new);
@@ -146,6 +141,7 @@ impl<'a> Claim<'a> {
 
     /// Starts to write the claim. From here it may be stored, whatever we hear, and must be given
     /// back unless the store refuses it.
+    #[inline]
     fn offer(&mut self, over: Option<Version>) -> StoreFuture<'a, Written> {
         let (store, key) = (self.ledger.store(), self.fence.key);
         let entry = self.body.entry(self.fence.expected);
@@ -160,11 +156,13 @@ impl<'a> Claim<'a> {
         self.body.attempt
     }
 
+    #[inline]
     pub(crate) fn downstream_key(&self) -> DownstreamKey {
         DownstreamKey::new(self.fence.key, self.body.attempt)
     }
 
     /// Call this before the request is handed over.
+    #[inline]
     pub(crate) fn sending(&mut self) {
         self.outcome = Some(Status::InDoubt);
     }
@@ -211,22 +209,21 @@ impl<'a> Claim<'a> {
         }
     }
 
-    pub(crate) fn succeed(&mut self, result: Option<Json>) -> impl Future<Output = ()> {
-        self.body.succeed(result);
-        self.end(Status::Done)
-    }
-
-    pub(crate) fn fail(&mut self, class: Class) -> impl Future<Output = ()> {
-        self.end(Status::after_failure(class, self.doubted))
-    }
-
+    /// Records a result, if that can be kept, or the class of a failure.
+    ///
     /// If the store fails or is slow, the caller goes on, and the drop takes the write over.
-    async fn end(&mut self, state: Status) {
-        self.outcome = Some(state);
-        self.body.state = state;
-        let write = pin!(self.ledger.conclude(&mut self.fence, &mut self.body));
-        if let Some(Ok(_)) = at_most(self.ledger.store_timeout(), write).await {
-            self.outcome = None;
+    #[inline]
+    pub(crate) fn end(&mut self, ending: Result<Option<Json>, Class>) -> impl Future<Output = ()> {
+        match ending {
+            Ok(result) => self.body.succeed(result),
+            Err(class) => self.body.state = Status::after_failure(class, self.doubted),
+        }
+        self.outcome = Some(self.body.state);
+        async {
+            let write = pin!(self.ledger.conclude(&mut self.fence, &mut self.body));
+            if let Some(Ok(_)) = at_most(self.ledger.store_timeout(), write).await {
+                self.outcome = None;
+            }
         }
     }
 }

@@ -5,7 +5,7 @@ use tower_state_store::{Key, Version, Written};
 use super::{Found, Ledger, Target, claim::MAX_RACES};
 use crate::{
     LedgerError,
-    body::{Body, Done, Edit, Json, SPACE},
+    body::{Body, Edit, Json, SPACE},
     transition::{Admission, Status},
 };
 
@@ -116,8 +116,10 @@ impl Ledger {
                     .insert(original.key, body.entry(Version::fresh()))
                     .await?;
             }
-            Some(record) if Done::find_result(&record, &original.action).is_some() => {}
-            Some(record) => {
+            Some(mut record) => {
+                if original.done(&mut record).is_some() {
+                    return Ok(());
+                }
                 let mut found = Found::read(&record)?;
                 let action = &found.body.action;
                 if found.body.state == Status::Done

@@ -78,6 +78,17 @@ impl Ledger {
         (at_most(self.store_timeout(), find).await).unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
+    /// The result under `key`, if the store has it at hand. This spares a repeat its claim.
+    #[cfg(feature = "http")]
+    #[inline]
+    pub(crate) fn peek(
+        &self,
+        key: Key,
+        matches: crate::body::Matches,
+    ) -> Option<crate::body::Done> {
+        crate::body::Done::take(&mut self.store().peek(key)?, Some(matches))
+    }
+
     /// Looks again until the action is no longer running. Gives `None` if patience ends first.
     ///
     /// The action is known to have been sent, so a store that fails is a reason to wait, and no

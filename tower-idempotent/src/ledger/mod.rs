@@ -14,16 +14,18 @@ use std::{fmt, sync::Arc, time::Duration};
 use serde::Serialize;
 use tower_state_store::Store;
 
+#[cfg(feature = "http")]
+pub(crate) use self::target::key_of;
 pub(crate) use self::{
     claim::{Claim, Entered},
     lookup::Found,
-    target::Target,
+    target::{Target, record_on_span},
 };
 pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
 };
-use crate::body::Json;
+use crate::body::{Json, millis};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -109,13 +111,20 @@ impl Ledger {
         self
     }
 
+    #[inline]
     fn store(&self) -> &dyn Store {
         &*self.0.store
     }
 
     /// How long a call waits for the store. A claim that took longer has too little lease left.
+    #[inline]
     pub(crate) fn store_timeout(&self) -> Duration {
         self.0.store_timeout
+    }
+
+    #[inline]
+    pub(crate) fn lease_ms(&self) -> u64 {
+        millis(self.0.lease)
     }
 
     pub(crate) fn patience(&self) -> crate::wait::Patience {
@@ -123,11 +132,13 @@ impl Ledger {
     }
 
     #[cfg(feature = "http")]
+    #[inline]
     pub(crate) fn result_limit(&self) -> usize {
         self.0.max_result_size
     }
 
     /// A result as it is stored, if it can be.
+    #[inline]
     pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
         let json = Json::of(result).ok()?;
         (json.get().len() <= self.0.max_result_size).then_some(json)

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tower_classify::Fingerprint;
 use tower_state_store::{Entry, Key, Record, Version, Written};
 
-use super::{Ledger, claim::MAX_RACES, target::group_of};
+use super::{Ledger, claim::MAX_RACES, target::key_of};
 use crate::{
     Intent, LedgerError,
     body::{Action, FORMAT},
@@ -62,7 +62,7 @@ impl Ledger {
             .0
             .reopenings
             .iter()
-            .find(|rule| rule.tool == intent.action.tool)?;
+            .find(|rule| *rule.tool == *intent.action.tool)?;
         marker(&rule.tool, intent, run, intent.naming.subject.as_ref())
     }
 
@@ -72,7 +72,7 @@ impl Ledger {
             .0
             .reopenings
             .iter()
-            .filter(|rule| rule.by == intent.action.tool)
+            .filter(|rule| *rule.by == *intent.action.tool)
         {
             for run in [None, intent.action.run.as_deref()] {
                 for subject in [None, intent.naming.subject.as_ref()] {
@@ -162,12 +162,7 @@ fn marker(
     run: Option<&str>,
     subject: Option<&Fingerprint>,
 ) -> Option<String> {
-    let caller = (intent.naming.secret_caller.as_ref()).or(intent.action.caller.as_ref());
+    let caller = &intent.action.caller;
     let hash = Fingerprint::of(&(tool, caller, run, subject)).ok()?;
-    let key = Key {
-        space: SPACE,
-        group: run.map_or(hash.to_u64(), group_of),
-        id: hash.to_u128(),
-    };
-    Some(key.to_string())
+    Some(key_of(hash, run).to_string())
 }

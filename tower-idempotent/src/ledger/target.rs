@@ -1,11 +1,12 @@
 //! From an intent to the record that it names.
 
-use tower_state_store::Key;
+use tower_classify::Fingerprint;
+use tower_state_store::{Key, Record};
 
 use super::Ledger;
 use crate::{
     Intent, LedgerError,
-    body::{Alias, Edit, SPACE, Sealed, millis},
+    body::{Alias, Done, Edit, SPACE, Sealed, millis},
     intent::Scope,
 };
 
@@ -25,12 +26,29 @@ impl Target {
         }
     }
 
-    pub(crate) fn record_on_span(&self) {
-        tracing::Span::current().record("tool.idempotency_key", tracing::field::display(self.key));
+    /// Takes the record's body if it is plainly this action's result.
+    pub(super) fn done(&self, record: &mut Record) -> Option<Done> {
+        let is_plain = self.action.watches.is_none() && self.action.edit.is_none();
+        is_plain.then(|| Done::take(record, self.action.matches))?
+    }
+}
+
+pub(crate) fn record_on_span(key: Key) {
+    tracing::Span::current().record("tool.idempotency_key", tracing::field::display(key));
+}
+
+/// The key of the record that `hash` names, among those of its run if it has one.
+#[inline]
+pub(crate) fn key_of(hash: Fingerprint, run: Option<&str>) -> Key {
+    Key {
+        space: SPACE,
+        group: run.map_or(hash.to_u64(), group_of),
+        id: hash.to_u128(),
     }
 }
 
 impl Ledger {
+    #[inline]
     pub(crate) fn target(&self, mut intent: Intent) -> Result<Target, LedgerError> {
         let invalid = |tool: &str, fault: &str| {
             LedgerError::InvalidIntent(format!("the call to `{tool}` has {fault}"))
@@ -43,10 +61,10 @@ impl Ledger {
             Scope::Forever => (1, None, None),
             Scope::Window(window) => (2, None, Some(window)),
         };
-        let caller = (intent.naming.secret_caller.as_ref()).or(intent.action.caller.as_ref());
+        let caller = &intent.action.caller;
         let hash = (intent.naming.hash)
             .add(&(
-                &intent.action.tool,
+                &*intent.action.tool,
                 caller,
                 scope,
                 run,
@@ -54,11 +72,7 @@ impl Ledger {
             ))
             .map_err(|_| invalid(&intent.action.tool, "no fingerprint"))?
             .finish();
-        let key = Key {
-            space: SPACE,
-            group: run.map_or(hash.to_u64(), group_of),
-            id: hash.to_u128(),
-        };
+        let key = key_of(hash, run);
         let in_run = run.is_some();
         if !self.0.reopenings.is_empty() {
             intent.action.watches = self.marker_watched(&intent, run);
@@ -66,10 +80,11 @@ impl Ledger {
         }
         let mut action = intent.action;
         action.held &= in_run;
-        action.lease_ms = millis(self.0.lease);
+        action.lease_ms = self.lease_ms();
         action.keep_ms = keep.map(millis);
         let mut original = None;
-        if let Some((unedited, change)) = intent.naming.original.take() {
+        if let Some(edited_from) = intent.naming.original.take() {
+            let (unedited, change) = *edited_from;
             let unedited = self.target(unedited)?;
             action.edit = Some(Box::new(Edit {
                 original: unedited.alias(),

@@ -20,6 +20,7 @@ impl Fence {
     const STEP: u64 = 1 << 44;
 
     /// For a writer whose first write has the version `first`.
+    #[inline]
     pub(super) fn starting_with(key: Key, first: Version) -> Self {
         Self {
             key,
@@ -28,6 +29,7 @@ impl Fence {
         }
     }
 
+    #[inline]
     fn next(&mut self) -> Version {
         self.last = Version(self.last.0.wrapping_add(Self::STEP));
         self.last

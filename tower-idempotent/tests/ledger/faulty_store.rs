@@ -36,7 +36,7 @@ impl FaultyStore {
         &self,
         write: impl FnOnce() -> StoreFuture<'a, Written>,
     ) -> StoreFuture<'a, Written> {
-        let down = || Box::pin(async { Err(StoreError::backend("down")) });
+        let down = || StoreFuture::ready(Err(StoreError::backend("down")));
         match self.writes.lock().pop_front().unwrap_or(Write::Works) {
             Write::Works => write(),
             Write::Fails => down(),
@@ -46,7 +46,7 @@ impl FaultyStore {
             }
             Write::CommitsButHangs => {
                 drop(write());
-                Box::pin(pending())
+                StoreFuture::new(pending())
             }
         }
     }

@@ -80,7 +80,7 @@ impl ReplayBody for reqwest::Body {
     // reqwest follows a 307 only with a body that it knows to be in memory.
     const REPLAY: Replay<Self> = Replay::Rebuild(|read| {
         if read.is_whole() && read.trailers().is_none() {
-            read.bytes().into()
+            read.bytes().clone().into()
         } else {
             Self::wrap(read)
         }

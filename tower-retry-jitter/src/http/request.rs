@@ -124,7 +124,7 @@ impl<B: ReplayBody> Future for Recording<B> {
             } => {
                 let body = request.body();
                 if body.is_whole() {
-                    let (bytes, trailers) = (body.bytes(), body.trailers().cloned());
+                    let (bytes, trailers) = (body.bytes().clone(), body.trailers().cloned());
                     request
                         .extensions_mut()
                         .insert(Recorded { bytes, trailers });

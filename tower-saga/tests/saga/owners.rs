@@ -22,7 +22,7 @@ impl Slow {
         let mut seed = self.1.lock();
         *seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1);
         let delay = Duration::from_millis([0, 0, 1, 1, 2, 3, 5, 40][(*seed >> 61) as usize]);
-        Box::pin(async move {
+        StoreFuture::new(async move {
             sleep(delay).await;
             operation(&*self.0).await
         })

@@ -59,7 +59,7 @@ fn ask<T: Send + 'static>(
 ) -> StoreFuture<'static, T> {
     let (reply, answer) = oneshot::channel();
     let is_full = matches!(queue.try_send(job(reply)), Err(TrySendError::Full(_)));
-    Box::pin(async move {
+    StoreFuture::new(async move {
         answer.await.unwrap_or_else(|_| {
             Err(StoreError::backend(if is_full {
                 "too many operations are waiting for the database"

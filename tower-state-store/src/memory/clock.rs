@@ -21,10 +21,12 @@ impl Clock {
         }
     }
 
+    #[inline]
     pub(super) fn now(&self) -> Tick {
         ticks(self.started.elapsed())
     }
 
+    #[inline]
     pub(super) fn time(&self, tick: Tick) -> SystemTime {
         self.started_at + Duration::from_nanos(tick)
     }
@@ -35,6 +37,7 @@ impl Clock {
     }
 }
 
+#[inline]
 pub(super) fn ticks(duration: Duration) -> Tick {
     duration.as_nanos().try_into().unwrap_or(NEVER)
 }

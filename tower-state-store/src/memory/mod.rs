@@ -5,7 +5,6 @@ mod slots;
 
 use std::{
     fmt,
-    future::ready,
     hash::BuildHasher,
     sync::{
         Arc,
@@ -17,8 +16,12 @@ use std::{
 use foldhash::fast::RandomState;
 use parking_lot::Mutex;
 
-use self::{clock::Clock, page::Page, shard::Shard};
-use crate::{Entry, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written};
+use self::{
+    clock::Clock,
+    page::Page,
+    shard::{Freed, Shard},
+};
+use crate::{Entry, Filter, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written};
 
 const SHARDS: usize = 32;
 
@@ -34,11 +37,17 @@ pub struct MemoryStore(Arc<Shared>);
 
 struct Shared {
     shards: [CacheLine<Mutex<Shard>>; SHARDS],
-    records: CacheLine<AtomicUsize>,
+    used: CacheLine<Used>,
     max_records: usize,
-    max_shard_bytes: usize,
+    max_bytes: usize,
     hasher: RandomState,
     clock: Clock,
+}
+
+#[derive(Default)]
+struct Used {
+    records: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 /// Keeps threads that write neighbouring values from slowing each other.
@@ -61,9 +70,9 @@ impl MemoryStore {
     pub fn with_limits(records: usize, bytes: usize) -> Self {
         Self(Arc::new(Shared {
             shards: Default::default(),
-            records: CacheLine::default(),
+            used: CacheLine::default(),
             max_records: records.min(u32::MAX as usize),
-            max_shard_bytes: bytes.div_ceil(SHARDS),
+            max_bytes: bytes,
             hasher: RandomState::default(),
             clock: Clock::start(),
         }))
@@ -71,13 +80,18 @@ impl MemoryStore {
 }
 
 impl Shared {
-    fn shard(&self, key: Key) -> (&Mutex<Shard>, u32) {
-        let hash = self.hasher.hash_one((key.group, key.id));
+    /// A group stays in one shard, so that a run keeps to the same few lines of memory.
+    fn shard(&self, group: u64) -> (&Mutex<Shard>, u32) {
+        let hash = self.hasher.hash_one(group);
         (&self.shards[(hash >> 32) as usize % SHARDS].0, hash as u32)
     }
 
+    fn hash(&self, key: Key) -> u32 {
+        self.hasher.hash_one((key.group, key.id)) as u32
+    }
+
     fn insert(&self, key: Key, entry: Entry) -> Result<Written, StoreError> {
-        let (lock, hash) = self.shard(key);
+        let ((lock, group_hash), hash) = (self.shard(key.group), self.hash(key));
         loop {
             let mut shard = lock.lock();
             let now = self.clock.now();
@@ -86,36 +100,27 @@ impl Shared {
                 if let Some(record) = shard.slot(index).read(&self.clock, now) {
                     return Ok(Written::Refused(Some(Box::new(record))));
                 }
-                shard.remove(index);
-                self.release(1);
+                self.release(shard.remove(index));
             }
             let at = self.clock.time(now);
             if entry.ttl == Some(Duration::ZERO) {
                 return Ok(Written::Stored { at });
             }
-            if shard.bytes() >= self.max_shard_bytes {
-                match shard.expire(now, 1) {
-                    0 => return Err(StoreError::Full),
-                    freed => self.release(freed),
-                }
-            } else if self.reserve() {
-                let group_hash = self.hasher.hash_one(key.group) as u32;
+            if self.reserve(entry.body.capacity()) {
                 shard.add(key, hash, group_hash, entry, now);
                 return Ok(Written::Stored { at });
-            } else {
-                drop(shard);
-                if self.expire(SHARDS) == 0 && self.records.0.load(Relaxed) >= self.max_records {
-                    return Err(StoreError::Full);
-                }
+            }
+            drop(shard);
+            if self.expire(SHARDS) == 0 && self.is_full() {
+                return Err(StoreError::Full);
             }
         }
     }
 
     fn swap(&self, key: Key, expected: Version, entry: Entry) -> Written {
-        let (lock, hash) = self.shard(key);
-        let mut shard = lock.lock();
+        let mut shard = self.shard(key.group).0.lock();
         let now = self.clock.now();
-        let Some(index) = shard.find(key, hash) else {
+        let Some(index) = shard.find(key, self.hash(key)) else {
             return Written::Refused(None);
         };
         let slot = shard.slot(index);
@@ -123,9 +128,10 @@ impl Shared {
             return Written::Refused(slot.read(&self.clock, now).map(Box::new));
         }
         if entry.ttl == Some(Duration::ZERO) {
-            shard.remove(index);
-            self.release(1);
+            self.release(shard.remove(index));
         } else {
+            let growth = (entry.body.capacity()).wrapping_sub(slot.entry.body.capacity());
+            self.used.0.bytes.fetch_add(growth, Relaxed);
             shard.replace(index, entry, now);
         }
         Written::Stored {
@@ -134,16 +140,17 @@ impl Shared {
     }
 
     fn get(&self, key: Key) -> Option<Record> {
-        let (lock, hash) = self.shard(key);
-        let shard = lock.lock();
-        let slot = shard.slot(shard.find(key, hash)?);
+        let shard = self.shard(key.group).0.lock();
+        let slot = shard.slot(shard.find(key, self.hash(key))?);
         slot.read(&self.clock, self.clock.now())
     }
 
     fn list(&self, query: &Query) -> Vec<Record> {
         let mut page = Page::new(query, &self.clock);
-        for shard in &self.shards {
-            page.fill_from(&shard.0.lock(), &self.hasher);
+        match query.filter {
+            Filter::Group(group) => page.fill_from(&mut self.shard(group).0.lock(), &self.hasher),
+            _ => (self.shards.iter())
+                .for_each(|shard| page.fill_from(&mut shard.0.lock(), &self.hasher)),
         }
         page.into_records()
     }
@@ -154,42 +161,58 @@ impl Shared {
             let mut shard = shard.0.lock();
             let freed = shard.expire(now, limit - total);
             self.release(freed);
-            total + freed
+            total + freed.records
         })
     }
 
-    fn reserve(&self) -> bool {
-        let one_more = |records| (records < self.max_records).then(|| records + 1);
-        let records = &self.records.0;
-        records.try_update(Relaxed, Relaxed, one_more).is_ok()
+    fn is_full(&self) -> bool {
+        let Used { records, bytes } = &self.used.0;
+        records.load(Relaxed) >= self.max_records || bytes.load(Relaxed) >= self.max_bytes
     }
 
-    fn release(&self, records: usize) {
-        if records > 0 {
-            self.records.0.fetch_sub(records, Relaxed);
+    /// The last body to be let in may pass the limit on bytes.
+    fn reserve(&self, body: usize) -> bool {
+        let Used { records, bytes } = &self.used.0;
+        let one_more = |records| (records < self.max_records).then(|| records + 1);
+        let has_room = bytes.load(Relaxed) < self.max_bytes
+            && records.try_update(Relaxed, Relaxed, one_more).is_ok();
+        if has_room {
+            bytes.fetch_add(body, Relaxed);
+        }
+        has_room
+    }
+
+    fn release(&self, freed: Freed) {
+        if freed.records > 0 {
+            self.used.0.records.fetch_sub(freed.records, Relaxed);
+            self.used.0.bytes.fetch_sub(freed.bytes, Relaxed);
         }
     }
 }
 
 impl Store for MemoryStore {
     fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
-        Box::pin(ready(self.0.insert(key, entry)))
+        StoreFuture::ready(self.0.insert(key, entry))
     }
 
     fn swap(&self, key: Key, expected: Version, entry: Entry) -> StoreFuture<'_, Written> {
-        Box::pin(ready(Ok(self.0.swap(key, expected, entry))))
+        StoreFuture::ready(Ok(self.0.swap(key, expected, entry)))
     }
 
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
-        Box::pin(ready(Ok(self.0.get(key))))
+        StoreFuture::ready(Ok(self.0.get(key)))
+    }
+
+    fn peek(&self, key: Key) -> Option<Record> {
+        self.0.get(key)
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {
-        Box::pin(ready(Ok(self.0.list(&query))))
+        StoreFuture::ready(Ok(self.0.list(&query)))
     }
 
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
-        Box::pin(ready(Ok(self.0.expire(limit))))
+        StoreFuture::ready(Ok(self.0.expire(limit)))
     }
 }
 
@@ -202,7 +225,7 @@ impl Default for MemoryStore {
 impl fmt::Debug for MemoryStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("MemoryStore")
-            .field("records", &self.0.records.0)
+            .field("records", &self.0.used.0.records)
             .field("capacity", &self.0.max_records)
             .finish_non_exhaustive()
     }

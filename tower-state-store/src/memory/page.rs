@@ -39,7 +39,7 @@ impl<'a> Page<'a> {
         }
     }
 
-    pub(super) fn fill_from(&mut self, shard: &Shard, hasher: &impl BuildHasher) {
+    pub(super) fn fill_from(&mut self, shard: &mut Shard, hasher: &impl BuildHasher) {
         let (space, from) = (self.query.space, self.after.unwrap_or(FIRST));
         match &self.query.filter {
             Filter::All => self.offer_each(shard.all()),

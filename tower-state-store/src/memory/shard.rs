@@ -31,30 +31,46 @@ struct Link {
 pub(super) struct Shard {
     slots: Slots,
     by_key: HashTable<Link>,
-    /// The newest record of each group, from which the others are chained.
-    by_group: HashTable<Link>,
+    /// The newest record of each group, from which the others are chained. Most users never list
+    /// a group, so it is kept only from the first listing on.
+    by_group: Option<HashTable<Link>>,
     by_tag: BTreeMap<TagKey, u32>,
     /// The record that was tagged last, which enters `by_tag` only once another is. Most tags mark
     /// work under way, and are gone by then.
     last_tagged: Option<u32>,
-    bytes: usize,
     inserts: u32,
 }
 
+/// The room that removing records has made.
+#[derive(Clone, Copy, Default)]
+#[must_use]
+pub(super) struct Freed {
+    pub(super) records: usize,
+    pub(super) bytes: usize,
+}
+
+impl Freed {
+    fn and(self, more: Self) -> Self {
+        Self {
+            records: self.records + more.records,
+            bytes: self.bytes + more.bytes,
+        }
+    }
+}
+
 impl Shard {
+    #[inline]
     pub(super) fn slot(&self, index: u32) -> &Slot {
         &self.slots[index]
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
-    }
-
+    #[inline]
     pub(super) fn find(&self, key: Key, hash: u32) -> Option<u32> {
         let is_it = |link: &Link| link.hash == hash && self.slots[link.index].key == key;
         self.by_key.find(widen(hash), is_it).map(|link| link.index)
     }
 
+    #[inline]
     pub(super) fn add(&mut self, key: Key, hash: u32, group_hash: u32, entry: Entry, now: Tick) {
         if self.by_key.capacity() == 0 {
             self.by_key = HashTable::with_capacity(FIRST_LINKS);
@@ -70,32 +86,38 @@ impl Shard {
             older: None,
         });
         Link { hash, index }.add_to(&mut self.by_key);
-        // Groups whose hashes collide share a chain, which spares a look at the slot here.
-        let hash = group_hash;
-        match self
-            .by_group
-            .find_mut(widen(hash), |link| link.hash == hash)
-        {
+        self.join_group(index);
+        self.index_tag(index);
+    }
+
+    #[inline]
+    fn join_group(&mut self, index: u32) {
+        let Some(by_group) = &mut self.by_group else {
+            return;
+        };
+        // Groups whose hashes collide share a chain, which spares a look at another slot here.
+        let hash = self.slots[index].group_hash;
+        match by_group.find_mut(widen(hash), |link| link.hash == hash) {
             Some(newest) => {
                 let older = mem::replace(&mut newest.index, index);
                 self.slots[older].newer = Some(index);
                 self.slots[index].older = Some(older);
             }
-            None => Link { hash, index }.add_to(&mut self.by_group),
+            None => Link { hash, index }.add_to(by_group),
         }
-        self.count_entry(index);
     }
 
+    #[inline]
     pub(super) fn replace(&mut self, index: u32, entry: Entry, now: Tick) {
-        self.discount_entry(index);
+        self.unindex_tag(index);
         let slot = &mut self.slots[index];
         (slot.entry, slot.written) = (entry, now);
         self.slots.note_expiry(index);
-        self.count_entry(index);
+        self.index_tag(index);
     }
 
-    pub(super) fn remove(&mut self, index: u32) {
-        self.discount_entry(index);
+    pub(super) fn remove(&mut self, index: u32) -> Freed {
+        self.unindex_tag(index);
         let slot = self.slots.remove(index);
         let is_it = |link: &Link| link.index == index;
         if let Ok(link) = self.by_key.find_entry(widen(slot.hash), is_it) {
@@ -106,17 +128,21 @@ impl Shard {
         }
         if let Some(newer) = slot.newer {
             self.slots[newer].older = slot.older;
-        } else if let Ok(mut newest) = self.by_group.find_entry(widen(slot.group_hash), is_it) {
+        } else if let Some(by_group) = &mut self.by_group
+            && let Ok(mut newest) = by_group.find_entry(widen(slot.group_hash), is_it)
+        {
             match slot.older {
                 Some(older) => newest.get_mut().index = older,
                 None => drop(newest.remove()),
             }
         }
+        let bytes = slot.entry.body.capacity();
+        Freed { records: 1, bytes }
     }
 
-    fn count_entry(&mut self, index: u32) {
+    #[inline]
+    fn index_tag(&mut self, index: u32) {
         let slot = &self.slots[index];
-        self.bytes += slot.entry.body.capacity();
         if slot.entry.tag.is_some()
             && let Some(earlier) = self.last_tagged.replace(index)
             && let Some(tag) = tag_key(&self.slots[earlier])
@@ -125,9 +151,9 @@ impl Shard {
         }
     }
 
-    fn discount_entry(&mut self, index: u32) {
+    #[inline]
+    fn unindex_tag(&mut self, index: u32) {
         let slot = &self.slots[index];
-        self.bytes -= slot.entry.body.capacity();
         if self.last_tagged == Some(index) {
             self.last_tagged = None;
         } else if let Some(tag) = tag_key(slot) {
@@ -135,29 +161,31 @@ impl Shard {
         }
     }
 
-    /// One insert's share of the sweeping. Returns how many records it freed.
-    pub(super) fn tidy(&mut self, now: Tick) -> usize {
+    /// One insert's share of the sweeping.
+    #[inline]
+    pub(super) fn tidy(&mut self, now: Tick) -> Freed {
         self.inserts = (self.inserts + 1) % INSERTS_PER_SWEEP;
         match self.inserts {
-            0 => self.sweep(now, usize::MAX).unwrap_or(0),
-            _ => 0,
+            0 => self.sweep(now, usize::MAX).unwrap_or_default(),
+            _ => Freed::default(),
         }
     }
 
-    pub(super) fn expire(&mut self, now: Tick, limit: usize) -> usize {
-        let mut total = 0;
-        while total < limit
-            && let Some(freed) = self.sweep(now, limit - total)
+    pub(super) fn expire(&mut self, now: Tick, limit: usize) -> Freed {
+        let mut total = Freed::default();
+        while total.records < limit
+            && let Some(freed) = self.sweep(now, limit - total.records)
         {
-            total += freed;
+            total = total.and(freed);
         }
         total
     }
 
-    fn sweep(&mut self, now: Tick, limit: usize) -> Option<usize> {
-        let expired = self.slots.next_expired(now, limit)?;
-        expired.iter().for_each(|&index| self.remove(index));
-        Some(expired.len())
+    fn sweep(&mut self, now: Tick, limit: usize) -> Option<Freed> {
+        let expired = self.slots.next_expired(now, limit)?.into_iter();
+        Some(expired.fold(Freed::default(), |total, index| {
+            total.and(self.remove(index))
+        }))
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Slot> {
@@ -165,8 +193,14 @@ impl Shard {
     }
 
     /// The records of every group with this hash, in every space.
-    pub(super) fn chain(&self, hash: u32) -> impl Iterator<Item = &Slot> {
-        let newest = self.by_group.find(widen(hash), |link| link.hash == hash);
+    pub(super) fn chain(&mut self, hash: u32) -> impl Iterator<Item = &Slot> {
+        if self.by_group.is_none() {
+            self.by_group = Some(HashTable::new());
+            let indexes: Vec<_> = self.by_key.iter().map(|link| link.index).collect();
+            indexes.into_iter().for_each(|index| self.join_group(index));
+        }
+        let by_group = self.by_group.as_ref();
+        let newest = by_group.and_then(|links| links.find(widen(hash), |link| link.hash == hash));
         iter::successors(newest.map(|link| self.slot(link.index)), |slot| {
             slot.older.map(|older| self.slot(older))
         })
@@ -190,6 +224,7 @@ impl Shard {
 }
 
 impl Link {
+    #[inline]
     fn add_to(self, table: &mut HashTable<Self>) {
         table.insert_unique(widen(self.hash), self, |link| widen(link.hash));
     }
@@ -201,6 +236,7 @@ fn tag_key(slot: &Slot) -> Option<TagKey> {
 }
 
 /// The table reads both ends of a 64-bit hash.
+#[inline]
 fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }

@@ -19,15 +19,18 @@ pub(super) struct Slot {
 }
 
 impl Slot {
+    #[inline]
     fn expires(&self) -> Tick {
         let after = |ttl| self.written.saturating_add(ticks(ttl));
         self.entry.ttl.map_or(NEVER, after)
     }
 
+    #[inline]
     pub(super) fn is_live(&self, now: Tick) -> bool {
         now < self.expires()
     }
 
+    #[inline]
     pub(super) fn read(&self, clock: &Clock, now: Tick) -> Option<Record> {
         self.is_live(now).then(|| Record {
             key: self.key,
@@ -52,6 +55,7 @@ pub(super) struct Slots {
 }
 
 impl Slots {
+    #[inline]
     pub(super) fn add(&mut self, slot: Slot) -> u32 {
         let index = self.vacant.pop().unwrap_or_else(|| self.grow());
         *self.place(index) = Some(slot);
@@ -69,6 +73,7 @@ impl Slots {
         (last * BLOCK + self.blocks[last].len() - 1) as u32
     }
 
+    #[inline]
     fn place(&mut self, index: u32) -> &mut Option<Slot> {
         &mut self.blocks[index as usize / BLOCK][index as usize % BLOCK]
     }
@@ -78,6 +83,7 @@ impl Slots {
         self.place(index).take().expect("indexed slot")
     }
 
+    #[inline]
     pub(super) fn note_expiry(&mut self, index: u32) {
         let expires = self[index].expires();
         let soonest = &mut self.soonest[index as usize / BLOCK];
@@ -109,6 +115,7 @@ impl Slots {
 impl Index<u32> for Slots {
     type Output = Slot;
 
+    #[inline]
     fn index(&self, index: u32) -> &Slot {
         self.blocks[index as usize / BLOCK][index as usize % BLOCK]
             .as_ref()
@@ -117,6 +124,7 @@ impl Index<u32> for Slots {
 }
 
 impl IndexMut<u32> for Slots {
+    #[inline]
     fn index_mut(&mut self, index: u32) -> &mut Slot {
         self.place(index).as_mut().expect("indexed slot")
     }

@@ -93,14 +93,14 @@ struct Announced(SocketAddr, SqliteStore);
 
 impl Store for Announced {
     fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
-        Box::pin(async move {
+        StoreFuture::new(async move {
             ask(self.0, "write", &Value::Null).await;
             self.1.insert(key, entry).await
         })
     }
 
     fn swap(&self, key: Key, expected: Version, entry: Entry) -> StoreFuture<'_, Written> {
-        Box::pin(async move {
+        StoreFuture::new(async move {
             ask(self.0, "write", &Value::Null).await;
             self.1.swap(key, expected, entry).await
         })
