@@ -19,6 +19,9 @@ const SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
 const COUNTS: &[f64] = &[0.0, 1.0, 2.0, 5.0, 10.0, 25.0, 50.0];
 
 const POLICY: &str = r#"
+    [store]
+    url = "memory:"
+
     [tools.find_order]
     effect = "read"
     risk = "auto"

@@ -42,7 +42,9 @@ async fn main() -> anyhow::Result<()> {
         ToolDefinition::new("ship", "Ships an order.", schema),
         carrier,
     );
-    let policy = Policy::new().tool("ship", ToolPolicy::write(Risk::Auto).identity(["order"]));
+    let policy = Policy::new()
+        .store("memory:")
+        .tool("ship", ToolPolicy::write(Risk::Auto).identity(["order"]));
     let harness = Harness::builder(policy).tool(tool).build().await?;
 
     let mut token = [0; 16];

@@ -46,6 +46,8 @@ pub(crate) async fn harness(policy: Policy) -> Result<Harness, BuildError> {
     };
     let once_an_order = ToolPolicy::write(Risk::Review).identity(["order"]);
     let policy = policy
+        // This shop forgets too. A real one needs "sqlite:harness.db" or PostgreSQL.
+        .store("memory:")
         .tool("find_order", ToolPolicy::read())
         .tool("issue_refund", once_an_order.free_text(["reason"]))
         .tool("add_note", ToolPolicy::write(Risk::Auto).identity_all());

@@ -46,10 +46,10 @@ impl PolicyFile {
     /// Reads the policy of a command that keeps state. Without a `[store]` that is in `harness.db`,
     /// beside the file: a ledger in memory would forget at each restart.
     pub(crate) fn load(&self) -> Result<Policy, PolicyError> {
-        let mut policy = Policy::from_file(&self.path)?;
-        if policy.store.url.is_none() && policy.store.url_env.is_none() {
-            policy.store.url = Some(DEFAULT_STORE.into());
-        }
-        Ok(policy)
+        let policy = Policy::from_file(&self.path)?;
+        Ok(match policy.store.is_named() {
+            true => policy,
+            false => policy.store(DEFAULT_STORE),
+        })
     }
 }

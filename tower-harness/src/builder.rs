@@ -24,10 +24,10 @@ pub struct HarnessBuilder {
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum BuildError {
-    /// The policy is unsafe, or does not fit the tools.
+    /// The policy is unsafe, does not fit the tools, or needs a store and names none.
     #[error(transparent)]
     Policy(#[from] PolicyError),
-    /// The policy's store could not be opened, or it needs one and names none.
+    /// The policy's store could not be opened.
     #[error(transparent)]
     Store(#[from] StoreError),
 }
@@ -54,8 +54,8 @@ impl HarnessBuilder {
         self
     }
 
-    /// Keeps records in `store`, and not in the policy's. With neither, they are kept in memory and
-    /// end with the process, and a tool whose scope is `forever` is refused.
+    /// Keeps records in `store`, and not in the policy's. With neither, whatever
+    /// [needs a store](crate::policy::StorePolicy) is refused.
     pub fn store(mut self, store: impl Store) -> Self {
         self.store = Some(Arc::new(store));
         self
@@ -89,14 +89,12 @@ impl HarnessBuilder {
             ledger,
             approvals,
         } = self;
+        let store_is_named = store.is_some() || policy.store.is_named();
         let store = match store {
             Some(store) => store,
             // Building will fail below with the full list of faults, and should leave no database.
             None if policy.check().is_err() => Arc::new(MemoryStore::new()),
-            None => {
-                policy.check_default_store()?;
-                tower_state_store::open(&policy.store_url()?).await?
-            }
+            None => tower_state_store::open(&policy.store_url()?).await?,
         };
         let ledger = ledger(new_ledger(&policy, &store));
         let shared = Shared {
@@ -105,6 +103,7 @@ impl HarnessBuilder {
             approvals: approvals(new_approvals(&policy, &store)),
             guard: new_guard(&policy),
             store,
+            store_is_named,
             policy,
         };
         let empty = Harness {

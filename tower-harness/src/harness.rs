@@ -32,6 +32,8 @@ pub struct Harness {
 pub(crate) struct Shared {
     pub(crate) policy: Policy,
     pub(crate) store: Arc<dyn Store>,
+    /// If not, `store` is in memory and nothing may rely on it.
+    pub(crate) store_is_named: bool,
     pub(crate) ledger: Ledger,
     pub(crate) approvals: Approvals,
     pub(crate) guard: LoopGuard,

@@ -27,6 +27,9 @@ impl Toolbox {
     ) -> Result<Self, PolicyError> {
         let policy = &shared.policy;
         let mut found = policy.complaints_against(tools.iter().map(Tool::definition));
+        if !shared.store_is_named {
+            policy.check_without_store(tools.iter().map(Tool::definition), &mut found);
+        }
         let mut compiled = Vec::new();
         for tool in &tools {
             let name = &tool.definition.name;

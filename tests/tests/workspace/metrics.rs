@@ -31,6 +31,9 @@ const POLICY: &str = r#"
     down = { effect = "read", risk = "auto", max_attempts = 1000, breaker_failures = 1000, total_timeout = "1h" }
     refund = { effect = "write", risk = "review", identity = ["order"] }
 
+    [store]
+    url = "memory:"
+
     [run]
     deadline = "1h"
 "#;

@@ -10,7 +10,9 @@ use std::{any::Any, fmt, sync::Arc};
 use tower_saga::{Report, Sagas};
 
 use self::undo::Undoer;
-use crate::{Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, run::RunState};
+use crate::{
+    Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, policy::StorePolicy, run::RunState,
+};
 
 /// Durable runs: each can be resumed after a crash, or rolled back by its tools' `undo`.
 ///
@@ -29,6 +31,8 @@ use crate::{Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, run::Ru
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), Box<dyn std::error::Error>> {
 /// let policy = r#"
+///     store.url = "memory:"   # or "sqlite:harness.db", to outlive the process
+///
 ///     [tools]
 ///     book_flight = { effect = "write", risk = "auto", identity = "all", undo = "cancel_flight" }
 ///     cancel_flight = { effect = "write", risk = "auto", identity = ["ticket"] }
@@ -60,7 +64,7 @@ pub struct Workflow {
 }
 
 impl Harness {
-    /// Makes durable runs. They outlive the process if the store does.
+    /// Makes durable runs. They need a named store, and outlive the process if that does.
     pub fn workflow(&self, on_failure: OnFailure) -> Workflow {
         let undoer = Undoer {
             harness: self.clone(),
@@ -90,8 +94,8 @@ impl Workflow {
     ///
     /// # Errors
     ///
-    /// If a live process keeps the run (`IN_PROGRESS`), or the store fails. The body's own failure
-    /// is in the outcome.
+    /// If no store is named, a live process keeps the run (`IN_PROGRESS`), or the store fails. The
+    /// body's own failure is in the outcome.
     pub async fn run<T, Fut>(
         &self,
         id: impl Into<RunId>,
@@ -102,7 +106,7 @@ impl Workflow {
     {
         let harness = &self.undoer.harness;
         let mut state = self.undoer.open(&id.into())?;
-        let saga = self.sagas().begin(id_of(&state)).await?;
+        let saga = self.sagas()?.begin(id_of(&state)).await?;
         budgets::carry_over(&saga, &state, harness.policy().run.deadline)?;
         state.saga = Some(saga.clone());
         let run = Run {
@@ -123,16 +127,23 @@ impl Workflow {
     ///
     /// # Errors
     ///
-    /// If there is no such run, if it has finished, or if the store fails.
+    /// If no store is named, there is no such run, it has finished, or the store fails.
     pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<RunReport, Failure> {
         let state = self.undoer.open(&id.into())?;
-        let report = self.sagas().roll_back(id_of(&state)).await?;
+        let report = self.sagas()?.roll_back(id_of(&state)).await?;
         Ok(conclude(&state, &report))
     }
 
-    fn sagas(&self) -> tower_saga::Workflow {
-        tower_saga::Workflow::new(self.undoer.harness.sagas(), self.on_failure)
-            .other_steps(self.undoer.clone())
+    fn sagas(&self) -> Result<tower_saga::Workflow, Failure> {
+        let shared = &self.undoer.harness.shared;
+        if !shared.store_is_named {
+            return Err(Failure::fatal(format!(
+                "a durable run needs a store, and none is named: {}",
+                StorePolicy::HOW_TO_NAME
+            )));
+        }
+        let workflow = tower_saga::Workflow::new(&shared.sagas, self.on_failure);
+        Ok(workflow.other_steps(self.undoer.clone()))
     }
 }
 

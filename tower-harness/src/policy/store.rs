@@ -3,9 +3,13 @@ use std::{env, fmt};
 use serde::Deserialize;
 use tower_state_store::StoreError;
 
-use super::{Policy, Scope};
+use super::{Complaints, Policy, Risk, ToolPolicy};
+use crate::ToolDefinition;
 
 /// The `[store]` table.
+///
+/// A harness needs a store for a tool that has an `identity`, needs approval or is not listed, and
+/// for a [durable run](crate::Workflow). Memory may be chosen, but is never assumed.
 #[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -17,6 +21,29 @@ pub struct StorePolicy {
     pub url_env: Option<String>,
 }
 
+impl StorePolicy {
+    pub(crate) const HOW_TO_NAME: &str = "set `store.url` to \"sqlite:harness.db\" or \"postgres://…\", \
+        or to \"memory:\" if a restart may forget; or call `HarnessBuilder::store`";
+
+    /// Whether the table names a store.
+    pub fn is_named(&self) -> bool {
+        self.url.is_some() || self.url_env.is_some()
+    }
+}
+
+impl ToolPolicy {
+    /// What a restart would do to this tool's calls, if their records were in memory.
+    fn harm_of_forgetting(&self) -> Option<&'static str> {
+        if self.identity.is_some() {
+            Some("a restart would let its writes run again")
+        } else if self.risk != Risk::Auto {
+            Some("a restart would lose its requests for approval")
+        } else {
+            None
+        }
+    }
+}
+
 impl fmt::Debug for StorePolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StorePolicy")
@@ -26,17 +53,43 @@ impl fmt::Debug for StorePolicy {
 }
 
 impl Policy {
-    /// Memory cannot keep a promise of "once ever", so it may be chosen for one but not assumed.
-    pub(crate) fn check_default_store(&self) -> Result<(), StoreError> {
-        let is_named = self.store.url.is_some() || self.store.url_env.is_some();
-        let mut tools = self.tools.iter();
-        match tools.find(|(_, tool)| tool.scope == Scope::Forever) {
-            Some((name, _)) if !is_named => Err(StoreError::Config(format!(
-                "`{name}` has scope = \"forever\", but no store is named, so a restart would let it \
-                 run again: set `store.url` to \"sqlite:harness.db\" (or \"memory:\", for a test), \
-                 or call `HarnessBuilder::store`"
-            ))),
-            _ => Ok(()),
+    /// Names the store: `sqlite:PATH`, `postgres://…`, or `memory:` if a restart may forget what was
+    /// sent.
+    #[must_use]
+    pub fn store(mut self, url: impl Into<String>) -> Self {
+        self.store = StorePolicy {
+            url: Some(url.into()),
+            url_env: None,
+        };
+        self
+    }
+
+    /// Complains of what needs a store, for a harness that was given none.
+    pub(crate) fn check_without_store<'a>(
+        &self,
+        tools: impl IntoIterator<Item = &'a ToolDefinition>,
+        found: &mut Complaints,
+    ) {
+        let remedy = StorePolicy::HOW_TO_NAME;
+        let mut listed = self.tools.iter();
+        if let Some((name, harm)) =
+            listed.find_map(|(name, tool)| Some((name, tool.harm_of_forgetting()?)))
+        {
+            let message =
+                format_args!("none is named, and `{name}` needs one, or {harm}: {remedy}");
+            found.about(&["store"]).when(true, "", message);
+            return;
+        }
+        // Each by its name, so that a gateway can withhold just these.
+        for ToolDefinition { name, .. } in tools {
+            found.about(&["tools", name]).when(
+                !self.tools.contains_key(name),
+                "",
+                format_args!(
+                    "it is not listed, so its calls wait for review, which needs a store: \
+                     list it, or {remedy}"
+                ),
+            );
         }
     }
 

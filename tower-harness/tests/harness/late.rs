@@ -16,7 +16,7 @@ async fn a_wait_for_a_duplicate_comes_out_of_a_gated_calls_time() {
         .identity(["order"])
         .key_argument("key")
         .breaker_failures(100);
-    let harness = Harness::builder(Policy::new().tool("refund", rules))
+    let harness = Harness::builder(Policy::new().store("memory:").tool("refund", rules))
         .tool(Tool::from_service(
             ToolDefinition::new("refund", "", schema),
             hang,

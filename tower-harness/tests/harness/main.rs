@@ -14,5 +14,6 @@ mod policy;
 mod runs;
 mod settings;
 mod shop;
+mod stores;
 mod undos;
 mod writes;

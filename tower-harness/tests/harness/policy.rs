@@ -39,7 +39,7 @@ fallback = ['archive']
     ] {
         fs::write(&path, text).unwrap();
         let tools = ["pay", "refund", "search"].map(|name| Shop::default().tool(name));
-        let built = Harness::builder(Policy::from_file(&path).unwrap())
+        let built = Harness::builder(Policy::from_file(&path).unwrap().store("memory:"))
             .tools(tools)
             .build()
             .await;

@@ -40,7 +40,11 @@ impl Shop {
         let policy: tower_harness::Policy = policy.parse().unwrap();
         let names = policy.tools.keys().map(String::as_str).chain(["unlisted"]);
         let tools: Vec<_> = names.map(|name| self.tool(name)).collect();
-        Harness::builder(policy).tools(tools).build().await.unwrap()
+        Harness::builder(policy.store("memory:"))
+            .tools(tools)
+            .build()
+            .await
+            .unwrap()
     }
 
     pub(crate) async fn run(&self, policy: &str) -> Run {

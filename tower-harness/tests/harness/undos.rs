@@ -214,7 +214,12 @@ async fn an_undo_gets_its_arguments_by_name_or_as_mapped_and_never_by_a_guess() 
     });
     let tools = typed_tools().map(|tool| Tool::from_service(tool, serve.clone()));
     let builder = Harness::builder(policy(mapping, AUTO).parse().unwrap());
-    let harness = builder.tools(tools).build().await.unwrap();
+    let harness = builder
+        .store(MemoryStore::new())
+        .tools(tools)
+        .build()
+        .await
+        .unwrap();
     let body = async |run: Run| {
         run.call_all([order("book", 1), order("book", 2)]).await;
         Err::<(), _>(Failure::fatal("no"))

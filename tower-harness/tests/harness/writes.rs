@@ -236,29 +236,11 @@ async fn reversing_one_action_reopens_no_other() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_once_ever_write_is_not_left_to_memory_by_default() {
-    let builder = || {
-        let policy = refund_policy("auto", "scope = 'forever'").parse().unwrap();
-        tower_harness::Harness::builder(policy).tool(Shop::default().tool("refund"))
-    };
-    let error = builder().build().await.unwrap_err().to_string();
-    assert!(
-        error.contains("`refund`") && error.contains("`store.url`"),
-        "{error}"
-    );
-    let chosen = builder().store(tower_state_store::MemoryStore::new());
-    chosen.build().await.unwrap();
-}
-
-#[tokio::test(start_paused = true)]
 async fn runs_callers_and_sequence_numbers_part_actions() {
     for (scope, effects) in [("run", 4), ("forever", 3)] {
         let shop = Shop::default();
         let harness = shop
-            .harness(&refund_policy(
-                "auto",
-                &format!("scope = '{scope}'\n[store]\nurl = 'memory:'"),
-            ))
+            .harness(&refund_policy("auto", &format!("scope = '{scope}'")))
             .await;
         let call = || refund(10, "a").in_run("1").by_caller("a");
         for call in [

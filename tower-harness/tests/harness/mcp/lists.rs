@@ -213,3 +213,19 @@ async fn only_a_wrapped_server_gets_methods_that_the_gateway_does_not_know() {
         assert_eq!(answer.is_ok(), name == "shop");
     }
 }
+
+#[tokio::test]
+async fn without_a_store_a_gateway_serves_only_its_listed_reads() {
+    let guard = |more: &str| {
+        let mut policy = policy(more);
+        policy.store.url = None;
+        Gateway::guard(Shop::new("shop"), policy)
+    };
+    let error = guard(&refund_table("auto")).await.unwrap_err().to_string();
+    assert!(error.contains("`store.url`"), "{error}");
+
+    let client = connect(&guard("").await.unwrap(), NEW, User::default()).await;
+    let mut names = tool_names(&client).await;
+    names.sort();
+    assert_eq!(names, ["crawl", "search", "was_refunded"]);
+}

@@ -40,7 +40,8 @@ const READS: &str = r#"
 
 /// The reads, and `more`.
 pub(super) fn policy(more: &str) -> Policy {
-    format!("{READS}\n{more}").parse().unwrap()
+    let policy: Policy = format!("{READS}\n{more}").parse().unwrap();
+    policy.store("memory:")
 }
 
 /// The table of `refund`, to which more keys can be added.
