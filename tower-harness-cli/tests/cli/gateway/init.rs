@@ -40,8 +40,9 @@ fn init_writes_a_policy_that_passes_check_and_never_overwrites_one_unasked() {
         .args(["check", "--policy", "harness.toml"])
         .output();
     assert!(check.unwrap().status.success());
+    // `init` cannot know that this argument is no secret.
     assert!(
-        site.start()
+        Gateway::start(site.command().env("MAIN_ARG_2", &command[2]))
             .ask(&call("refund", json!({}), 500))
             .contains("APPROVAL_PENDING")
     );
@@ -55,6 +56,9 @@ fn init_copies_no_secret() {
         "DSN": "postgres://u:hunter2@localhost/db",
         "MYSQL_PWD": "hunter2",
         "TOKEN": "${NOT_SET_ANYWHERE:-hunter2}",
+        "DB_PW": "hunter2",
+        "UNHEARD_OF": "hunter2",
+        "REPLICA": "postgres://u:hunter2@${PATH}/db",
         "MODE": "test",
     });
     let secrets = [
@@ -96,4 +100,73 @@ fn init_names_the_server_that_does_not_start_and_writes_nothing() {
         "{said}"
     );
     assert!(!site.0.path().join("new.toml").exists());
+}
+
+/// The arguments that `init` writes for `program`, with `?` for each that it withholds.
+#[cfg(unix)]
+fn copied(program: &str, arguments: &[&str]) -> Vec<String> {
+    let site = Site::new("");
+    let script = format!("#!/bin/sh\nexec '{}'", shop::command().join("' '"));
+    site.write("script", &script);
+    // A file that this process had open for writing might still be busy in a sibling test's child.
+    let mut install = std::process::Command::new("install");
+    install.current_dir(site.0.path()).args(["script", program]);
+    assert!(install.status().unwrap().success());
+
+    let server = json!({ "command": site.0.path().join(program), "args": arguments });
+    let servers = json!({ "mcpServers": { "shop": server } });
+    site.write("servers.json", &servers.to_string());
+    let (output, said) = init(&site, &["servers.json", "--output", "-"]);
+    assert!(output.status.success(), "{said}");
+    let policy: tower_harness::Policy = str::from_utf8(&output.stdout).unwrap().parse().unwrap();
+    let mark = |arg: &String| match arg.starts_with("${SHOP_ARG_") {
+        true => "?".into(),
+        false => arg.clone(),
+    };
+    policy.servers["shop"].args.iter().map(mark).collect()
+}
+
+#[cfg(unix)]
+#[test]
+fn init_copies_only_the_arguments_that_it_knows_to_be_harmless() {
+    for (command, expected) in [
+        ("db -p abc -P 1234 -a abc -w abc", "-p ? -P ? -a ? -w ?"),
+        ("db -pabc -p=abc -password /abc", "? ? ? ?"),
+        ("db --pw /abc --pin=1234 --login abc", "--pw ? ? --login ?"),
+        (
+            "db --password --abc -p -abc -p ./abc",
+            "--password ? -p ? -p ?",
+        ),
+        ("db admin abc -u admin:abc YWJjZGU=", "? ? -u ? ?"),
+        ("db --host u:abc@db scott/abc@db.py", "--host ? ?"),
+        ("db ${PATH}:abc $${abc} ${NOT_SET:-abc}", "? ? ?"),
+        (
+            "db https://u:abc@db https://db?k=abc https://db#abc",
+            "? ? ?",
+        ),
+        ("npx -y shop abc", "-y shop ?"),
+        ("uvx --unheard-of shop abc", "--unheard-of ? ?"),
+        (
+            "docker run -e PW=abc -e pw=abc shop abc",
+            "run -e ? -e ? shop ?",
+        ),
+        (
+            "python3 -u shop.py --port 80 --log-level=info -x abc",
+            "-u shop.py --port 80 --log-level=info -x ?",
+        ),
+    ] {
+        let words: Vec<_> = command.split(' ').collect();
+        assert_eq!(copied(words[0], &words[1..]).join(" "), expected);
+    }
+    assert_eq!(copied("sh", &["-c", "./db -p abc"]), ["-c", "?"]);
+
+    for command in [
+        "npx -y @scope/shop@1.2 /srv/files ~/files .",
+        "uvx --from shop shop-server --repository ./here",
+        "docker run -i --rm -e SHOP_TOKEN -v /a:/b ghcr.io/shop/shop:1 stdio",
+        "python3 -m shop --url https://shop.example/mcp --token ${PATH} --key=${PATH}",
+    ] {
+        let words: Vec<_> = command.split(' ').collect();
+        assert_eq!(copied(words[0], &words[1..]), words[1..]);
+    }
 }

@@ -1,5 +1,6 @@
 //! A first policy, from what the servers say of their tools.
 
+mod harmless;
 mod secrets;
 mod servers_file;
 mod tools;
@@ -50,8 +51,8 @@ pub struct StarterPolicy {
 impl StarterPolicy {
     /// Asks each server for its tools. Relative paths start at `folder`.
     ///
-    /// Servers whose tools clash get a prefix. What may be a secret is not copied: the policy names
-    /// an environment variable in its place.
+    /// Servers whose tools clash get a prefix. A value is copied only if it is evidently no
+    /// secret: for any other, the policy names an environment variable.
     pub async fn discover(
         servers: BTreeMap<String, ServerPolicy>,
         folder: &Path,
