@@ -23,8 +23,18 @@ pub(crate) struct Note {
     /// Orders the notes that the store's clock cannot tell apart.
     tick: u64,
     request: Value,
+    /// The ledger holds only an action's latest try, so a success is copied here before another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    success: Option<Success>,
     /// What the last rollback made of the step.
     pub(crate) verdict: Option<Verdict>,
+}
+
+/// What an undo needs of a try's ledger record.
+#[derive(Serialize, Deserialize)]
+struct Success {
+    run: Option<String>,
+    result: Option<Value>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -40,8 +50,24 @@ pub(crate) struct Line {
     pub(crate) note: Note,
     /// `None` if the ledger no longer has this try.
     pub(crate) action: Option<ActionRecord>,
+    /// The downstream key of the try that the ledger has in its place, unless that certainly failed.
+    pub(crate) replaced_by: Option<String>,
     /// `None` if the try had no effect.
     pub(crate) step: Option<Step>,
+}
+
+impl Line {
+    pub(crate) fn key(&self) -> &str {
+        &self.note.key
+    }
+
+    /// The run that the try's ledger record names.
+    pub(crate) fn run(&self) -> Option<&str> {
+        match &self.action {
+            Some(action) => action.run(),
+            None => self.note.success.as_ref()?.run.as_deref(),
+        }
+    }
 }
 
 impl Saga {
@@ -61,6 +87,7 @@ impl Saga {
             key: claim.downstream_key().to_string(),
             tick: TICKS.fetch_add(1, Relaxed),
             request,
+            success: None,
             verdict: None,
         };
         let key = self.id().key(STEPS, &note.key);
@@ -71,6 +98,35 @@ impl Saga {
             sagas.delete(key).await?;
         }
         allowed
+    }
+
+    /// Copies the results of the run's steps called `name` out of the ledger, which forgets a try
+    /// once its action is [reopened](tower_idempotent::Ledger::reopened_by) and sent again.
+    ///
+    /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
+    /// [`Compensator`](crate::Compensator) calls it before each call that may have been reopened.
+    /// Calling it afterwards too covers a once-ever action that another run sends again.
+    pub async fn keep_results(&self, name: &str) -> Result<(), Failure> {
+        let sagas = self.sagas();
+        let keep = |stored: Record| async move {
+            let note: Note = decode(&stored)?;
+            if note.name != name || note.success.is_some() {
+                return Ok(());
+            }
+            let mut line = sagas.line(stored).await?;
+            let Some(action) = line.action.filter(|it| it.status() == Status::Done) else {
+                return Ok(());
+            };
+            line.note.success = Some(Success {
+                run: action.run().map(str::to_owned),
+                result: result_of(&action),
+            });
+            // A refusal means that a call beside this one has done it, or that a rollback has begun.
+            sagas.rewrite(&line.stored, &line.note).await.map(drop)
+        };
+        self.check().await?;
+        sagas.each_page(self.id(), STEPS, keep).await?;
+        Ok(())
     }
 }
 
@@ -84,15 +140,21 @@ impl Sagas {
 
     pub(crate) async fn line(&self, stored: Record) -> Result<Line, LedgerError> {
         let note: Note = decode(&stored)?;
-        let action = (self.ledger.get(&note.record).await?)
-            .filter(|action| action.downstream_key().to_string() == note.key);
+        let (action, replaced_by) = match self.ledger.get(&note.record).await? {
+            Some(action) if action.downstream_key().to_string() == note.key => (Some(action), None),
+            other => {
+                let other = other.filter(|other| other.status() != Status::NotDone);
+                (None, other.map(|other| other.downstream_key().to_string()))
+            }
+        };
+        let (outcome, result) = match (&action, &note.success) {
+            (Some(action), _) => (Some(action.status()), result_of(action)),
+            (None, Some(success)) => (Some(Status::Done), success.result.clone()),
+            (None, None) => (None, None),
+        };
         let verdict = note.verdict.as_ref();
-        let status = status(
-            action.as_ref().map(ActionRecord::status),
-            verdict.map(|verdict| verdict.status),
-        );
+        let status = status(outcome, verdict.map(|verdict| verdict.status));
         let verdict = verdict.filter(|verdict| Some(verdict.status) == status);
-        let result = action.as_ref().and_then(ActionRecord::result);
         let step = status.map(|status| Step {
             name: note.name.clone(),
             status,
@@ -102,15 +164,26 @@ impl Sagas {
             key: note.key.clone(),
             began_at: stored.created_at,
             request: note.request.clone(),
-            result: result.and_then(|json| serde_json::from_str(json.get()).ok()),
+            result,
         });
         Ok(Line {
             stored,
             note,
             action,
+            replaced_by,
             step,
         })
     }
+
+    /// Says whether the note was still as it was read.
+    pub(crate) async fn rewrite(&self, stored: &Record, note: &Note) -> Result<bool, LedgerError> {
+        let entry = encode(note).expires_in(stored.entry.ttl);
+        self.replace(stored, entry).await
+    }
+}
+
+fn result_of(action: &ActionRecord) -> Option<Value> {
+    serde_json::from_str(action.result()?.get()).ok()
 }
 
 fn status(action: Option<Status>, verdict: Option<StepStatus>) -> Option<StepStatus> {

@@ -1,14 +1,16 @@
 //! One pass of a rollback. It is safe to repeat, and to run beside another.
 
+use std::collections::HashSet;
+
 use tokio::time::{Instant, sleep};
 use tower_classify::{Class, Code, Failure};
 use tower_idempotent::{ActionRecord, Intent, LedgerError, Status};
 
 use crate::{
     Compensator, RunId, Sagas, Step, StepStatus,
-    journal::{Line, Verdict},
+    journal::{Line, Note, Verdict},
     lease::poll_pause,
-    records::encode,
+    records::decode,
 };
 
 pub(crate) struct Rollback<'a> {
@@ -23,9 +25,11 @@ impl Rollback<'_> {
         let mut complete = true;
         // The later steps that were not undone, any of which may itself have been an undo.
         let mut standing = Vec::new();
-        for line in self.sagas.journal(self.id).await?.into_iter().rev() {
+        let journal = self.sagas.journal(self.id).await?;
+        let own_tries: HashSet<_> = journal.iter().map(|line| line.key().to_owned()).collect();
+        for line in journal.into_iter().rev() {
             let mut line = self.settled(line).await?;
-            let (Some(step), Some(action)) = (&line.step, &line.action) else {
+            let Some(step) = &line.step else {
                 continue;
             };
             let verdict = match step.status {
@@ -33,20 +37,20 @@ impl Rollback<'_> {
                     complete = false;
                     None
                 }
-                _ => self.undo(step, action, &mut standing).await?,
+                _ => self.undo(step, &line, &own_tries, &mut standing).await?,
             };
             let Some(verdict) = verdict else {
                 standing.push(line);
                 continue;
             };
-            if verdict.status == StepStatus::Undone {
+            if verdict.status != StepStatus::Undone {
+                complete = false;
+            } else if let Some(action) = &line.action {
                 match self.sagas.ledger.mark_undone(action).await {
                     Ok(()) => {}
                     Err(LedgerError::Changed) => complete &= self.is_undone(&line).await?,
                     Err(error) => return Err(error),
                 }
-            } else {
-                complete = false;
             }
             self.note(&mut line, verdict).await?;
         }
@@ -84,7 +88,8 @@ impl Rollback<'_> {
     async fn undo(
         &self,
         step: &Step,
-        action: &ActionRecord,
+        line: &Line,
+        own_tries: &HashSet<String>,
         standing: &mut Vec<Line>,
     ) -> Result<Option<Verdict>, LedgerError> {
         // Also for a step that is undone already, so that every pass makes the same pairs.
@@ -109,18 +114,23 @@ impl Rollback<'_> {
         if step.status == StepStatus::Undone {
             return Ok(Some(plain(StepStatus::Undone)));
         }
-        let intent = self.intent(step, action);
+        let intent = self.intent(step, line);
         let record = self.sagas.ledger.id_of(intent.clone())?;
         let Some(undo) = self.compensator.undo(self.id, step, intent) else {
             return Ok(None);
         };
+        if (line.replaced_by.as_ref()).is_some_and(|key| !own_tries.contains(key)) {
+            let message = "it was reopened and sent again outside this run, and an undo might reverse that one";
+            let conflict = Failure::new(Code::Conflict, message);
+            return Ok(Some(verdict(Err(conflict), None)));
+        }
         self.await_owner(&record).await?;
         Ok(Some(verdict(undo.await, Some(record))))
     }
 
-    fn intent(&self, step: &Step, action: &ActionRecord) -> Intent {
+    fn intent(&self, step: &Step, line: &Line) -> Intent {
         // Two runs can both have sent a once-ever action. They must share its undo.
-        let run = action.run().unwrap_or(&self.id.run);
+        let run = line.run().unwrap_or(&self.id.run);
         let mut intent = Intent::new(format!("undo:{}", step.name))
             .in_run(run)
             .identity(&step.key);
@@ -140,9 +150,17 @@ impl Rollback<'_> {
 
     /// If another pass has written first, its word stands: the ledger has the last one anyway.
     async fn note(&self, line: &mut Line, verdict: Verdict) -> Result<(), LedgerError> {
-        if line.note.verdict.replace(verdict.clone()) != Some(verdict) {
-            let entry = encode(&line.note).expires_in(line.stored.entry.ttl);
-            self.sagas.replace(&line.stored, entry).await?;
+        let before = line.note.verdict.replace(verdict.clone());
+        if before.as_ref() == Some(&verdict) || self.sagas.rewrite(&line.stored, &line.note).await?
+        {
+            return Ok(());
+        }
+        // The other writer may have been the step's owner, keeping its result. That happens once.
+        if let Some(stored) = self.sagas.get(line.stored.key).await? {
+            let mut note: Note = decode(&stored)?;
+            if note.verdict.replace(verdict) == before {
+                self.sagas.rewrite(&stored, &note).await?;
+            }
         }
         Ok(())
     }

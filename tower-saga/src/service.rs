@@ -9,7 +9,7 @@ use std::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower_classify::{BoxError, Code, Failure};
-use tower_idempotent::ResponseFuture;
+use tower_idempotent::{Intent, ResponseFuture};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -24,8 +24,22 @@ pub struct StepService<S, Req, Res> {
 /// One call, as its run will note it.
 struct Ticket {
     saga: Saga,
+    intent: Intent,
     record: String,
     request: Value,
+}
+
+impl Ticket {
+    /// If the call is about to take the place of an earlier try, keeps that for a rollback.
+    async fn keep_earlier_try(&self) -> Result<(), Failure> {
+        let ledger = &self.saga.sagas().ledger;
+        if let Some(earlier) = ledger.get(&self.record).await?
+            && ledger.status(self.intent.clone()).await?.is_none()
+        {
+            self.saga.keep_results(earlier.tool()).await?;
+        }
+        Ok(())
+    }
 }
 
 impl<S, Req, Res> StepService<S, Req, Res> {
@@ -52,7 +66,8 @@ impl<S, Req, Res> StepService<S, Req, Res> {
         saga.0.workflow.steps.of(name)?;
         Ok(Ticket {
             saga,
-            record: sagas.ledger.id_of(intent)?,
+            record: sagas.ledger.id_of(intent.clone())?,
+            intent,
             request: serde_json::to_value(request)
                 .map_err(|_| invalid("has a request that cannot be written as JSON"))?,
         })
@@ -80,10 +95,16 @@ where
             Err(failure) => return Box::pin(ready(Err(failure))),
         };
         let place = ticket.saga.place(Keep::Failures, &ticket.record);
-        let mut claimed = self.layer.claim.layer(Gate { inner, ticket });
+        let mut claimed = self.layer.claim.layer(Gate {
+            inner,
+            ticket: ticket.clone(),
+        });
         // The gate is ready, since it holds the instance that is.
         let call = claimed.call(request);
-        Box::pin(place.visit(Keep::Failures, |_| call))
+        Box::pin(place.visit(Keep::Failures, |_| async move {
+            tower_deadline::within(ticket.keep_earlier_try()).await??;
+            call.await
+        }))
     }
 }
 

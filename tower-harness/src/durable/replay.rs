@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use tower_classify::Fingerprint;
 use tower_saga::Saga;
 
-use crate::{Failure, Run, ToolCall, ToolOutput, call::Arguments, stack::OutcomeFuture};
+use crate::{
+    Failure, Run, ToolCall, ToolOutput,
+    call::Arguments,
+    stack::{Outcome, OutcomeFuture},
+};
 
 /// An output just as the model saw it. With one note more or less, its next request would differ.
 #[derive(Serialize, Deserialize)]
@@ -48,10 +52,14 @@ impl Run {
             arguments.ok(),
             call.context.sequence,
         );
-        let run = self.clone();
+        let (run, owner) = (self.clone(), saga.clone());
         let start = move |step: u128| {
             call.context.step = Some(step as u64);
-            let outcome = run.harness.dispatch(call, Some(run.state));
+            let rules = run.harness.policy().tools.get(&call.name);
+            let outcome = match rules.is_some_and(|it| !it.reopened_by.is_empty()) {
+                true => run.dispatch_keeping_results(owner, call).boxed(),
+                false => run.harness.dispatch(call, Some(run.state)),
+            };
             outcome.map_ok(|output| Seen {
                 replayed: output.replayed,
                 output,
@@ -60,5 +68,15 @@ impl Run {
         saga.checkpoint_with(&name, start)
             .map_ok(|Seen { output, replayed }| ToolOutput { replayed, ..output })
             .boxed()
+    }
+
+    /// For an action that can be sent again, so that a rollback knows of each try.
+    async fn dispatch_keeping_results(self, saga: Saga, call: ToolCall) -> Outcome {
+        let tool = call.name.clone();
+        tower_deadline::within(saga.keep_results(&tool)).await??;
+        let output = self.harness.dispatch(call, Some(self.state)).await?;
+        // The success stands whatever becomes of this, and the ledger has it for now.
+        let _ = tower_deadline::within(saga.keep_results(&tool)).await;
+        Ok(output)
     }
 }

@@ -124,6 +124,66 @@ async fn what_the_run_has_cancelled_itself_is_not_cancelled_again() {
     assert_eq!(cancelled(&shop), [1, 3, 2]);
 }
 
+/// `clear` shares no identity with `book`, so it reopens every booking, and it cancels none.
+const CLEAR: &str = "risk = 'auto'\n[tools.clear]\neffect = 'idempotent'\nrisk = 'auto'";
+
+#[tokio::test(start_paused = true)]
+async fn each_try_at_a_reopened_action_is_undone_or_reported() {
+    for (second_try, booked, undone, in_doubt) in [
+        (Act::Work, 2, 2, 0),
+        (Act::RefuseConnection, 1, 1, 0),
+        (Act::CommitThenHang, 2, 1, 1),
+    ] {
+        let shop = Shop::default();
+        shop.script("book", [Act::Work, second_try]);
+        let policy = policy("reopened_by = ['clear']\nmax_attempts = 1", CLEAR);
+        let harness = shop.harness(&policy).await;
+        let report = abort_after(&harness, ["book", "clear", "book"].map(|it| order(it, 1))).await;
+        assert_eq!(
+            (report.undone.len(), report.in_doubt.len()),
+            (undone, in_doubt)
+        );
+
+        let again = harness.workflow(Compensate).roll_back("run").await.unwrap();
+        assert_eq!(again, report);
+        assert_eq!(
+            (shop.effects("book").len(), cancelled(&shop).len()),
+            (booked, undone)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_earlier_try_that_the_run_has_cancelled_is_not_cancelled_again() {
+    let shop = Shop::default();
+    let harness = shop
+        .harness(&policy("reopened_by = ['cancel']", AUTO))
+        .await;
+    let report = abort_after(&harness, ["book", "cancel", "book"].map(|it| order(it, 1))).await;
+    assert_eq!((report.undone.len(), report.done.len()), (2, 0));
+    assert_eq!((shop.effects("book").len(), cancelled(&shop).len()), (2, 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_action_that_another_run_has_sent_again_is_reported_and_not_undone() {
+    let shop = Shop::default();
+    let policy = policy("reopened_by = ['clear']\nscope = 'forever'", CLEAR);
+    let harness = shop.harness(&policy).await;
+    let body = async |run: Run| {
+        run.call(order("book", 1)).await.outcome?;
+        for tool in ["clear", "book"] {
+            harness.run("other")?.call(order(tool, 1)).await.outcome?;
+        }
+        Err::<(), _>(Failure::fatal("no"))
+    };
+    let workflow = harness.workflow(Compensate);
+    let report = workflow.run("run", body).await.unwrap().report;
+    assert_eq!(report.status, Some(RunStatus::RollingBack));
+    let problem = report.undo_failed[0].problem.as_ref().unwrap();
+    assert!(problem.starts_with("CONFLICT"), "{problem}");
+    assert_eq!((shop.effects("book").len(), cancelled(&shop).len()), (2, 0));
+}
+
 #[tokio::test(start_paused = true)]
 async fn each_undo_needs_the_approval_that_its_tool_needs() {
     let shop = Shop::default();

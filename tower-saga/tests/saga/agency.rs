@@ -96,7 +96,7 @@ impl Agency {
 
     /// A process that shares only the store and the downstream with others.
     pub(crate) fn process(&self, on_failure: OnFailure) -> Process {
-        let ledger = Ledger::new(self.store.clone());
+        let ledger = Ledger::new(self.store.clone()).reopened_by("book", "clear");
         let sagas = Sagas::new(ledger.clone());
         let (booker, canceller) = (self.clone(), self.clone());
         let mut layer = StepLayer::new(&sagas, "book", |it: &Booking, intent| {

@@ -4,6 +4,7 @@ mod approval;
 mod campaign;
 mod databases;
 mod ledger;
+mod saga;
 mod saga_sample;
 mod sample;
 mod shop;
