@@ -1,4 +1,4 @@
-"""Runs `init`, `check`, `replay` and `gateway` of the given program, in the current folder."""
+"""Runs `init`, `tools`, `check`, `replay` and `gateway` of the given program, in the current folder."""
 
 import json
 import signal
@@ -18,7 +18,7 @@ def run(*arguments):
 
 
 run("init", "--", sys.executable, server.__file__)
-Path("tools.json").write_text(json.dumps([server.TOOL]))
+Path("tools.json").write_text(run("tools", *policy))
 assert "get_order" in run("check", *policy, "--tools", "tools.json")
 
 messages = []

@@ -12,6 +12,7 @@ mod replay;
 mod review;
 mod runs;
 mod terminal;
+mod tools;
 
 use std::{
     io::{self, IsTerminal},
@@ -32,6 +33,7 @@ enum Command {
     Ledger(ledger::Ledger),
     Runs(runs::Runs),
     Review(review::Review),
+    Tools(tools::Tools),
     Check(check::Check),
     Replay(replay::Replay),
 }
@@ -57,6 +59,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Ledger(command) => block_on(command.run()),
         Command::Runs(command) => block_on(command.run()),
         Command::Review(command) => block_on(command.run()),
+        Command::Tools(command) => block_on(command.run()),
         Command::Check(command) => block_on(command.run()),
         Command::Replay(command) => command.run(),
     }

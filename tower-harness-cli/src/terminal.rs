@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     time::SystemTime,
 };
 
@@ -20,7 +20,15 @@ pub(crate) struct Closed;
 
 /// Writes one line to standard output.
 pub(crate) fn line(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{}", printable(&text.to_string())) {
+    lines([text])
+}
+
+/// Writes lines to standard output, without a system call for each.
+pub(crate) fn lines(lines: impl IntoIterator<Item: Display>) -> Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    let written = (lines.into_iter())
+        .try_for_each(|line| writeln!(output, "{}", printable(&line.to_string())));
+    match written.and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         written => Ok(written?),
     }

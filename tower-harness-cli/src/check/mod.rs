@@ -15,7 +15,7 @@ pub(crate) struct Check {
     /// The policy file
     #[arg(long, default_value = "harness.toml")]
     policy: PathBuf,
-    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
+    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape, such as `tools` prints
     #[arg(long)]
     tools: Option<PathBuf>,
 }

@@ -25,7 +25,7 @@ pub(crate) struct Replay {
     /// The policy file. Its store and servers are not used
     #[arg(long, default_value = "harness.toml")]
     policy: PathBuf,
-    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape
+    /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape, such as `tools` prints
     #[arg(long)]
     tools: PathBuf,
     /// A result that starts with this is an error that changed nothing

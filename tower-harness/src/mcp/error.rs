@@ -4,7 +4,7 @@ use tower_state_store::StoreError;
 
 use crate::{BuildError, Failure, policy::PolicyError};
 
-/// Why a gateway cannot start, or a starter policy cannot be written. It holds no secret.
+/// Why a gateway cannot start, or servers cannot be asked for their tools. It holds no secret.
 #[derive(thiserror::Error)]
 #[non_exhaustive]
 pub enum SetupError {

@@ -5,6 +5,7 @@
 //! | guard an rmcp server of your own | [`Gateway::guard`] |
 //! | stand in front of other programs or URLs | [`Gateway::start`] |
 //! | give a harness the tools of a server | [`tools`] |
+//! | see what a policy's servers offer | [`list_tools`] |
 //! | write a first policy | [`StarterPolicy`] |
 //!
 //! ```no_run
@@ -26,6 +27,7 @@ mod environment;
 mod error;
 mod fault;
 mod gateway;
+mod listing;
 mod outcome;
 mod starter;
 mod upstream;
@@ -39,6 +41,7 @@ pub use self::{
     client::tools,
     error::SetupError,
     gateway::{Caller, Gateway, HttpGateway},
+    listing::list_tools,
     starter::{StarterPolicy, parse_servers},
 };
 use crate::ToolDefinition;

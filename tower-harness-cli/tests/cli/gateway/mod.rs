@@ -3,3 +3,4 @@ mod init;
 mod rig;
 mod shop;
 mod stdio;
+mod tools;

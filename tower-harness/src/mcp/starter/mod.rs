@@ -12,15 +12,11 @@ use std::{
     sync::Arc,
 };
 
-use futures_util::future::try_join_all;
 use rmcp::model::Tool;
 use toml::Value;
 
 pub use self::servers_file::parse_servers;
-use super::{
-    SetupError,
-    upstream::{News, Upstream},
-};
+use super::{SetupError, listing};
 use crate::policy::ServerPolicy;
 
 const HEAD: &str = r#"# A starter policy. Read every table before you rely on it.
@@ -57,16 +53,10 @@ impl StarterPolicy {
         servers: BTreeMap<String, ServerPolicy>,
         folder: &Path,
     ) -> Result<Self, SetupError> {
-        let inspect = async |(name, server): (String, ServerPolicy)| {
-            let upstream = Upstream::new(&name, &server, folder, &News::default())?;
-            match upstream.inspect().await {
-                Ok(tools) => Ok((name, (server, tools))),
-                Err(failure) => Err(SetupError::Server { name, failure }),
-            }
-        };
-        let servers = BTreeMap::from_iter(try_join_all(servers.into_iter().map(inspect)).await?);
+        let offers = listing::offers(&servers, folder).await?;
+        let offering = |((name, server), tools)| (name, (server, tools));
         let mut starter = Self {
-            servers,
+            servers: servers.into_iter().zip(offers).map(offering).collect(),
             variables: BTreeSet::new(),
         };
         let (mut taken, mut secrets) = (BTreeSet::new(), secrets::Secrets::default());
