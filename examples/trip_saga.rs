@@ -59,7 +59,7 @@ async fn main() -> anyhow::Result<()> {
 
     println!("\n== The resume, once the dead process's lease has lapsed");
     let trips = harness.workflow(OnFailure::Resume);
-    for unfinished in harness.sagas().unfinished(None, 100).await? {
+    for unfinished in harness.sagas().unfinished(None, 100).await?.runs {
         let outcome = trips
             .run(&unfinished, |run| book_trip(run, "Lisbon"))
             .await?;

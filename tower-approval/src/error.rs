@@ -8,10 +8,10 @@ use crate::Decision;
 pub enum ApprovalError {
     /// The text is not a request's id.
     #[error("a request's id is 64 hex digits")]
-    BadId,
+    InvalidId,
     /// The text is not a [`PageToken`](crate::PageToken).
     #[error("that is not a page of this list: start again from the first")]
-    BadPage,
+    InvalidPage,
     /// The request has expired, or there never was one with this id.
     #[error("there is no such request, or it has expired")]
     NotFound,

@@ -1,10 +1,6 @@
-use std::{
-    fmt,
-    str::FromStr,
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Key};
+use tower_state_store::Cursor;
 
 use crate::{ApprovalError, Request, records::REQUESTS};
 
@@ -24,22 +20,16 @@ pub struct PageToken(pub(crate) Cursor);
 
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let time = self.0.created_at.duration_since(UNIX_EPOCH);
-        write!(f, "{}-{}", time.unwrap_or_default().as_nanos(), self.0.key)
+        self.0.fmt(f)
     }
 }
 
 impl FromStr for PageToken {
     type Err = ApprovalError;
 
-    fn from_str(text: &str) -> Result<Self, ApprovalError> {
-        let parse = || {
-            let (nanos, key) = text.split_once('-')?;
-            Some(Self(Cursor {
-                created_at: UNIX_EPOCH.checked_add(Duration::from_nanos(nanos.parse().ok()?))?,
-                key: Key::parse(REQUESTS, key).ok()?,
-            }))
-        };
-        parse().ok_or(ApprovalError::BadPage)
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        Cursor::parse(REQUESTS, text)
+            .map(Self)
+            .ok_or(ApprovalError::InvalidPage)
     }
 }

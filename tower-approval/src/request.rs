@@ -188,7 +188,7 @@ impl FromStr for RequestId {
                 key: Key::parse(REQUESTS, key).ok()?,
             })
         };
-        parse().ok_or(ApprovalError::BadId)
+        parse().ok_or(ApprovalError::InvalidId)
     }
 }
 

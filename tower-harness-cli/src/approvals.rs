@@ -5,11 +5,10 @@ use tower_harness::approval::{Request, RequestId};
 
 use crate::{
     operator::Operator,
+    pages,
     policy_file::PolicyFile,
     terminal::{Format, line, timestamp},
 };
-
-const PAGE_SIZE: usize = 500;
 
 /// Lists and decides the calls that wait for a person
 #[derive(Args)]
@@ -103,24 +102,19 @@ async fn list(
             "summary",
         ],
     });
-    let mut after = None;
-    loop {
+    pages::for_each(async |after, size| {
         let page = match history {
-            false => approvals.queue(after, PAGE_SIZE).await?,
-            true => approvals.history(after, PAGE_SIZE).await?,
+            false => approvals.queue(after, size).await?,
+            true => approvals.history(after, size).await?,
         };
-        page.requests
-            .iter()
-            .try_for_each(|request| list.add(&describe(request)))?;
-        after = page.next;
-        if after.is_none() {
-            return list.finish(if history {
-                "Nothing has been decided."
-            } else {
-                "Nothing is waiting."
-            });
-        }
-    }
+        list.extend(page.requests.iter().map(describe))?;
+        Ok(page.next)
+    })
+    .await?;
+    list.finish(match history {
+        false => "Nothing is waiting.",
+        true => "Nothing has been decided.",
+    })
 }
 
 fn describe(request: &Request) -> Value {

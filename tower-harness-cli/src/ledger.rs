@@ -7,11 +7,11 @@ use tower_harness::{
 
 use crate::{
     operator::Operator,
+    pages,
     policy_file::PolicyFile,
     terminal::{Format, line, timestamp},
 };
 
-const PAGE_SIZE: usize = 500;
 pub(crate) const COLUMNS: &[&str] = &["id", "tool", "status", "run", "began_at", "identity"];
 
 /// Lists and settles the actions whose outcome is unknown
@@ -64,10 +64,8 @@ impl Ledger {
         match self.verb {
             Verb::List { run, format } => {
                 let mut list = format.list(COLUMNS);
-                for_each(&harness, run.as_deref(), |record| {
-                    list.add(&describe(record))
-                })
-                .await?;
+                let add = |records: Vec<_>| list.extend(records.iter().map(describe));
+                for_each_page(&harness, run.as_deref(), add).await?;
                 list.finish(match run {
                     Some(_) => "That run has no records.",
                     None => "Nothing is in doubt.",
@@ -103,23 +101,20 @@ impl Ledger {
 }
 
 /// Visits a run's records or, without a run, all that are in doubt.
-pub(crate) async fn for_each(
+pub(crate) async fn for_each_page(
     harness: &Harness,
     run: Option<&str>,
-    mut visit: impl FnMut(&ActionRecord) -> Result<()>,
+    mut visit: impl FnMut(Vec<ActionRecord>) -> Result<()>,
 ) -> Result<()> {
-    let mut after = None;
-    loop {
+    pages::for_each(async |after, size| {
         let page = match run {
-            Some(run) => harness.ledger().in_run(run, after, PAGE_SIZE).await?,
-            None => harness.ledger().in_doubt(after, PAGE_SIZE).await?,
+            Some(run) => harness.ledger().in_run(run, after, size).await?,
+            None => harness.ledger().in_doubt(after, size).await?,
         };
-        page.records.iter().try_for_each(&mut visit)?;
-        after = page.next;
-        if after.is_none() {
-            return Ok(());
-        }
-    }
+        visit(page.records)?;
+        Ok(page.next)
+    })
+    .await
 }
 
 pub(crate) fn describe(record: &ActionRecord) -> Value {

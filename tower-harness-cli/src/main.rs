@@ -7,6 +7,7 @@ mod init;
 mod json_file;
 mod ledger;
 mod operator;
+mod pages;
 mod policy_file;
 mod replay;
 mod review;

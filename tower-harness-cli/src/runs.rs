@@ -8,12 +8,10 @@ use tower_harness::{
 };
 
 use crate::{
-    ledger,
+    ledger, pages,
     policy_file::PolicyFile,
     terminal::{Format, line, timestamp},
 };
-
-const PAGE_SIZE: usize = 500;
 
 /// Shows the runs that have yet to finish or roll back
 #[derive(Args)]
@@ -46,11 +44,11 @@ enum Verb {
 impl Runs {
     pub(crate) async fn run(self) -> Result<()> {
         let harness = self.policy.open().await?;
-        let sagas = Sagas::new(harness.ledger().clone());
+        let sagas = harness.sagas();
         match self.verb {
-            Verb::List { format } => list(&sagas, format).await,
+            Verb::List { format } => list(sagas, format).await,
             Verb::Show { id, caller, format } => {
-                let report = find(&sagas, &id, caller.as_deref()).await?;
+                let report = find(sagas, &id, caller.as_deref()).await?;
                 show(&harness, report, &id, caller.as_deref(), format).await
             }
         }
@@ -59,15 +57,13 @@ impl Runs {
 
 async fn list(sagas: &Sagas, format: Format) -> Result<()> {
     let mut list = format.list(&["id", "run", "caller", "status", "updated_at"]);
-    let mut after = None;
-    loop {
-        let mut page = sagas.unfinished(after.as_deref(), PAGE_SIZE).await?;
-        page.iter().try_for_each(|run| list.add(&describe(run)))?;
-        if page.len() < PAGE_SIZE {
-            return list.finish("No saga is unfinished.");
-        }
-        after = page.pop().map(|run| run.id);
-    }
+    pages::for_each(async |after, size| {
+        let page = sagas.unfinished(after, size).await?;
+        list.extend(page.runs.iter().map(describe))?;
+        Ok(page.next)
+    })
+    .await?;
+    list.finish("No saga is unfinished.")
 }
 
 async fn find(
@@ -94,13 +90,12 @@ async fn show(
         None => (json!({ "id": id, "run": id, "caller": caller }), id, caller),
     };
     let mut records = Vec::new();
-    ledger::for_each(harness, Some(id), |record| {
-        if record.caller() == caller || saga.is_none() && caller.is_none() {
-            records.push(record.clone());
-        }
+    ledger::for_each_page(harness, Some(id), |page| {
+        records.extend(page);
         Ok(())
     })
     .await?;
+    records.retain(|record| record.caller() == caller || saga.is_none() && caller.is_none());
     ensure!(
         saga.is_some() || !records.is_empty(),
         "nothing is recorded of run {id:?}, or it has expired"
@@ -123,7 +118,7 @@ async fn show(
         if !rows.is_empty() {
             line("")?;
             let mut list = format.list(columns);
-            rows.iter().try_for_each(|row| list.add(row))?;
+            list.extend(rows)?;
             list.finish("")?;
         }
     }

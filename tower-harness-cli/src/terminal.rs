@@ -62,7 +62,7 @@ impl Format {
         for (name, value) in fields.filter(|(_, value)| !value.is_null()) {
             match value {
                 Value::String(text) => line(format_args!("{name}: {text}"))?,
-                _ => format!("{name}: {value:#}").lines().try_for_each(line)?,
+                _ => lines(format!("{name}: {value:#}").lines())?,
             }
         }
         Ok(())
@@ -85,16 +85,12 @@ pub(crate) struct List {
 }
 
 impl List {
-    pub(crate) fn add(&mut self, object: &Value) -> Result<()> {
+    pub(crate) fn extend(&mut self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         if self.format.json {
-            return line(object);
+            return lines(objects);
         }
-        self.rows.push(
-            self.columns
-                .iter()
-                .map(|&column| cell(&object[column]))
-                .collect(),
-        );
+        let row = |object: Value| self.columns.iter().map(|&it| cell(&object[it])).collect();
+        self.rows.extend(objects.into_iter().map(row));
         Ok(())
     }
 
@@ -120,14 +116,13 @@ impl List {
                 .max()
         };
         let widths: Vec<_> = (0..self.columns.len()).filter_map(width).collect();
-        for row in &self.rows {
+        lines(self.rows.iter().map(|row| {
             let cells = row
                 .iter()
                 .zip(&widths)
                 .map(|(cell, &width)| format!("{cell:width$}  "));
-            line(cells.collect::<String>().trim_end())?;
-        }
-        Ok(())
+            cells.collect::<String>().trim_end().to_owned()
+        }))
     }
 }
 

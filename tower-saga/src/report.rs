@@ -105,12 +105,12 @@ impl Report {
     }
 
     /// The steps whose undo failed.
-    pub fn failed(&self) -> impl Iterator<Item = &Step> {
+    pub fn undo_failed(&self) -> impl Iterator<Item = &Step> {
         self.having(|status| status == StepStatus::UndoFailed)
     }
 
     /// The steps that may or may not stand.
-    pub fn unknown(&self) -> impl Iterator<Item = &Step> {
+    pub fn in_doubt(&self) -> impl Iterator<Item = &Step> {
         self.having(StepStatus::is_unknown)
     }
 

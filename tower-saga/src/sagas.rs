@@ -9,7 +9,7 @@ use tower_idempotent::{Ledger, LedgerError};
 use tower_state_store::{Cursor, Filter, Key, Query};
 
 use crate::{
-    Report, RunId, RunRecord, RunStatus,
+    Page, PageToken, Report, RunId, RunRecord, RunStatus,
     head::Head,
     records::{CHECKPOINTS, MAX_PAGE, OPEN, RUNS, STEPS},
     saga::Shared,
@@ -34,29 +34,27 @@ impl Sagas {
         }
     }
 
-    /// Lists 1 to 1,000 unfinished runs, oldest first. A page shorter than `limit` is the last.
-    ///
-    /// `after` is the [`id`](RunRecord::id) of the last run of the page before.
+    /// The unfinished runs, oldest first. A page holds 1 to 1,000.
     pub async fn unfinished(
         &self,
-        after: Option<&str>,
+        after: Option<PageToken>,
         limit: usize,
-    ) -> Result<Vec<RunRecord>, LedgerError> {
-        let after = match after {
-            Some(id) => {
-                let last = self.get(Key::parse(RUNS, id)?).await?;
-                Some(Cursor::from(&last.ok_or(LedgerError::InvalidId)?))
-            }
-            None => None,
-        };
+    ) -> Result<Page, LedgerError> {
+        let limit = limit.clamp(1, MAX_PAGE);
         let query = Query {
             space: RUNS,
             filter: Filter::Tag(OPEN.into()),
-            after,
-            limit: limit.clamp(1, MAX_PAGE),
+            after: after.map(|token| token.0),
+            limit,
         };
-        let page = self.list(query).await?;
-        page.iter().map(RunRecord::read).collect()
+        let records = self.list(query).await?;
+        Ok(Page {
+            runs: records
+                .iter()
+                .map(RunRecord::read)
+                .collect::<Result<_, _>>()?,
+            next: records.get(limit - 1).map(Cursor::from).map(PageToken),
+        })
     }
 
     /// A run and its steps as they stand. It changes nothing.

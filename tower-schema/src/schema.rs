@@ -52,7 +52,7 @@ impl Schema {
     ///
     /// If the type's schema is not valid, as with a broken pattern.
     pub fn of<T: JsonSchema + ?Sized>() -> Result<Self, SchemaError> {
-        Self::generate::<T>(SchemaSettings::draft2020_12().for_deserialize())
+        Self::new(Self::json_of::<T>())
     }
 
     /// The schema of the JSON that `T` is written as, for results.
@@ -61,11 +61,17 @@ impl Schema {
     ///
     /// As for [`of`](Self::of).
     pub fn of_serialized<T: JsonSchema + ?Sized>() -> Result<Self, SchemaError> {
-        Self::generate::<T>(SchemaSettings::draft2020_12().for_serialize())
+        Self::new(Self::json_of_serialized::<T>())
     }
 
-    fn generate<T: JsonSchema + ?Sized>(settings: SchemaSettings) -> Result<Self, SchemaError> {
-        Self::new(settings.into_generator().into_root_schema_for::<T>().into())
+    /// What [`of`](Self::of) compiles.
+    pub fn json_of<T: JsonSchema + ?Sized>() -> Value {
+        generate::<T>(SchemaSettings::for_deserialize)
+    }
+
+    /// What [`of_serialized`](Self::of_serialized) compiles.
+    pub fn json_of_serialized<T: JsonSchema + ?Sized>() -> Value {
+        generate::<T>(SchemaSettings::for_serialize)
     }
 
     /// Sets the limits on size and depth.
@@ -153,6 +159,11 @@ impl Schema {
             Invalid::new(validator.validate(value).err().into_iter().flat_map(faults))
         }
     }
+}
+
+fn generate<T: JsonSchema + ?Sized>(direction: fn(SchemaSettings) -> SchemaSettings) -> Value {
+    let generator = direction(SchemaSettings::draft2020_12()).into_generator();
+    generator.into_root_schema_for::<T>().into()
 }
 
 fn parts(value: &Value) -> usize {

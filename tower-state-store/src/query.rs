@@ -1,4 +1,8 @@
-use std::{borrow::Cow, time::SystemTime};
+use std::{
+    borrow::Cow,
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use crate::{Key, Record};
 
@@ -28,13 +32,32 @@ pub enum Filter {
     TagNewestFirst(Cow<'static, str>),
 }
 
-/// A place in a listing. It stays valid when its record changes or goes.
+/// A place in a listing. It stays valid when its record changes or goes. As text, it is safe in a URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor {
     /// The record's creation time.
     pub created_at: SystemTime,
     /// The record's key.
     pub key: Key,
+}
+
+impl Cursor {
+    /// Reads what `Display` writes, as a place in `space`.
+    pub fn parse(space: &'static str, text: &str) -> Option<Self> {
+        let (nanos, key) = text.split_once('-')?;
+        let created = Duration::from_nanos(nanos.parse().ok()?);
+        Some(Self {
+            created_at: SystemTime::UNIX_EPOCH.checked_add(created)?,
+            key: Key::parse(space, key).ok()?,
+        })
+    }
+}
+
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let created = self.created_at.duration_since(SystemTime::UNIX_EPOCH);
+        write!(f, "{}-{}", created.unwrap_or_default().as_nanos(), self.key)
+    }
 }
 
 impl From<&Record> for Cursor {

@@ -228,7 +228,7 @@ pub(super) async fn choose(
 
 fn failed(visit: &Visit, error: &ApprovalError) -> Response {
     let status = match error {
-        ApprovalError::BadId | ApprovalError::BadPage => StatusCode::BAD_REQUEST,
+        ApprovalError::InvalidId | ApprovalError::InvalidPage => StatusCode::BAD_REQUEST,
         ApprovalError::NotFound => StatusCode::NOT_FOUND,
         ApprovalError::Conflict(_) => StatusCode::CONFLICT,
         ApprovalError::NotEditable | ApprovalError::InvalidEdit(_) => {

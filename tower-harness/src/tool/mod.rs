@@ -4,10 +4,11 @@ mod service;
 use std::{borrow::Cow, fmt, future::ready, sync::Arc};
 
 use futures_util::FutureExt;
-use schemars::{JsonSchema, generate::SchemaSettings};
+use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
+use tower_schema::Schema;
 
 pub use self::error::ToolError;
 pub(crate) use self::service::ToolService;
@@ -97,17 +98,8 @@ impl Tool {
         F: Fn(A, Invocation) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<R, ToolError>> + Send + 'static,
     {
-        let settings = SchemaSettings::draft2020_12;
-        let parameters = settings()
-            .for_deserialize()
-            .into_generator()
-            .into_root_schema_for::<A>();
-        let result = settings()
-            .for_serialize()
-            .into_generator()
-            .into_root_schema_for::<R>();
-        let definition =
-            ToolDefinition::new(name, description, parameters.into()).with_result(result.into());
+        let definition = ToolDefinition::new(name, description, Schema::json_of::<A>())
+            .with_result(Schema::json_of_serialized::<R>());
         let f = Arc::new(f);
         let service = service_fn(
             move |call: Invocation| match A::deserialize(call.arguments()) {

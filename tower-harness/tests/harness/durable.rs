@@ -144,7 +144,13 @@ async fn a_run_waits_overnight_for_a_person_and_goes_on_in_another_process() {
     let morning = process(&shop, &store, &policy).await;
     let request = morning.approvals().pending().await.unwrap().remove(0);
     morning.approvals().approve(&request, "bo").await.unwrap();
-    let run = morning.sagas().unfinished(None, 9).await.unwrap().remove(0);
+    let run = morning
+        .sagas()
+        .unfinished(None, 9)
+        .await
+        .unwrap()
+        .runs
+        .remove(0);
     // It must be possible to resume on another task.
     let resume = tokio::spawn(async move { morning.workflow(Compensate).run(&run, body).await });
     let done = resume.await.unwrap().unwrap().report.done;

@@ -1,12 +1,8 @@
 //! Listing records.
 
-use std::{
-    fmt,
-    str::FromStr,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Filter, Key, Query};
+use tower_state_store::{Cursor, Filter, Query};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, body::SPACE};
@@ -29,13 +25,7 @@ pub struct PageToken(Cursor);
 
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let created = self.0.created_at.duration_since(SystemTime::UNIX_EPOCH);
-        write!(
-            f,
-            "{}-{}",
-            created.unwrap_or_default().as_nanos(),
-            self.0.key
-        )
+        self.0.fmt(f)
     }
 }
 
@@ -43,15 +33,9 @@ impl FromStr for PageToken {
     type Err = LedgerError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (nanos, key) = text.split_once('-')?;
-            let created = Duration::from_nanos(nanos.parse().ok()?);
-            Some(Self(Cursor {
-                created_at: SystemTime::UNIX_EPOCH.checked_add(created)?,
-                key: Key::parse(SPACE, key).ok()?,
-            }))
-        };
-        parse().ok_or(LedgerError::InvalidId)
+        Cursor::parse(SPACE, text)
+            .map(Self)
+            .ok_or(LedgerError::InvalidId)
     }
 }
 

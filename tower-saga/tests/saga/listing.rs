@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 use tower_classify::{Code, Failure};
-use tower_saga::{OnFailure::*, RunStatus, Saga};
+use tower_saga::{OnFailure::*, PageToken, RunStatus, Saga};
 use tower_state_store::{Filter, Query};
 
 use crate::agency::*;
@@ -21,8 +21,11 @@ async fn unfinished_runs_are_listed_oldest_first_in_pages() {
     let _ = workflow.run("finished", async |_| Ok(())).await.unwrap();
     process.trip("a b").await.result.unwrap_err();
 
-    let mut runs = sagas.unfinished(None, 2).await.unwrap();
-    runs.extend(sagas.unfinished(Some(&runs[1].id), 2).await.unwrap());
+    let first = sagas.unfinished(None, 2).await.unwrap();
+    let token = first.next.unwrap().to_string().parse().unwrap();
+    let last = sagas.unfinished(Some(token), 2).await.unwrap();
+    assert_eq!(last.next, None);
+    let runs = [first.runs, last.runs].concat();
     let listed = runs
         .iter()
         .map(|it| (it.caller.as_deref(), &*it.run, it.status));
@@ -55,7 +58,7 @@ async fn an_id_that_names_no_run_is_refused() {
         Code::NotFound
     );
     assert_eq!(sagas.report("x").await.unwrap(), None);
-    sagas.unfinished(Some("x"), 1).await.unwrap_err();
+    "x".parse::<PageToken>().unwrap_err();
 }
 
 #[tokio::test(start_paused = true)]

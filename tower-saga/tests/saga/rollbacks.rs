@@ -39,7 +39,7 @@ async fn a_step_that_stays_unknown_is_reported_and_is_undone_once_an_operator_se
     assert_eq!(summary(&report), "a:undone b:in_doubt");
     assert_eq!(agency.effects(), "a b -a");
 
-    let unknown = &report.unknown().next().unwrap().record;
+    let unknown = &report.in_doubt().next().unwrap().record;
     assert!(report.to_string().contains(unknown));
     let record = process.ledger.get(unknown).await.unwrap().unwrap();
     let happened = Settlement::Happened(None);
@@ -103,16 +103,19 @@ async fn a_failed_undo_is_tried_again_and_an_unknown_one_is_not() {
     let process = agency.process(Compensate);
     let report = process.trip("a b c d").await.report;
     assert_eq!(summary(&report), "a:undone b:undo_in_doubt c:undo_failed");
-    let problem = report.failed().next().unwrap().problem.as_deref();
+    let problem = report.undo_failed().next().unwrap().problem.as_deref();
     assert_eq!(problem, Some("REJECTED: no -c"));
 
     let report = process.workflow.roll_back("trip").await.unwrap();
     assert_eq!(summary(&report), "a:undone b:undo_in_doubt c:undone");
     assert_eq!(agency.effects(), "a b c -b -a -c");
 
-    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap().len(), 1);
+    assert_eq!(
+        process.sagas.unfinished(None, 9).await.unwrap().runs.len(),
+        1
+    );
     process.sagas.close("trip").await.unwrap();
-    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap(), []);
+    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap().runs, []);
 }
 
 #[tokio::test(start_paused = true)]

@@ -11,7 +11,16 @@ async fn each_run_goes_on_from_where_it_was(database: Database) {
     load(&database, include_str!("format-1-sagas.sql")).await;
     let agency = Agency::default();
     let harness = agency.harness(database.open().await).await.unwrap();
-    assert_eq!(harness.sagas().unfinished(None, 9).await.unwrap().len(), 2);
+    assert_eq!(
+        harness
+            .sagas()
+            .unfinished(None, 9)
+            .await
+            .unwrap()
+            .runs
+            .len(),
+        2
+    );
 
     for (id, status, steps, sent) in [
         ("finished", RunStatus::Finished, 5, ""),

@@ -79,7 +79,13 @@ async fn trip() {
         .await
         .unwrap()
         .report;
-    let unfinished = harness.sagas().unfinished(None, 9).await.unwrap().len();
+    let unfinished = harness
+        .sagas()
+        .unfinished(None, 9)
+        .await
+        .unwrap()
+        .runs
+        .len();
     ask(
         parent,
         "ended",
