@@ -38,26 +38,42 @@ pub(crate) fn parse(file: &Path, first_line: usize, text: &str) -> Result<Value>
 }
 
 /// A list of tools in the shape of any provider, or of MCP.
-pub(crate) fn read_tools(file: &Path) -> Result<Vec<ToolDefinition>> {
-    let text = fs::read_to_string(file)
-        .with_context(|| format!("{}: cannot read the tools", file.display()))?;
-    let text = without_mark(&text);
-    let tools = format::definitions(&parse(file, 1, text)?)
-        .map_err(|error| error_at(file, line_of(text, error.pointer()), &error))?;
-    // The harness checks these too, but can only point at the policy.
-    for tool in &tools {
-        let schemas = [
-            ("arguments", Some(&tool.parameters)),
-            ("result", tool.result.as_ref()),
-        ];
-        for (part, schema) in schemas {
-            if let Some(Err(error)) = schema.cloned().map(Schema::new) {
-                let cause = format!("for the {part} of {:?}, {error}", tool.name);
-                return Err(error_at(file, line_naming(text, &tool.name), cause));
+pub(crate) struct ToolsFile<'a> {
+    path: &'a Path,
+    text: String,
+    pub(crate) tools: Vec<ToolDefinition>,
+}
+
+impl<'a> ToolsFile<'a> {
+    pub(crate) fn read(path: &'a Path) -> Result<Self> {
+        let text = fs::read_to_string(path)
+            .with_context(|| format!("{}: cannot read the tools", path.display()))?;
+        let text = without_mark(&text).to_owned();
+        let tools = format::definitions(&parse(path, 1, &text)?)
+            .map_err(|error| error_at(path, line_of(&text, error.pointer()), &error))?;
+        Ok(Self { path, text, tools })
+    }
+
+    /// For when a harness does not build. It checks the schemas too, but can only point at the policy.
+    pub(crate) fn check_schemas(&self) -> Result<()> {
+        for tool in &self.tools {
+            let schemas = [
+                ("arguments", Some(&tool.parameters)),
+                ("result", tool.result.as_ref()),
+            ];
+            for (part, schema) in schemas {
+                if let Some(Err(error)) = schema.cloned().map(Schema::new) {
+                    let cause = format!("for the {part} of {:?}, {error}", tool.name);
+                    return Err(error_at(
+                        self.path,
+                        line_naming(&self.text, &tool.name),
+                        cause,
+                    ));
+                }
             }
         }
+        Ok(())
     }
-    Ok(tools)
 }
 
 /// The first line that has `"name": name`.

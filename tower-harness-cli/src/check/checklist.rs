@@ -61,7 +61,6 @@ const TOPICS: &[(&str, &[&str], Judge)] = &[
 ];
 
 pub(super) struct Subject<'a> {
-    name: &'a str,
     policy: &'a Policy,
     tool: ToolPolicy,
     listed: bool,
@@ -71,28 +70,29 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub(super) fn new(
-        name: &'a str,
+        name: &str,
         policy: &'a Policy,
-        tools: Option<&'a [ToolDefinition]>,
+        definition: Option<&'a ToolDefinition>,
+        tools_given: bool,
     ) -> Self {
         let listed = policy.tools.get(name);
         Self {
-            name,
             policy,
             tool: listed.cloned().unwrap_or_else(ToolPolicy::unlisted),
             listed: listed.is_some(),
-            tools_given: tools.is_some(),
-            definition: tools.into_iter().flatten().find(|tool| tool.name == name),
+            tools_given,
+            definition,
         }
     }
 
-    pub(super) fn checklist(&self, faults: &[Fault]) -> Vec<Item> {
+    /// `faults` are those about this tool.
+    pub(super) fn checklist(&self, faults: &[&Fault]) -> Vec<Item> {
         let item = |topic, (grade, finding)| Item {
             grade,
             topic,
             finding,
         };
-        let mut faults: Vec<_> = faults.iter().filter_map(|fault| self.own(fault)).collect();
+        let mut faults: Vec<_> = faults.iter().copied().map(key_and_finding).collect();
         let mut items = Vec::new();
         for &(topic, keys, judge) in TOPICS {
             let failed = faults.extract_if(.., |(key, _)| keys.contains(key));
@@ -115,13 +115,11 @@ impl<'a> Subject<'a> {
         }
         items
     }
+}
 
-    /// The fault's key and finding, if it is about this tool.
-    fn own<'f>(&self, fault: &'f Fault) -> Option<(&'f str, Finding)> {
-        let key = fault.key.as_deref().unwrap_or_default();
-        let is_own = fault.tool.as_deref() == Some(self.name);
-        is_own.then(|| (key, (Grade::Fail, fault.message.clone())))
-    }
+fn key_and_finding(fault: &Fault) -> (&str, Finding) {
+    let key = fault.key.as_deref().unwrap_or_default();
+    (key, (Grade::Fail, fault.message.clone()))
 }
 
 fn ok(finding: impl Into<String>) -> Finding {

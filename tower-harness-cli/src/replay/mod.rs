@@ -17,7 +17,7 @@ use self::{
     stand_in::Outcome,
     summary::Summary,
 };
-use crate::{json_file, terminal};
+use crate::{json_file::ToolsFile, terminal};
 
 /// Tries a policy on recorded conversations, with nothing run for real
 #[derive(Args)]
@@ -60,7 +60,7 @@ impl Replay {
 
     async fn replay_all(self) -> Result<()> {
         let policy = Policy::from_file(&self.policy)?;
-        let harness = stand_in::harness(policy, &json_file::read_tools(&self.tools)?).await?;
+        let harness = stand_in::harness(policy, &ToolsFile::read(&self.tools)?).await??;
         let mut summary = Summary::default();
         for recording in transcript::read(&self.runs)? {
             let Recording {
@@ -74,15 +74,15 @@ impl Replay {
                 summary.add(&id, solved, &outcomes);
                 continue;
             }
-            for (call, Outcome { tool, verdict, .. }) in outcomes.iter().enumerate() {
-                let verdict = verdict.as_str();
-                terminal::line(serde_json::to_string(&Line {
+            let lines = outcomes.iter().enumerate().map(|(call, outcome)| {
+                serde_json::to_string(&Line {
                     run: &id,
                     call,
-                    tool,
-                    verdict,
-                })?)?;
-            }
+                    tool: &outcome.tool,
+                    verdict: outcome.verdict.as_str(),
+                })
+            });
+            terminal::lines(lines.collect::<Result<Vec<_>, _>>()?)?;
         }
         if !self.json {
             summary.print()?;

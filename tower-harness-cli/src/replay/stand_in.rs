@@ -15,6 +15,8 @@ use tower_harness::{
     ToolDefinition, format::RecordedResult, store::MemoryStore,
 };
 
+use crate::json_file::ToolsFile;
+
 pub(super) struct Outcome {
     pub(super) tool: String,
     pub(super) verdict: Verdict,
@@ -46,11 +48,11 @@ struct Script {
     reached: AtomicBool,
 }
 
-/// It has a store of its own, and grants every approval.
+/// It has a store of its own, and grants every approval. The outer error is a fault in the tools' file.
 pub(crate) async fn harness(
     mut policy: Policy,
-    tools: &[ToolDefinition],
-) -> Result<Harness, BuildError> {
+    file: &ToolsFile<'_>,
+) -> anyhow::Result<Result<Harness, BuildError>> {
     // A recording has no times, so rates and breakers are off. Invalid ones stay, to be reported.
     for tool in policy.tools.values_mut() {
         tool.max_per_second
@@ -60,10 +62,14 @@ pub(crate) async fn harness(
         }
     }
     let builder = Harness::builder(policy)
-        .tools(tools.iter().map(tool))
+        .tools(file.tools.iter().map(tool))
         .store(MemoryStore::with_limits(usize::MAX, usize::MAX))
         .approvals(|approvals| approvals.grant_all("replay"));
-    builder.build().await
+    let built = builder.build().await;
+    if built.is_err() {
+        file.check_schemas()?;
+    }
+    Ok(built)
 }
 
 fn tool(definition: &ToolDefinition) -> Tool {

@@ -56,7 +56,7 @@ impl Summary {
     }
 
     pub(super) fn print(&self) -> Result<()> {
-        self.details.iter().try_for_each(terminal::line)?;
+        terminal::lines(&self.details)?;
         terminal::line(format!("Calls: {}", self.verdicts.values().sum::<usize>()))?;
         for (verdict, calls) in &self.verdicts {
             terminal::line(format!("  {verdict}: {calls}"))?;
