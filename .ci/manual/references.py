@@ -38,7 +38,7 @@ def uncompiled_samples():
 
 def stray_commands():
     checks = "".join(path.read_text() for path in (ROOT / ".ci/checks").iterdir())
-    benches = {path.stem for path in (ROOT / "benches/benches").iterdir()}
+    benches = {path.stem for path in ROOT.glob("*/benches/*")}
     for page, command in commands():
         for name in re.findall(r"--example (\w+)", command):
             if not re.search(rf"(--example|for example in[\w ]*) {name}\b", checks):
