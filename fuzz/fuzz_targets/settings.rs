@@ -40,7 +40,6 @@ fn check(mut input: Unstructured<'_>) -> Result<()> {
             round_trip::<tower_approval::RequestId>(&text);
             round_trip::<tower_approval::PageToken>(&text);
             round_trip::<tower_idempotent::PageToken>(&text);
-            round_trip::<tower_saga::PageToken>(&text);
             round_trip::<tower_classify::Fingerprint>(&text);
             round_trip::<RecordRef>(&text);
         }

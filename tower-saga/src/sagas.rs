@@ -6,10 +6,10 @@ use std::{
 
 use parking_lot::Mutex;
 use tower_idempotent::{Ledger, LedgerError};
-use tower_state_store::{Cursor, Filter, Key, Query};
+use tower_state_store::{Filter, Key, Query};
 
 use crate::{
-    Page, PageToken, Report, RunId, RunRecord, RunStatus,
+    PageToken, Report, RunId, RunRecord, RunStatus,
     head::Head,
     records::{CHECKPOINTS, MAX_PAGE, OPEN, RUNS, STEPS},
     saga::Shared,
@@ -23,6 +23,16 @@ pub struct Sagas {
     pub(crate) ledger: Ledger,
     /// The runs that have a handle in this process, for their steps to find.
     pub(crate) live: Arc<Mutex<HashMap<RunId, Weak<Shared>>>>,
+}
+
+/// Part of a listing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Page {
+    /// The runs.
+    pub runs: Vec<RunRecord>,
+    /// Where the next page starts, if there may be one.
+    pub next: Option<PageToken>,
 }
 
 impl Sagas {
@@ -44,7 +54,7 @@ impl Sagas {
         let query = Query {
             space: RUNS,
             filter: Filter::Tag(OPEN.into()),
-            after: after.map(|token| token.0),
+            after: after.map(|token| token.in_space(RUNS)),
             limit,
         };
         let records = self.list(query).await?;
@@ -53,7 +63,7 @@ impl Sagas {
                 .iter()
                 .map(RunRecord::read)
                 .collect::<Result<_, _>>()?,
-            next: records.get(limit - 1).map(Cursor::from).map(PageToken),
+            next: records.get(limit - 1).map(PageToken::from),
         })
     }
 

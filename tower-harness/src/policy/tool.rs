@@ -214,7 +214,7 @@ impl ToolPolicy {
     }
 
     /// What another attempt at the same call would do. A key makes a write safe to send again.
-    pub fn effect_of_retry(&self) -> Effect {
+    pub(crate) fn effect_of_retry(&self) -> Effect {
         match self.effect {
             Effect::Write if self.key_argument.is_some() => Effect::Idempotent,
             effect => effect,

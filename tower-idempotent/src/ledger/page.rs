@@ -2,7 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Filter, Query};
+use tower_state_store::{Cursor, Filter, Query, Record};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, body::SPACE};
@@ -22,6 +22,20 @@ pub struct Page {
 /// A place in a listing. As text, it is safe in a URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PageToken(Cursor);
+
+impl PageToken {
+    /// The place in the store's `space`, for listing records that are kept beside the ledger's.
+    pub fn in_space(mut self, space: &'static str) -> Cursor {
+        self.0.key.space = space;
+        self.0
+    }
+}
+
+impl From<&Record> for PageToken {
+    fn from(last: &Record) -> Self {
+        Self(last.into())
+    }
+}
 
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -50,7 +64,7 @@ impl Ledger {
     ) -> Result<Page, LedgerError> {
         let limit = limit.clamp(1, MAX_PAGE);
         let batch = limit.max(64);
-        let mut after = after.map(|token| token.0);
+        let mut after = after.map(|token| token.in_space(SPACE));
         let mut records = Vec::new();
         loop {
             let query = Query {

@@ -2,7 +2,7 @@
 
 use tokio::time::sleep;
 use tower_classify::{Code, Failure};
-use tower_saga::{OnFailure::*, PageToken, RunStatus, Saga};
+use tower_saga::{OnFailure::*, RunStatus, Saga};
 use tower_state_store::{Filter, Query};
 
 use crate::agency::*;
@@ -58,7 +58,6 @@ async fn an_id_that_names_no_run_is_refused() {
         Code::NotFound
     );
     assert_eq!(sagas.report("x").await.unwrap(), None);
-    "x".parse::<PageToken>().unwrap_err();
 }
 
 #[tokio::test(start_paused = true)]

@@ -71,7 +71,7 @@ pub(super) fn is_harmless(name: &str, value: &str) -> bool {
     let last_word = name.rsplit(['-', '_']).next().unwrap_or_default();
     let value = without_references(value);
     let is_known = lists(SETTINGS, &last_word.to_lowercase())
-        || lists("true false", &value)
+        || lists("0 1 false true", &value)
         || is_path(&value)
         || is_bare_url(&value);
     // A path with a space is told from a whole command line by being there.
