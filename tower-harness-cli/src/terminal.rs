@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, BufWriter, Write},
     time::SystemTime,
 };
 
@@ -20,7 +20,15 @@ pub(crate) struct Closed;
 
 /// Writes one line to standard output.
 pub(crate) fn line(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{}", printable(&text.to_string())) {
+    lines([text])
+}
+
+/// Writes lines to standard output, without a system call for each.
+pub(crate) fn lines(lines: impl IntoIterator<Item: Display>) -> Result<()> {
+    let mut output = BufWriter::new(io::stdout().lock());
+    let written = (lines.into_iter())
+        .try_for_each(|line| writeln!(output, "{}", printable(&line.to_string())));
+    match written.and_then(|()| output.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         written => Ok(written?),
     }
@@ -54,7 +62,7 @@ impl Format {
         for (name, value) in fields.filter(|(_, value)| !value.is_null()) {
             match value {
                 Value::String(text) => line(format_args!("{name}: {text}"))?,
-                _ => format!("{name}: {value:#}").lines().try_for_each(line)?,
+                _ => lines(format!("{name}: {value:#}").lines())?,
             }
         }
         Ok(())
@@ -77,16 +85,12 @@ pub(crate) struct List {
 }
 
 impl List {
-    pub(crate) fn add(&mut self, object: &Value) -> Result<()> {
+    pub(crate) fn extend(&mut self, objects: impl IntoIterator<Item = Value>) -> Result<()> {
         if self.format.json {
-            return line(object);
+            return lines(objects);
         }
-        self.rows.push(
-            self.columns
-                .iter()
-                .map(|&column| cell(&object[column]))
-                .collect(),
-        );
+        let row = |object: Value| self.columns.iter().map(|&it| cell(&object[it])).collect();
+        self.rows.extend(objects.into_iter().map(row));
         Ok(())
     }
 
@@ -112,14 +116,13 @@ impl List {
                 .max()
         };
         let widths: Vec<_> = (0..self.columns.len()).filter_map(width).collect();
-        for row in &self.rows {
+        lines(self.rows.iter().map(|row| {
             let cells = row
                 .iter()
                 .zip(&widths)
                 .map(|(cell, &width)| format!("{cell:width$}  "));
-            line(cells.collect::<String>().trim_end())?;
-        }
-        Ok(())
+            cells.collect::<String>().trim_end().to_owned()
+        }))
     }
 }
 

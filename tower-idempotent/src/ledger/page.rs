@@ -1,12 +1,8 @@
 //! Listing records.
 
-use std::{
-    fmt,
-    str::FromStr,
-    time::{Duration, SystemTime},
-};
+use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Filter, Key, Query};
+use tower_state_store::{Cursor, Filter, Query, Record};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, body::SPACE};
@@ -27,15 +23,23 @@ pub struct Page {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PageToken(Cursor);
 
+impl PageToken {
+    /// The place in the store's `space`, for listing records that are kept beside the ledger's.
+    pub fn in_space(mut self, space: &'static str) -> Cursor {
+        self.0.key.space = space;
+        self.0
+    }
+}
+
+impl From<&Record> for PageToken {
+    fn from(last: &Record) -> Self {
+        Self(last.into())
+    }
+}
+
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let created = self.0.created_at.duration_since(SystemTime::UNIX_EPOCH);
-        write!(
-            f,
-            "{}-{}",
-            created.unwrap_or_default().as_nanos(),
-            self.0.key
-        )
+        self.0.fmt(f)
     }
 }
 
@@ -43,15 +47,9 @@ impl FromStr for PageToken {
     type Err = LedgerError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let parse = || {
-            let (nanos, key) = text.split_once('-')?;
-            let created = Duration::from_nanos(nanos.parse().ok()?);
-            Some(Self(Cursor {
-                created_at: SystemTime::UNIX_EPOCH.checked_add(created)?,
-                key: Key::parse(SPACE, key).ok()?,
-            }))
-        };
-        parse().ok_or(LedgerError::InvalidId)
+        Cursor::parse(SPACE, text)
+            .map(Self)
+            .ok_or(LedgerError::InvalidId)
     }
 }
 
@@ -66,7 +64,7 @@ impl Ledger {
     ) -> Result<Page, LedgerError> {
         let limit = limit.clamp(1, MAX_PAGE);
         let batch = limit.max(64);
-        let mut after = after.map(|token| token.0);
+        let mut after = after.map(|token| token.in_space(SPACE));
         let mut records = Vec::new();
         loop {
             let query = Query {

@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 use tower_classify::Code;
-use tower_idempotent::Settlement;
+use tower_idempotent::{Intent, Settlement};
 use tower_saga::{OnFailure::*, Outcome, RunStatus, Workflow};
 
 use crate::agency::*;
@@ -39,7 +39,7 @@ async fn a_step_that_stays_unknown_is_reported_and_is_undone_once_an_operator_se
     assert_eq!(summary(&report), "a:undone b:in_doubt");
     assert_eq!(agency.effects(), "a b -a");
 
-    let unknown = &report.unknown().next().unwrap().record;
+    let unknown = &report.in_doubt().next().unwrap().record;
     assert!(report.to_string().contains(unknown));
     let record = process.ledger.get(unknown).await.unwrap().unwrap();
     let happened = Settlement::Happened(None);
@@ -103,16 +103,19 @@ async fn a_failed_undo_is_tried_again_and_an_unknown_one_is_not() {
     let process = agency.process(Compensate);
     let report = process.trip("a b c d").await.report;
     assert_eq!(summary(&report), "a:undone b:undo_in_doubt c:undo_failed");
-    let problem = report.failed().next().unwrap().problem.as_deref();
+    let problem = report.undo_failed().next().unwrap().problem.as_deref();
     assert_eq!(problem, Some("REJECTED: no -c"));
 
     let report = process.workflow.roll_back("trip").await.unwrap();
     assert_eq!(summary(&report), "a:undone b:undo_in_doubt c:undone");
     assert_eq!(agency.effects(), "a b c -b -a -c");
 
-    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap().len(), 1);
+    assert_eq!(
+        process.sagas.unfinished(None, 9).await.unwrap().runs.len(),
+        1
+    );
     process.sagas.close("trip").await.unwrap();
-    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap(), []);
+    assert_eq!(process.sagas.unfinished(None, 9).await.unwrap().runs, []);
 }
 
 #[tokio::test(start_paused = true)]
@@ -147,4 +150,20 @@ async fn a_workflow_that_lacks_a_step_neither_sends_it_nor_calls_it_undone() {
     assert_eq!(report.run.status, RunStatus::RollingBack);
     assert_eq!(summary(&report), "a:undo_failed");
     assert_eq!(agency.effects(), "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn each_try_at_a_reopened_step_is_undone_with_its_own_result() {
+    let agency = Agency::new([("b", Act::Refuse)]);
+    let process = agency.process(Compensate);
+    let body = async |_| {
+        process.book("trip", "a").await?;
+        let clear = Intent::new("clear").in_run("trip");
+        process.ledger.reopen_after(&clear).await?;
+        process.book_each("trip", "a b").await
+    };
+    let report = process.workflow.run("trip", body).await.unwrap().report;
+    assert_eq!(summary(&report), "a:undone a:undone");
+    assert_eq!(report.steps[0].result, Some("ticket a".into()));
+    assert_eq!(agency.effects(), "a a -a -a");
 }
