@@ -33,6 +33,8 @@ pub(crate) struct Context {
     pub(crate) undo: Option<Arc<tower_idempotent::Intent>>,
     /// The caller's own deadline, for a call that is gated.
     pub(crate) deadline: Option<Instant>,
+    /// When the call reached the harness, if the clock was read then.
+    pub(crate) began: Option<Instant>,
 }
 
 type Approver = dyn Fn(Request) -> BoxFuture<'static, Result<Answer, Failure>> + Send + Sync;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
+use tokio::time::Instant;
 use tower_schema::Limits;
 
 use crate::{
@@ -23,11 +24,11 @@ impl Harness {
         let ToolCall {
             name,
             arguments,
-            context,
+            mut context,
             ..
         } = call;
         let working = run.as_ref().and_then(|run| {
-            run.check_time();
+            run.check_time(*context.began.insert(Instant::now()));
             run.progress().work()
         });
         let guard = &self.shared.guard;

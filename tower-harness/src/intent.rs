@@ -52,14 +52,9 @@ impl Roles {
                 .get("additionalProperties")
                 .is_some_and(|others| others != false);
         let properties = schema["properties"].as_object().into_iter().flatten();
-        let mut identity = tool.identity.clone()?;
-        if let Identity::Fields(fields) = &mut identity {
-            fields.sort_unstable();
-            fields.dedup();
-        }
         Some(Self {
             tool: definition.name.as_str().into(),
-            identity,
+            identity: tool.identity.clone()?,
             ignored: tool
                 .free_text
                 .iter()
@@ -103,9 +98,10 @@ impl Roles {
     fn unedited_intent(&self, call: &Invocation) -> Intent {
         let arguments = call.arguments();
         // One object and not a list of fields, so that reordering a policy's list changes no key.
+        let members = self.sort(arguments);
         let mut intent = owned_by(Intent::new(self.tool.clone()), call)
-            .identity(&self.part(arguments, Role::Identity))
-            .must_match(&self.part(arguments, Role::MustMatch));
+            .identity(&Part(&members, Role::Identity))
+            .must_match(&Part(&members, Role::MustMatch));
         if let Some(number) = call.parts.context.sequence {
             intent = intent.sequence(number);
         }
@@ -125,16 +121,17 @@ impl Roles {
 
     /// Equal for the calls of one run that are the same action.
     pub(crate) fn action(&self, call: &Invocation) -> Option<Fingerprint> {
-        let identity = self.part(call.arguments(), Role::Identity);
+        let members = self.sort(call.arguments());
+        let identity = Part(&members, Role::Identity);
         Fingerprint::of(&(&self.tool, identity, call.parts.context.sequence)).ok()
     }
 
-    fn part<'a>(&'a self, arguments: &'a Value, role: Role) -> Part<'a> {
-        Part {
-            roles: self,
-            arguments,
-            role,
-        }
+    fn sort<'a>(&self, arguments: &'a Value) -> Vec<Member<'a>> {
+        let member =
+            |(name, value): (&'a String, _)| (self.role(name, value), name.as_str(), value);
+        arguments
+            .as_object()
+            .map_or_else(Vec::new, |all| all.iter().map(member).collect())
     }
 
     fn role(&self, name: &String, value: &Value) -> Role {
@@ -204,23 +201,15 @@ fn shared_identity(tool: &str, policy: &Policy) -> Vec<String> {
     shared.into_iter().flatten().collect()
 }
 
+type Member<'a> = (Role, &'a str, &'a Value);
+
 /// The arguments that have one role.
-struct Part<'a> {
-    roles: &'a Roles,
-    arguments: &'a Value,
-    role: Role,
-}
+struct Part<'a>(&'a [Member<'a>], Role);
 
 impl Serialize for Part<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        // Looking a few fields up is quicker than weighing every argument.
-        if let (Role::Identity, Identity::Fields(fields)) = (self.role, &self.roles.identity) {
-            let given = |name| Some((name, WithoutNulls(self.arguments.get(name)?)));
-            return serializer.collect_map(fields.iter().filter_map(given));
-        }
-        let all = self.arguments.as_object().into_iter().flatten();
-        let own = all.filter(|(name, value)| self.roles.role(name, value) == self.role);
-        serializer.collect_map(own.map(|(name, value)| (name, WithoutNulls(value))))
+        let own = self.0.iter().filter(|(role, ..)| *role == self.1);
+        serializer.collect_map(own.map(|&(_, name, value)| (name, WithoutNulls(value))))
     }
 }
 

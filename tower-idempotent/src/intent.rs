@@ -24,8 +24,9 @@ const MAX_SHOWN_FIELD: usize = 4096;
 #[derive(Clone)]
 #[must_use]
 pub struct Intent {
+    // Both are boxed, since each method moves the intent.
     pub(crate) action: Box<Action>,
-    pub(crate) naming: Naming,
+    pub(crate) naming: Box<Naming>,
 }
 
 /// What decides an intent's records, and is not stored in them.
@@ -56,7 +57,7 @@ impl Intent {
                 tool: tool.into(),
                 ..Action::default()
             }),
-            naming: Naming::default(),
+            naming: Box::default(),
         }
     }
 

@@ -2,7 +2,7 @@ use std::sync::{Arc, OnceLock};
 
 use metrics::SharedString;
 use tokio::time::Instant;
-use tracing::{Span, field::Empty};
+use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
 
 use super::series::{OK, Series};
 use crate::Failure;
@@ -44,27 +44,15 @@ impl<'a> Call<'a> {
 /// One call's span and metrics. It reports once, also if the call is dropped.
 #[derive(Debug)]
 pub(super) struct Observation {
-    span: Span,
+    span: Option<Span>,
     started: Instant,
     unreported: Option<Arc<Series>>,
 }
 
 impl Observation {
     pub(super) fn start(Call { tool, run, id }: Call<'_>, first: &OnceLock<Arc<Series>>) -> Self {
-        let span = tracing::info_span!(
-            "execute_tool",
-            otel.name = %format_args!("execute_tool {tool}"),
-            otel.kind = "internal",
-            otel.status_code = Empty,
-            gen_ai.operation.name = "execute_tool",
-            gen_ai.tool.name = &*tool,
-            gen_ai.tool.call.id = id,
-            tool.run_id = run,
-            tool.idempotency_key = Empty,
-            tool.outcome = Empty,
-            tool.failure_class = Empty,
-            "error.type" = Empty,
-        );
+        // With tracing's `log` feature, even a disabled span takes time.
+        let span = (Level::INFO <= LevelFilter::current()).then(|| span(&tool, run, id));
         let first = first.get_or_init(|| Series::of(tool.clone()));
         Self {
             span,
@@ -77,10 +65,9 @@ impl Observation {
         }
     }
 
-    /// With tracing's `log` feature, even a disabled span takes time to enter.
     #[inline]
     pub(super) fn in_span<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _entered = (!self.span.is_disabled()).then(|| self.span.enter());
+        let _entered = self.span.as_ref().map(Span::enter);
         work()
     }
 
@@ -89,10 +76,11 @@ impl Observation {
             return self.report(OK);
         };
         let code = failure.code().as_str();
-        self.span
-            .record("otel.status_code", "error")
-            .record("error.type", code)
-            .record("tool.failure_class", failure.class().as_str());
+        if let Some(span) = &self.span {
+            span.record("otel.status_code", "error")
+                .record("error.type", code)
+                .record("tool.failure_class", failure.class().as_str());
+        }
         self.report(code);
     }
 
@@ -100,11 +88,28 @@ impl Observation {
         let Some(series) = self.unreported.take() else {
             return;
         };
-        if !self.span.is_disabled() {
-            self.span.record("tool.outcome", outcome);
+        if let Some(span) = &self.span {
+            span.record("tool.outcome", outcome);
         }
         series.record(outcome, self.started.elapsed());
     }
+}
+
+fn span(tool: &str, run: Option<&str>, id: Option<&str>) -> Span {
+    tracing::info_span!(
+        "execute_tool",
+        otel.name = %format_args!("execute_tool {tool}"),
+        otel.kind = "internal",
+        otel.status_code = Empty,
+        gen_ai.operation.name = "execute_tool",
+        gen_ai.tool.name = tool,
+        gen_ai.tool.call.id = id,
+        tool.run_id = run,
+        tool.idempotency_key = Empty,
+        tool.outcome = Empty,
+        tool.failure_class = Empty,
+        "error.type" = Empty,
+    )
 }
 
 impl Drop for Observation {

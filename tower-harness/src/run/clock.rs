@@ -69,8 +69,8 @@ impl Clock {
         });
     }
 
-    pub(super) fn is_spent(&self) -> bool {
-        self.deadline() <= Instant::now()
+    pub(super) fn is_spent(&self, now: Instant) -> bool {
+        self.deadline() <= now
     }
 
     /// Says whether the clock must be told when this work ends.

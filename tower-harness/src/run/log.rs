@@ -28,19 +28,24 @@ struct Lines {
     last_change: Option<(usize, Instant)>,
 }
 
-#[derive(Clone)]
 struct Entry {
     spec: Arc<Spec>,
     id: Option<String>,
     state: State,
 }
 
-#[derive(Clone)]
 enum State {
     Running(Invocation),
     Done { replayed: bool },
     InDoubt(Option<Box<Intent>>),
     NoEffect,
+}
+
+struct Unsure {
+    call: ReportedCall,
+    intent: Option<Box<Intent>>,
+    /// How many earlier calls are known to be done.
+    done_before: usize,
 }
 
 fn intent(spec: &Spec, call: &Invocation) -> Option<Box<Intent>> {
@@ -150,25 +155,14 @@ impl Log {
 
     /// The calls that are done, and those in doubt. The ledger may know more than the call did.
     pub(super) async fn read(&self, ledger: &Ledger) -> (Vec<ReportedCall>, Vec<ReportedCall>) {
-        let entries = self.0.lock().entries.clone();
-        let (mut done, mut in_doubt) = (Vec::with_capacity(entries.len()), Vec::new());
-        for Entry { spec, id, state } in entries {
-            let call = ReportedCall {
-                tool: spec.name.to_string(),
-                id,
-                replayed: false,
-                record: None,
-                problem: None,
-            };
-            let intent = match state {
-                State::NoEffect => continue,
-                State::Done { replayed } => {
-                    done.push(ReportedCall { replayed, ..call });
-                    continue;
-                }
-                State::Running(running) => intent(&spec, &running),
-                State::InDoubt(intent) => intent,
-            };
+        let (mut done, unsure) = self.sort();
+        let (mut in_doubt, mut found_done) = (Vec::new(), 0);
+        for Unsure {
+            call,
+            intent,
+            done_before,
+        } in unsure
+        {
             let Some(intent) = intent else {
                 in_doubt.push(call);
                 continue;
@@ -181,7 +175,10 @@ impl Log {
                         ..call
                     };
                     match record.status() {
-                        Status::Done => done.push(call),
+                        Status::Done => {
+                            done.insert(done_before + found_done, call);
+                            found_done += 1;
+                        }
                         Status::Running | Status::InDoubt => in_doubt.push(call),
                         _ => {}
                     }
@@ -190,5 +187,35 @@ impl Log {
             }
         }
         (done, in_doubt)
+    }
+
+    /// The calls that are known to be done, and those to ask the ledger about.
+    fn sort(&self) -> (Vec<ReportedCall>, Vec<Unsure>) {
+        let entries = &self.0.lock().entries;
+        let (mut done, mut unsure) = (Vec::with_capacity(entries.len()), Vec::new());
+        for Entry { spec, id, state } in entries {
+            let call = |replayed| ReportedCall {
+                tool: String::from(&*spec.name),
+                id: id.clone(),
+                replayed,
+                record: None,
+                problem: None,
+            };
+            let intent = match state {
+                State::NoEffect => continue,
+                State::Done { replayed } => {
+                    done.push(call(*replayed));
+                    continue;
+                }
+                State::Running(running) => intent(spec, running),
+                State::InDoubt(intent) => intent.clone(),
+            };
+            unsure.push(Unsure {
+                call: call(false),
+                intent,
+                done_before: done.len(),
+            });
+        }
+        (done, unsure)
     }
 }

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use tokio::time::Instant;
 use tower_loop_guard::Stop;
 use tower_saga::Saga;
 
@@ -59,8 +60,8 @@ impl RunState {
     }
 
     /// Stops the run if its time is spent.
-    pub(crate) fn check_time(&self) {
-        if self.progress.clock.is_spent() {
+    pub(crate) fn check_time(&self, now: Instant) {
+        if self.progress.clock.is_spent(now) {
             self.guard.stop(Stop::Time);
         }
     }
@@ -68,10 +69,11 @@ impl RunState {
     /// Whether a model may be asked. A loop or the last step ends the tool calls, but leaves the
     /// means for the model to tell its user so.
     pub(crate) fn afford_attempt(&self) -> Result<(), Failure> {
-        self.check_time();
+        let now = Instant::now();
+        self.check_time(now);
         self.guard.check().or_else(|stopped| {
             let only_tools = matches!(self.guard.stopped(), Some(Stop::Loop | Stop::Steps));
-            let has_means = self.guard.can_spend() && !self.progress.clock.is_spent();
+            let has_means = self.guard.can_spend() && !self.progress.clock.is_spent(now);
             (only_tools && has_means).then_some(()).ok_or(stopped)
         })
     }

@@ -22,8 +22,7 @@ impl Stage {
     /// Lets each action through once.
     pub(super) fn claimed(claim: Claim, spec: &Spec) -> Self {
         // A stage is always ready, and the ledger's future is already boxed.
-        Self::from_boxed_fn(move |call| claim.clone().call(call))
-            .recovering_within(spec.policy.time_budget())
+        Self::from_boxed_fn(move |call| claim.clone().call(call)).recovering_within(&spec.policy)
     }
 
     /// This stage inside the ledger's claim, with the tool's ways of ending a doubt.

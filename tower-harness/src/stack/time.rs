@@ -7,7 +7,10 @@ use tokio::time::Instant;
 use tower_deadline::Scope;
 
 use super::Stage;
-use crate::Invocation;
+use crate::{
+    Invocation,
+    policy::{Risk, ToolPolicy},
+};
 
 /// The run's deadline as it stands now: a wait for approval moves it.
 pub(super) fn run_deadline(call: &Invocation) -> Option<Instant> {
@@ -24,13 +27,18 @@ pub(super) fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<S
 impl Stage {
     /// Ends this stage's waits at the run's deadline, and after `limit`.
     pub(super) fn waiting_at_most(self, limit: Duration) -> Self {
-        self.limited_by(move |_| limit)
+        self.limited_by(move |_| Instant::now().checked_add(limit))
     }
 
     /// Gives a claim `budget` for its attempts, and as long again for waits and recovery, less what
     /// its look-up has used.
-    pub(super) fn recovering_within(self, budget: Duration) -> Self {
-        self.limited_by(move |call| budget.saturating_add(call.time_left.unwrap_or(budget)))
+    pub(super) fn recovering_within(self, policy: &ToolPolicy) -> Self {
+        let (budget, is_ungated) = (policy.time_budget(), policy.risk == Risk::Auto);
+        self.limited_by(move |call| {
+            let began = call.parts.context.began.filter(|_| is_ungated);
+            let limit = budget.saturating_add(call.time_left.unwrap_or(budget));
+            began.unwrap_or_else(Instant::now).checked_add(limit)
+        })
     }
 
     /// Notes the time that is left, before a gate takes the call off the clock.
@@ -41,10 +49,12 @@ impl Stage {
         })
     }
 
-    fn limited_by(self, limit: impl Fn(&Invocation) -> Duration + Send + Sync + 'static) -> Self {
+    fn limited_by(
+        self,
+        limit: impl Fn(&Invocation) -> Option<Instant> + Send + Sync + 'static,
+    ) -> Self {
         Self::from_boxed_fn(move |call| {
-            let own = Instant::now().checked_add(limit(&call));
-            match own.into_iter().chain(run_deadline(&call)).min() {
+            match limit(&call).into_iter().chain(run_deadline(&call)).min() {
                 Some(deadline) => tower_deadline::scope(deadline, self.send(call)).boxed(),
                 None => self.send(call),
             }

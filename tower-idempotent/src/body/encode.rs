@@ -3,7 +3,7 @@
 //! `Done` relies on the order: the result comes right after the state, the action last, and after
 //! its `matches` only what keeps a record from being plainly done.
 
-use super::{Action, Body, Json, Writer};
+use super::{Action, Body, Json, Writer, name};
 
 pub(super) fn body(body: &Body<'_>) -> String {
     let Body {
@@ -23,14 +23,14 @@ pub(super) fn body(body: &Body<'_>) -> String {
     let mut out = Writer::with_capacity(72 + action.len() + payload);
     out.raw("{\"state\":")
         .word(state.as_str())
-        .field("result", result, Writer::raw)
-        .field("request", request, Writer::raw)
-        .field("attempt", Some(*attempt), Writer::number)
-        .field("began_ms", *began_ms, Writer::number)
-        .field("reopening", *reopening, Writer::number)
-        .field("settled_by", settled_by.as_deref(), Writer::text)
-        .field("edited_to", edited_to.as_ref(), Writer::value)
-        .field("action", Some(&*action), Writer::raw)
+        .field(name!("result"), result, Writer::raw)
+        .field(name!("request"), request, Writer::raw)
+        .field(name!("attempt"), Some(*attempt), Writer::number)
+        .field(name!("began_ms"), *began_ms, Writer::number)
+        .field(name!("reopening"), *reopening, Writer::number)
+        .field(name!("settled_by"), settled_by.as_deref(), Writer::text)
+        .field(name!("edited_to"), edited_to.as_ref(), Writer::value)
+        .field(name!("action"), Some(&*action), Writer::raw)
         .raw("}");
     out.finish()
 }
@@ -55,21 +55,33 @@ pub(super) fn action(action: &Action) -> String {
     let mut out = Writer::with_capacity(320);
     out.raw("{\"tool\":")
         .text(tool)
-        .field("run", run.as_deref(), Writer::text)
-        .field("caller", caller.as_deref(), Writer::text)
-        .field("identity", identity.as_ref().map(Json::get), Writer::raw)
-        .field("lease_ms", Some(*lease_ms), Writer::number)
-        .field("keep_ms", *keep_ms, Writer::number)
-        .field("held", held.then_some("true"), Writer::raw)
-        .field("resend_ms", *resend_ms, Writer::number)
-        .field("status_check", status_check.then_some("true"), Writer::raw)
-        .field("reopens", reopens, Writer::value)
-        .field("matches", Some(*matches), |out, matches| match matches {
-            Some(matches) => matches.with_hex(|digits| out.word(digits)),
-            None => out.raw("null"),
-        })
-        .field("watches", watches.as_deref(), Writer::text)
-        .field("edit", edit.as_ref(), Writer::value)
+        .field(name!("run"), run.as_deref(), Writer::text)
+        .field(name!("caller"), caller.as_deref(), Writer::text)
+        .field(
+            name!("identity"),
+            identity.as_ref().map(Json::get),
+            Writer::raw,
+        )
+        .field(name!("lease_ms"), Some(*lease_ms), Writer::number)
+        .field(name!("keep_ms"), *keep_ms, Writer::number)
+        .field(name!("held"), held.then_some("true"), Writer::raw)
+        .field(name!("resend_ms"), *resend_ms, Writer::number)
+        .field(
+            name!("status_check"),
+            status_check.then_some("true"),
+            Writer::raw,
+        )
+        .field(name!("reopens"), reopens, Writer::value)
+        .field(
+            name!("matches"),
+            Some(*matches),
+            |out, matches| match matches {
+                Some(matches) => matches.with_hex(|digits| out.word(digits)),
+                None => out.raw("null"),
+            },
+        )
+        .field(name!("watches"), watches.as_deref(), Writer::text)
+        .field(name!("edit"), edit.as_ref(), Writer::value)
         .raw("}");
     out.finish()
 }

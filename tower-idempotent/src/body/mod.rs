@@ -18,7 +18,7 @@ pub(crate) use self::{
     done::Done,
     json::Json,
     matches::Matches,
-    writer::Writer,
+    writer::{Writer, name},
 };
 use crate::{LedgerError, transition::Status};
 

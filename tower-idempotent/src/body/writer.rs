@@ -6,6 +6,15 @@ use serde_json::Value;
 
 pub(crate) struct Writer(String);
 
+/// A field's name, with the punctuation around it.
+macro_rules! name {
+    ($name:literal) => {
+        concat!(",\"", $name, "\":")
+    };
+}
+
+pub(crate) use name;
+
 /// Looks at sixteen bytes at once.
 fn needs_escape(text: &[u8]) -> bool {
     let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
@@ -40,13 +49,11 @@ impl Writer {
         self
     }
 
-    #[inline(always)]
     pub(crate) fn number(&mut self, number: u64) -> &mut Self {
         self.raw(itoa::Buffer::new().format(number))
     }
 
     /// Text that is known to need no escape.
-    #[inline(always)]
     pub(crate) fn word(&mut self, word: &str) -> &mut Self {
         self.raw("\"").raw(word).raw("\"")
     }
@@ -113,8 +120,7 @@ impl Writer {
         self
     }
 
-    /// Adds a field after an object's first, unless it has no value. Inlined, so that its name is
-    /// copied as a constant.
+    /// Adds a field after an object's first, unless it has no value. `name` is as [`name!`] gives it.
     #[inline(always)]
     pub(crate) fn field<T>(
         &mut self,
@@ -123,7 +129,7 @@ impl Writer {
         write: impl FnOnce(&mut Self, T) -> &mut Self,
     ) -> &mut Self {
         match value {
-            Some(value) => write(self.raw(",\"").raw(name).raw("\":"), value),
+            Some(value) => write(self.raw(name), value),
             None => self,
         }
     }

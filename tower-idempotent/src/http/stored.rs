@@ -9,7 +9,7 @@ use http_body::Body;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use tower_classify::http::Buffered;
 
-use crate::body::{Json, Writer};
+use crate::body::{Json, Writer, name};
 
 /// A response that can be stored if all of its body has been read ahead.
 pub(super) struct Stored<B: Body>(pub(super) Response<Buffered<B>>);
@@ -29,9 +29,9 @@ pub(super) fn to_json<B: Body<Data = Bytes>>(response: &Response<Buffered<B>>) -
     Some(Json::write(256 + body.bytes().len() * 4 / 3, |out| {
         out.raw("{\"status\":")
             .raw(response.status().as_str())
-            .field("headers", Some(response.headers()), Headers::write)
-            .field("body", Some(&body.bytes()[..]), Writer::base64)
-            .field("trailers", body.trailers(), Headers::write)
+            .field(name!("headers"), Some(response.headers()), Headers::write)
+            .field(name!("body"), Some(&body.bytes()[..]), Writer::base64)
+            .field(name!("trailers"), body.trailers(), Headers::write)
             .raw("}")
     }))
 }

@@ -2,6 +2,7 @@
 
 use tower_classify::Fingerprint;
 use tower_state_store::{Key, Record};
+use tracing::{Span, level_filters::LevelFilter};
 
 use super::Ledger;
 use crate::{
@@ -33,8 +34,11 @@ impl Target {
     }
 }
 
+#[inline]
 pub(crate) fn record_on_span(key: Key) {
-    tracing::Span::current().record("tool.idempotency_key", tracing::field::display(key));
+    if LevelFilter::current() != LevelFilter::OFF {
+        Span::current().record("tool.idempotency_key", tracing::field::display(key));
+    }
 }
 
 /// The key of the record that `hash` names, among those of its run if it has one.
