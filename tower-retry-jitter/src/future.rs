@@ -150,7 +150,8 @@ where
             match this.call.after(failed) {
                 Next::Return(result) => return Poll::Ready(result),
                 Next::Retry(wait, last) => {
-                    this.timer.set(Some(sleep(wait)));
+                    // Even a timer of no length waits for the next millisecond.
+                    this.timer.set((!wait.is_zero()).then(|| sleep(wait)));
                     *this.pause = Some(Pause {
                         last,
                         deadline: None,

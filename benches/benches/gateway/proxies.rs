@@ -1,4 +1,4 @@
-use std::{env, path::Path, sync::Arc};
+use std::{env, io, path::Path, sync::Arc};
 
 use axum::{Router, serve::ListenerExt};
 use rmcp::{
@@ -6,14 +6,14 @@ use rmcp::{
     model::{CallToolRequestParams, CallToolResponse, ClientConfig, ProtocolVersion},
     service::RequestContext,
     transport::{
-        StreamableHttpServerConfig, StreamableHttpService, TokioChildProcess, stdio_pipes,
-        streamable_http_server::session::local::LocalSessionManager,
+        IntoTransport, StreamableHttpServerConfig, StreamableHttpService, TokioChildProcess,
+        stdio_pipes, streamable_http_server::session::local::LocalSessionManager,
     },
 };
 use tokio::{net::TcpListener, process::Command};
 use tower_harness::{
     Policy,
-    mcp::Gateway,
+    mcp::{self, Gateway},
     policy::{Risk, ServerPolicy, ToolPolicy},
 };
 
@@ -48,7 +48,13 @@ pub(crate) async fn serve(kind: &str, transport: &str, folder: &Path) {
         let (each, sessions) = (bare.clone(), Arc::<LocalSessionManager>::default());
         let config = StreamableHttpServerConfig::default().with_json_response(true);
         let http = StreamableHttpService::new(move || Ok(each.clone()), sessions, config);
-        run(bare, Router::new().route_service("/mcp", http), transport).await;
+        run(
+            bare,
+            stdio_pipes,
+            Router::new().route_service("/mcp", http),
+            transport,
+        )
+        .await;
     } else {
         let mut policy = Policy::new()
             .tool("search", ToolPolicy::read())
@@ -61,6 +67,7 @@ pub(crate) async fn serve(kind: &str, transport: &str, folder: &Path) {
         let http = gateway.http_with_tokens([("bench", TOKEN)]).unwrap();
         run(
             gateway,
+            mcp::stdio,
             Router::new().route_service("/mcp", http),
             transport,
         )
@@ -68,9 +75,14 @@ pub(crate) async fn serve(kind: &str, transport: &str, folder: &Path) {
     }
 }
 
-async fn run(handler: impl ServerHandler, router: Router, transport: &str) {
+async fn run<T: IntoTransport<RoleServer, io::Error, A>, A>(
+    handler: impl ServerHandler,
+    stdio: fn() -> T,
+    router: Router,
+    transport: &str,
+) {
     if transport == "stdio" {
-        let _ = handler.serve(stdio_pipes()).await.unwrap().waiting().await;
+        let _ = handler.serve(stdio()).await.unwrap().waiting().await;
     } else {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         println!("{}", listener.local_addr().unwrap());

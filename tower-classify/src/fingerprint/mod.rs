@@ -60,9 +60,7 @@ impl Fingerprint {
     }
 
     fn with_hex<T>(&self, f: impl FnOnce(&str) -> T) -> T {
-        let mut digits = [0; 64];
-        hex::encode_to_slice(self.0, &mut digits).expect("two digits a byte");
-        f(str::from_utf8(&digits).expect("hex digits are ASCII"))
+        f(const_hex::Buffer::<32>::new().format(&self.0))
     }
 }
 
@@ -128,10 +126,10 @@ impl FromStr for Fingerprint {
     type Err = FingerprintError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let mut bytes = [0; 32];
-        hex::decode_to_slice(text, &mut bytes)
-            .map_err(|_| FingerprintError::new("a fingerprint is 64 hex digits"))?;
-        Ok(Self(bytes))
+        (const_hex::decode_to_array(text).ok())
+            .filter(|_| text.len() == 64)
+            .map(Self)
+            .ok_or_else(|| FingerprintError::new("a fingerprint is 64 hex digits"))
     }
 }
 

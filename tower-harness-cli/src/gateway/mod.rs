@@ -6,7 +6,7 @@ use std::{env, net::SocketAddr, time::Duration};
 use anyhow::{Context, Result, bail, ensure};
 use axum::{Router, serve::ListenerExt};
 use clap::Args;
-use rmcp::{ServiceExt, service::ServerInitializeError, transport::stdio_pipes};
+use rmcp::{ServiceExt, service::ServerInitializeError};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower_harness::{Policy, approval::web::BasicAuth, mcp};
@@ -131,7 +131,7 @@ fn serve(
 async fn serve_stdio(gateway: mcp::Gateway, done: CancellationToken) -> Result<()> {
     // rmcp cancels the token that it is given when the session ends.
     match gateway
-        .serve_with_ct(stdio_pipes(), done.child_token())
+        .serve_with_ct(mcp::stdio(), done.child_token())
         .await
     {
         Ok(session) => Ok(session.waiting().await.map(drop)?),

@@ -34,6 +34,7 @@ pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
 /// The failure of a request that was handed to the transport.
 pub(super) fn of_request(error: ServiceError) -> Failure {
     match error {
+        ServiceError::McpError(error) if error.message.starts_with(OVERSIZED) => too_large(),
         ServiceError::McpError(error) => of_protocol(error),
         ServiceError::TransportSend(error) => of_transport(error),
         ServiceError::TransportClosed => {
@@ -51,6 +52,9 @@ pub(super) fn not_a_result() -> Failure {
     let message = "the server's answer is not a valid MCP result";
     Failure::new(Code::InvalidResult, message)
 }
+
+/// How rmcp's transport words the error that stands for an answer past its limit.
+const OVERSIZED: &str = "Incoming response exceeded the maximum line length";
 
 fn too_large() -> Failure {
     Failure::new(Code::InvalidResult, "the server's answer is over 16 MiB").without_retries()
@@ -76,14 +80,22 @@ fn of_protocol(error: ErrorData) -> Failure {
 
 pub(super) fn of_transport(error: DynamicTransportError) -> Failure {
     let cause = &error.error;
-    let broken_pipe = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-    let known = if cause.downcast_ref().is_some_and(broken_pipe) {
-        Some(Failure::retryable("the server had quit"))
-    } else {
-        cause.downcast_ref().and_then(of_http)
-    };
-    // The cause is left out, since it may quote the URL or the body.
-    known.unwrap_or_else(|| Failure::ambiguous("the connection to the server failed"))
+    match cause.downcast_ref() {
+        Some(error) => of_pipe(error),
+        None => (cause.downcast_ref().and_then(of_http)).unwrap_or_else(connection_failed),
+    }
+}
+
+pub(super) fn of_pipe(error: &io::Error) -> Failure {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Failure::retryable("the server had quit"),
+        _ => connection_failed(),
+    }
+}
+
+// The cause is left out, since it may quote the URL or the body.
+fn connection_failed() -> Failure {
+    Failure::ambiguous("the connection to the server failed")
 }
 
 fn of_http(error: &StreamableHttpError<reqwest::Error>) -> Option<Failure> {

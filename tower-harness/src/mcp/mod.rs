@@ -9,8 +9,8 @@
 //! | write a first policy | [`StarterPolicy`] |
 //!
 //! ```no_run
-//! use rmcp::{ServiceExt, transport::stdio};
-//! use tower_harness::{Policy, mcp::Gateway};
+//! use rmcp::ServiceExt;
+//! use tower_harness::{Policy, mcp::{Gateway, stdio}};
 //!
 //! # struct Shop;
 //! # impl rmcp::ServerHandler for Shop {}
@@ -27,6 +27,7 @@ mod environment;
 mod error;
 mod fault;
 mod gateway;
+mod lines;
 mod listing;
 mod outcome;
 mod starter;
@@ -41,6 +42,7 @@ pub use self::{
     client::tools,
     error::SetupError,
     gateway::{Caller, Gateway, HttpGateway},
+    lines::stdio,
     listing::list_tools,
     starter::{StarterPolicy, parse_servers},
 };

@@ -10,14 +10,13 @@ use std::{
 use http::{HeaderName, HeaderValue};
 use reqwest::{Url, redirect, retry};
 use rmcp::transport::{
-    StreamableHttpClientTransport, TokioChildProcess,
-    streamable_http_client::StreamableHttpClientTransportConfig,
+    StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
 };
 use tokio::process::Command;
 
 use super::pipe::ClientEnd;
 use crate::{
-    mcp::{SetupError, environment},
+    mcp::{SetupError, environment, lines::ChildProcess},
     policy::ServerPolicy,
 };
 
@@ -87,7 +86,7 @@ impl Child {
         })
     }
 
-    pub(super) fn spawn(&self) -> io::Result<TokioChildProcess> {
+    pub(super) fn spawn(&self) -> io::Result<ChildProcess> {
         let mut command = Command::new(&self.program);
         command
             .args(&self.args)
@@ -96,7 +95,7 @@ impl Child {
             .envs(&self.env)
             .current_dir(&self.cwd)
             .kill_on_drop(true);
-        TokioChildProcess::new(command).map_err(|error| {
+        ChildProcess::spawn(command).map_err(|error| {
             let message = format!("cannot run {}: {error}", self.written);
             io::Error::new(error.kind(), message)
         })

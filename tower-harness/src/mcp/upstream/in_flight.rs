@@ -2,8 +2,11 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use rmcp::model::{ProgressToken, RequestId};
-use tokio::time::Instant;
+use rmcp::{
+    ServiceError,
+    model::{ProgressToken, RequestId, ServerResult},
+};
+use tokio::{sync::oneshot, time::Instant};
 
 use super::Route;
 
@@ -12,40 +15,68 @@ const AFTERMATH: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct InFlight {
-    requests: HashMap<RequestId, (Option<ProgressToken>, Route)>,
+    requests: HashMap<RequestId, Request>,
     ended: Latest,
     /// Those that ended without an answer, and may still be running.
     given_up: Latest,
 }
 
+struct Request {
+    progress: Option<ProgressToken>,
+    route: Route,
+    reply: Option<Reply>,
+}
+
+/// Where the answer goes, if rmcp's session does not know of the request.
+pub(super) type Reply = oneshot::Sender<Result<ServerResult, ServiceError>>;
+
 impl InFlight {
-    pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
-        self.requests.insert(id, (progress, route));
+    pub(super) fn len(&self) -> usize {
+        self.requests.len()
     }
 
-    pub(super) fn answer(&mut self, id: &RequestId) {
-        if let Some((_, route)) = self.requests.remove(id) {
-            self.ended.note(route.caller);
-        }
+    pub(super) fn begin(
+        &mut self,
+        id: RequestId,
+        progress: Option<ProgressToken>,
+        route: Route,
+        reply: Option<Reply>,
+    ) {
+        self.requests.insert(
+            id,
+            Request {
+                progress,
+                route,
+                reply,
+            },
+        );
+    }
+
+    pub(super) fn answer(&mut self, id: &RequestId) -> Option<Reply> {
+        // Some servers send a number back as a string.
+        let as_number = || Some(RequestId::Number(id.to_string().parse().ok()?));
+        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?))?;
+        self.ended.note(request.route.caller);
+        request.reply
     }
 
     pub(super) fn give_up(&mut self, id: &RequestId) {
-        if let Some((_, route)) = self.requests.get(id) {
-            self.given_up.note(route.caller.clone());
+        if let Some(request) = self.requests.get(id) {
+            self.given_up.note(request.route.caller.clone());
         }
         self.answer(id);
     }
 
     pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {
         let mut requests = self.requests.values();
-        let (_, route) = requests.find(|(own, _)| own.as_ref() == Some(token))?;
-        Some(route.clone())
+        let request = requests.find(|request| request.progress.as_ref() == Some(token))?;
+        Some(request.route.clone())
     }
 
     /// A server asks only while it works, but may work on after a cancellation.
     pub(super) fn for_question(&self, origin: Option<&RequestId>) -> Option<Route> {
         match origin {
-            Some(id) => Some(self.requests.get(id)?.1.clone()),
+            Some(id) => Some(self.requests.get(id)?.route.clone()),
             None => self.guess(&self.given_up),
         }
     }
@@ -57,7 +88,7 @@ impl InFlight {
 
     /// The one client with requests in flight, unless another caller has one among `over`.
     fn guess(&self, over: &Latest) -> Option<Route> {
-        let mut routes = self.requests.values().map(|(_, route)| route);
+        let mut routes = self.requests.values().map(|request| &request.route);
         let first = routes.next()?;
         let alone = routes.all(|route| route.session == first.session);
         (alone && !over.has_other_than(&first.caller)).then(|| first.clone())

@@ -7,13 +7,14 @@
 
 use std::pin::pin;
 
+use futures_util::FutureExt;
 use rmcp::{
-    ErrorData,
+    ErrorData, Peer, RoleClient,
     model::{
         ClientCapabilities, ClientRequest, CustomNotification, ErrorCode, Extensions,
-        GetExtensions, LoggingLevel, PingRequest, RequestMetaObject, ServerResult,
+        GetExtensions, LoggingLevel, PingRequest, ProtocolVersion, RequestMetaObject, ServerResult,
     },
-    service::PeerRequestOptions,
+    service::{PeerRequestOptions, RequestHandle},
 };
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -21,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Connection, Endpoint, Route, Upstream};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, awaited::Awaited, fault},
+    mcp::{TIMEOUT_KEY, awaited::Awaited, fault, implementation},
 };
 
 /// Bounds a list whose server never stops naming a next page.
@@ -60,23 +61,27 @@ impl Upstream {
     ) -> Result<ServerResult, Failure> {
         let connection = self.connection().await?;
         let cancel = admit()?;
-        if let Some(origin) = origin {
-            let extensions = request.extensions_mut();
-            if self.is_local() {
-                extensions.extend(origin.extensions.clone());
+        let (peer, mut meta) = (connection.session.peer(), self.meta(&connection, origin));
+        let direct = connection.direct.as_ref().zip(origin);
+        let is_call = matches!(request, ClientRequest::CallToolRequest(_));
+        let (id, awaited, response);
+        if let Some((direct, origin)) = direct.filter(|_| is_call) {
+            if connection.is_modern {
+                meta.set_protocol_version(ProtocolVersion::V_2026_07_28);
+                meta.set_client_info(implementation());
             }
-            extensions.insert(origin.route.clone());
+            request.extensions_mut().insert(meta);
+            id = direct.next_id();
+            awaited = Awaited::new(peer, id.clone());
+            response = (direct.send(&id, request, origin.route.clone()).await?).left_future();
+        } else {
+            let handle = Box::pin(self.send_in_session(peer, request, meta, origin)).await?;
+            id = handle.id.clone();
+            awaited = Awaited::new(peer, id.clone());
+            response = Box::pin(handle.await_response()).right_future();
         }
-        let options = PeerRequestOptions::no_options().with_meta(self.meta(&connection, origin));
-        let peer = connection.session.peer();
-        let handle = peer.send_request_with_option(request, options).await;
-        let handle = handle.map_err(|_| {
-            fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
-        })?;
 
-        let id = handle.id.clone();
-        let awaited = Awaited::new(peer, id.clone());
-        let mut response = pin!(handle.await_response());
+        let mut response = pin!(response);
         let uncancelled = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut response).await,
             None => Some((&mut response).await),
@@ -105,6 +110,27 @@ impl Upstream {
             self.stale.notify_one();
         }
         outcome
+    }
+
+    async fn send_in_session(
+        &self,
+        peer: &Peer<RoleClient>,
+        mut request: ClientRequest,
+        meta: RequestMetaObject,
+        origin: Option<&Origin>,
+    ) -> Result<RequestHandle<RoleClient>, Failure> {
+        if let Some(origin) = origin {
+            let extensions = request.extensions_mut();
+            if self.is_local() {
+                extensions.extend(origin.extensions.clone());
+            }
+            extensions.insert(origin.route.clone());
+        }
+        let options = PeerRequestOptions::no_options().with_meta(meta);
+        let handle = peer.send_request_with_option(request, options).await;
+        handle.map_err(|_| {
+            fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
+        })
     }
 
     /// Finds out whether an HTTP session still exists, before a write is risked on it. Servers refuse

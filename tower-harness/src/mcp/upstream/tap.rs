@@ -9,7 +9,7 @@ use std::{future::Future, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::{
-    RoleClient,
+    RoleClient, ServiceError,
     model::{
         CancelledNotification, ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta,
         JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam,
@@ -58,7 +58,7 @@ pub(super) struct Signals {
 pub(super) struct Tap<T> {
     inner: T,
     signals: Signals,
-    in_flight: Arc<Mutex<InFlight>>,
+    pub(super) in_flight: Arc<Mutex<InFlight>>,
     in_process: bool,
 }
 
@@ -139,7 +139,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                     let progress = sent.request.get_meta().get_progress_token();
                     self.in_flight
                         .lock()
-                        .begin(sent.id.clone(), progress, route);
+                        .begin(sent.id.clone(), progress, route, None);
                     registered = Some((sent.id.clone(), self.in_flight.clone()));
                 }
             }
@@ -180,10 +180,12 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                     None
                 }
             };
-            if let Some(id) = answered {
-                self.in_flight.lock().answer(id);
+            let Some(reply) = answered.and_then(|id| self.in_flight.lock().answer(id)) else {
+                return Some(message);
+            };
+            if let Some((answer, _)) = message.into_result() {
+                let _ = reply.send(answer.map_err(ServiceError::McpError));
             }
-            return Some(message);
         }
     }
 
