@@ -80,7 +80,7 @@ async fn main() -> anyhow::Result<()> {
 
     let mut token = [0; 16];
     getrandom::fill(&mut token)?;
-    let token = hex::encode(token);
+    let token = const_hex::encode(token);
     let page = ReviewPage::new(approvals, BasicAuth::new([("on-call", &token)]));
     let app = axum::Router::new().nest_service("/review", page.into_router());
 

@@ -49,7 +49,7 @@ async fn main() -> anyhow::Result<()> {
 
     let mut token = [0; 16];
     getrandom::fill(&mut token)?;
-    let token = hex::encode(token);
+    let token = const_hex::encode(token);
     let page = harness.review_page(BasicAuth::new([("on-call", &token)]));
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     println!(

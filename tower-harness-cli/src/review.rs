@@ -48,7 +48,7 @@ pub(crate) fn serve(
 ) -> Result<(String, impl Future<Output = Result<()>> + use<>)> {
     let mut token = [0; 16];
     getrandom::fill(&mut token)?;
-    let (token, address) = (hex::encode(token), listener.local_addr()?);
+    let (token, address) = (const_hex::encode(token), listener.local_addr()?);
     let router = harness
         .review_page(BasicAuth::new([(reviewer, &token)]))
         .into_router();

@@ -150,12 +150,16 @@ where
             match this.call.after(failed) {
                 Next::Return(result) => return Poll::Ready(result),
                 Next::Retry(wait, last) => {
-                    // Even a timer of no length waits for the next millisecond.
-                    this.timer.set((!wait.is_zero()).then(|| sleep(wait)));
                     *this.pause = Some(Pause {
                         last,
                         deadline: None,
                     });
+                    // Even a timer of no length would wait for the next millisecond.
+                    this.timer.set((!wait.is_zero()).then(|| sleep(wait)));
+                    if wait.is_zero() {
+                        cx.waker().wake_by_ref();
+                        return Poll::Pending;
+                    }
                 }
             }
         }

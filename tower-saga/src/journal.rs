@@ -104,8 +104,7 @@ impl Saga {
     /// once its action is [reopened](tower_idempotent::Ledger::reopened_by) and sent again.
     ///
     /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
-    /// [`Compensator`](crate::Compensator) calls it before each call that may have been reopened.
-    /// Calling it afterwards too covers a once-ever action that another run sends again.
+    /// [`Compensator`](crate::Compensator) calls it before and after each call that can be reopened.
     pub async fn keep_results(&self, name: &str) -> Result<(), Failure> {
         let sagas = self.sagas();
         let keep = |stored: Record| async move {

@@ -40,6 +40,17 @@ impl Ticket {
         }
         Ok(())
     }
+
+    /// Keeps the result of an action that another run may send again.
+    async fn keep_own_try(&self) -> Result<(), Failure> {
+        let ledger = &self.saga.sagas().ledger;
+        if ledger.can_reopen(&self.intent)
+            && let Some(own) = ledger.get(&self.record).await?
+        {
+            self.saga.keep_results(own.tool()).await?;
+        }
+        Ok(())
+    }
 }
 
 impl<S, Req, Res> StepService<S, Req, Res> {
@@ -103,7 +114,10 @@ where
         let call = claimed.call(request);
         Box::pin(place.visit(Keep::Failures, |_| async move {
             tower_deadline::within(ticket.keep_earlier_try()).await??;
-            call.await
+            let response = call.await?;
+            // The success stands whatever becomes of this, and the ledger has it for now.
+            let _ = tower_deadline::within(ticket.keep_own_try()).await;
+            Ok(response)
         }))
     }
 }

@@ -240,3 +240,26 @@ async fn unary_grpc_replays_results_and_statuses() {
         "2"
     );
 }
+
+#[tokio::test]
+async fn a_client_replays_a_body_of_just_the_ledgers_limit() {
+    let app = Router::new().route("/", post(async || "x".repeat(1000)));
+    let url = serve(app).await.unwrap();
+    let client = reqwest_builder().build().unwrap();
+    let intent = |_: &reqwest::Request| Intent::new("tool").forever().identity(&1);
+    let service = ServiceBuilder::new()
+        .layer(IdempotentLayer::http_client(
+            ledger().max_result_size(1000),
+            intent,
+        ))
+        .service(client.clone());
+    for replayed in [false, true] {
+        let request = client.post(&url).build().unwrap();
+        let response = service.clone().oneshot(request).await.unwrap();
+        assert_eq!(
+            response.headers().contains_key("idempotent-replayed"),
+            replayed
+        );
+        assert_eq!(response.text().await.unwrap().len(), 1000);
+    }
+}

@@ -38,7 +38,7 @@ pub(super) fn bind(action: Action, parts: &Parts, body: &[u8], show: Option<&Sho
     let decoded = show.and_then(|show| show(parts, grpc_message(parts, body).unwrap_or(body)));
     if has_arguments || decoded.is_some() {
         // What the user chose to show may leave something out.
-        action = action.bound_to(&(parts.method.as_str(), target, hex::encode(body)));
+        action = action.bound_to(&(parts.method.as_str(), target, const_hex::encode(body)));
     }
     if has_arguments {
         return action;
@@ -53,7 +53,7 @@ fn faithful(body: &[u8]) -> (&'static str, Value) {
         // Parsing hides a repeated key and rounds a long number, and the handler may do neither.
         (Ok(json), _) if ink(json.to_string().as_bytes()) == ink(body) => ("body", json),
         (_, Ok(text)) => ("body_text", text.into()),
-        _ => ("body_hex", hex::encode(body).into()),
+        _ => ("body_hex", const_hex::encode(body).into()),
     }
 }
 

@@ -35,8 +35,14 @@ impl IdempotentLayer<(), ()> {
         ledger: Ledger,
         intent: impl Fn(&Req) -> Intent + Send + Sync + 'static,
     ) -> ClientIdempotentLayer<Req> {
-        let intent = Arc::new(intent);
-        ClientIdempotentLayer { ledger, intent }
+        // The limit is on the body as it came, and not on its base64.
+        let limit = ledger.result_limit();
+        let (ledger, intent) = (ledger.max_result_size(usize::MAX), Arc::new(intent));
+        ClientIdempotentLayer {
+            ledger,
+            intent,
+            limit,
+        }
     }
 }
 
@@ -44,6 +50,7 @@ impl IdempotentLayer<(), ()> {
 pub struct ClientIdempotentLayer<Req> {
     ledger: Ledger,
     intent: Arc<IntentOf<Req>>,
+    limit: usize,
 }
 
 impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
@@ -52,7 +59,7 @@ impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
     fn layer(&self, inner: S) -> Self::Service {
         let inner = Capture {
             inner: ClassifyLayer::http().layer(inner),
-            limit: self.ledger.result_limit(),
+            limit: self.limit,
         };
         let layer = self.clone();
         ClientIdempotent { inner, layer }
@@ -134,7 +141,11 @@ where
 impl<Req> Clone for ClientIdempotentLayer<Req> {
     fn clone(&self) -> Self {
         let (ledger, intent) = (self.ledger.clone(), self.intent.clone());
-        Self { ledger, intent }
+        Self {
+            ledger,
+            intent,
+            limit: self.limit,
+        }
     }
 }
 

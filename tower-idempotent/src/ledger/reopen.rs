@@ -50,6 +50,11 @@ impl Ledger {
         self.with(|shared| shared.reopenings.push(Rule { tool, by }))
     }
 
+    /// Whether anything [reopens](Self::reopened_by) this action.
+    pub fn can_reopen(&self, intent: &Intent) -> bool {
+        (self.0.reopenings.iter()).any(|rule| *rule.tool == *intent.action.tool)
+    }
+
     /// Reopens what a success of `intent` does, for a call that does not pass through the ledger.
     /// The intent needs no identity.
     pub async fn reopen_after(&self, intent: &Intent) -> Result<(), LedgerError> {

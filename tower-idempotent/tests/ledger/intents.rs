@@ -149,7 +149,7 @@ async fn the_key_and_body_of_format_1_stay_as_they_are() {
             "tool": "refund",
             "run": "run",
             "identity": [7],
-            "matches": "b59af579db430942384d23524700b1e1cdb0e208ba5daa67d8fc4340b3702225",
+            "matches": "b59af579db430942384d23524700b1e1",
             "lease_ms": 30_000,
             "keep_ms": 604_800_000,
         },

@@ -6,10 +6,11 @@ use std::sync::{
 };
 
 use futures_util::future::join_all;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
-use tower::{ServiceBuilder, ServiceExt, service_fn};
+use tower::{Layer, ServiceBuilder, ServiceExt, service_fn};
 use tower_classify::{Class, Code, Failure};
-use tower_idempotent::{IdempotentLayer, Recovery, Verdict};
+use tower_idempotent::{IdempotentLayer, Intent, Recovery, Verdict};
 
 use crate::payments::*;
 
@@ -149,6 +150,32 @@ async fn only_what_is_saved_is_stored_and_the_rest_comes_from_the_current_call()
         (&requests[1].key, &*requests[1].note),
         (&requests[0].key, "in other words")
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn json_is_saved_exactly_wherever_it_needs_an_escape() {
+    let mut texts = vec![String::new()];
+    for (before, after) in (0..40).flat_map(|before| (0..40).map(move |after| (before, after))) {
+        let (before, after) = ("a".repeat(before), "z".repeat(after));
+        texts.extend(['"', '\\', '\n', '\u{1f}', 'é'].map(|odd| format!("{before}{odd}{after}")));
+    }
+    let arguments =
+        json!({ "a \"key\"": texts, "more": [null, true, false, u64::MAX, -1, 0.1, {}, []] });
+
+    let (ledger, intent) = (ledger(), |_: &Value| {
+        Intent::new("tool").forever().identity(&1)
+    });
+    let layer = IdempotentLayer::new(ledger.clone(), intent)
+        .recover(Recovery::saving_json(|json: &Value| json, |_, json| json));
+    let lost = service_fn(|_: Value| async { Err::<(), _>(Failure::ambiguous("lost")) });
+    layer
+        .layer(lost)
+        .oneshot(arguments.clone())
+        .await
+        .unwrap_err();
+
+    let record = ledger.status(intent(&arguments)).await.unwrap().unwrap();
+    assert_eq!(record.request().unwrap().get(), arguments.to_string());
 }
 
 #[tokio::test(start_paused = true)]

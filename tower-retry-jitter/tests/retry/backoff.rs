@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use tower::{Layer, ServiceExt};
-use tower_classify::Code;
+use tower_classify::{Code, Failure};
 use tower_retry_jitter::{Backoff, RetryLayer};
 
 use crate::fake::{OK, SECOND, Script, fail};
@@ -64,4 +64,15 @@ async fn each_wait_is_drawn_below_its_own_ceiling() {
     }
     assert!((0.24..0.252).contains(&longest[0]), "{longest:?}");
     assert!((0.48..0.502).contains(&longest[1]), "{longest:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_backoff_waits_for_no_tick_of_the_timer() {
+    tokio::time::advance(Duration::from_micros(300)).await;
+    let began = tokio::time::Instant::now();
+    let layer = RetryLayer::new().backoff(Duration::ZERO, Duration::ZERO);
+    let busy = tower::service_fn(|()| async { Err::<(), _>(Failure::retryable("busy")) });
+    let failure = layer.layer(busy).oneshot(()).await.unwrap_err();
+    assert_eq!(failure.code(), Code::Unavailable);
+    assert_eq!(began.elapsed(), Duration::ZERO);
 }

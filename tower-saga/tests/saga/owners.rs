@@ -15,7 +15,7 @@ use crate::agency::*;
 struct Slow(Arc<dyn Store>, Mutex<u64>);
 
 impl Slow {
-    fn later<'a, T>(
+    fn later<'a, T: Send + 'a>(
         &'a self,
         operation: impl FnOnce(&'a dyn Store) -> StoreFuture<'a, T> + Send + 'a,
     ) -> StoreFuture<'a, T> {

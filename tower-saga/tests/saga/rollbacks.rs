@@ -167,3 +167,20 @@ async fn each_try_at_a_reopened_step_is_undone_with_its_own_result() {
     assert_eq!(report.steps[0].result, Some("ticket a".into()));
     assert_eq!(agency.effects(), "a a -a -a");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_try_that_another_run_has_replaced_is_reported() {
+    let agency = Agency::new([("b", Act::Refuse)]);
+    let process = agency.process(Compensate);
+    let body = async |_| {
+        process.book("trip", "once").await?;
+        let clear = Intent::new("clear").in_run("other").forever();
+        process.ledger.reopen_after(&clear).await?;
+        let other = |_| process.book_each("other", "once");
+        process.workflow.run("other", other).await?.result?;
+        process.book_each("trip", "b").await
+    };
+    let report = process.workflow.run("trip", body).await.unwrap().report;
+    assert_eq!(summary(&report), "once:undo_failed");
+    assert_eq!(agency.effects(), "once once");
+}

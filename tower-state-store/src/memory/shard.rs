@@ -183,9 +183,14 @@ impl Shard {
 
     fn sweep(&mut self, now: Tick, limit: usize) -> Option<Freed> {
         let expired = self.slots.next_expired(now, limit)?.into_iter();
-        Some(expired.fold(Freed::default(), |total, index| {
+        let freed = expired.fold(Freed::default(), |total, index| {
             total.and(self.remove(index))
-        }))
+        });
+        if self.by_key.is_empty() {
+            // A large group may have left much room behind.
+            *self = Self::default();
+        }
+        Some(freed)
     }
 
     pub(super) fn all(&self) -> impl Iterator<Item = &Slot> {

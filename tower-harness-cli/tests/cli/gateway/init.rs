@@ -144,6 +144,10 @@ fn init_copies_only_the_arguments_that_it_knows_to_be_harmless() {
             "db https://u:abc@db https://db?k=abc https://db#abc",
             "? ? ?",
         ),
+        (
+            "db --host https://db/0b7e6c1a-5d2f-4c3b-9a8e-1f2d3c4b5a69/sse https://db/0b7e6c1a-5d2f-4c3b-9a8e-1f2d3c4b5a69/mcp.json",
+            "--host ? ?",
+        ),
         ("npx -y shop abc", "-y shop ?"),
         ("uvx --unheard-of shop abc", "--unheard-of ? ?"),
         (

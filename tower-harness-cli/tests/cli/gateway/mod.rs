@@ -1,5 +1,6 @@
 mod http;
 mod init;
+mod lines;
 mod rig;
 mod shop;
 mod stdio;

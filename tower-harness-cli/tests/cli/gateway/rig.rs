@@ -124,13 +124,16 @@ impl Gateway {
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
-    /// The next result, as text. Every line must be protocol.
-    pub(super) fn receive(&mut self) -> String {
+    /// Every line must be protocol.
+    pub(super) fn message(&mut self) -> Value {
         let mut line = String::new();
         self.output.read_line(&mut line).unwrap();
-        let message: Value =
-            serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line:?}\n{}", self.log()));
-        message["result"]["content"].to_string()
+        serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line:?}\n{}", self.log()))
+    }
+
+    /// The next result, as text.
+    pub(super) fn receive(&mut self) -> String {
+        self.message()["result"]["content"].to_string()
     }
 
     pub(super) fn ask(&mut self, request: &Value) -> String {

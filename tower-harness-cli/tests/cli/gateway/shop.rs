@@ -45,6 +45,14 @@ fn reply(request: &Value, result: Value) {
 }
 
 fn call(request: &Value) {
+    let params = &request["params"];
+    if let Some(lines) = params["arguments"]["lines"].as_str() {
+        let fill = "x".repeat(params["arguments"]["fill"].as_u64().unwrap() as usize);
+        let lines = lines
+            .replace("ID", &request["id"].to_string())
+            .replace("TOKEN", &params["_meta"]["progressToken"].to_string());
+        return println!("{}", lines.replace("FILL", &fill));
+    }
     let text = if request["params"]["name"] == "refund" {
         append("effects");
         if Path::new("crash").exists() {

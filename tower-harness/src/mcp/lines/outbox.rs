@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use rmcp::service::TxJsonRpcMessage;
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
+    task::JoinHandle,
     time::timeout,
 };
 
@@ -150,7 +151,8 @@ impl<W> Clone for Outbox<W> {
 /// The way out for rmcp's answers to lines that it cannot read, each of which it writes whole.
 pub(super) struct Replies<W> {
     outbox: Outbox<W>,
-    sending: Option<BoxFuture<'static, io::Result<()>>>,
+    /// A task, since it may hold the output when rmcp has stopped reading.
+    sending: Option<JoinHandle<io::Result<()>>>,
 }
 
 impl<W> From<Outbox<W>> for Replies<W> {
@@ -168,7 +170,9 @@ impl<W: AsyncWrite + Send + Unpin + 'static> AsyncWrite for Replies<W> {
         _: &mut Context<'_>,
         line: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.sending = Some(self.outbox.send(|queue| io::Write::write_all(queue, line)));
+        self.sending = Some(tokio::spawn(
+            self.outbox.send(|queue| io::Write::write_all(queue, line)),
+        ));
         Poll::Ready(Ok(line.len()))
     }
 
@@ -176,9 +180,9 @@ impl<W: AsyncWrite + Send + Unpin + 'static> AsyncWrite for Replies<W> {
         let Some(sending) = &mut self.sending else {
             return Poll::Ready(Ok(()));
         };
-        let result = ready!(sending.as_mut().poll(cx));
+        let result = ready!(Pin::new(sending).poll(cx));
         self.sending = None;
-        Poll::Ready(result)
+        Poll::Ready(result?)
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

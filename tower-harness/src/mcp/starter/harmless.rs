@@ -141,6 +141,9 @@ fn is_bare_url(text: &str) -> bool {
 
 /// Whether `text` is one word, with no query, no login and nothing that looks like a key.
 fn is_plain(text: &str) -> bool {
+    if text.contains("://") && !is_bare_url(text) {
+        return false;
+    }
     let is_word = (text.chars()).all(|c| c.is_alphanumeric() || "-_.,:/\\~@[]".contains(c));
     // As in `user:password@host`, but not in `package@1.0` or `node_modules/@scope`.
     let has_login = (text.split_once('@'))

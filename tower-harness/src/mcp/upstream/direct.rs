@@ -50,13 +50,14 @@ impl Direct {
         RequestId::Number((FIRST_ID + self.sent.fetch_add(1, Relaxed) % FIRST_ID).into())
     }
 
-    /// Sends the request, and gives the wait for its answer.
-    pub(super) async fn send(
+    /// Queues the request at once. The future sends it, and must be polled until it is dropped: it
+    /// may be writing for others too.
+    pub(super) fn send(
         &self,
         id: &RequestId,
         mut request: ClientRequest,
         route: Route,
-    ) -> Result<impl Future<Output = Result<ServerResult, ServiceError>>, Failure> {
+    ) -> impl Future<Output = Result<ServerResult, Failure>> + use<'_> {
         let (reply, answer) = oneshot::channel();
         let progress = ProgressToken(id.clone());
         request.get_meta_mut().set_progress_token(progress.clone());
@@ -67,17 +68,21 @@ impl Direct {
         };
         let message = JsonRpcMessage::request(request, id.clone());
         let sending = self.outbox.send_message::<rmcp::RoleClient>(message);
-        if is_busy {
-            // The calls that are ready now can then share the write.
-            yield_now().await;
-        }
-        sending.await.map_err(|error| fault::of_pipe(&error))?;
-        Ok(async {
+        let id = id.clone();
+        async move {
+            if is_busy {
+                // The calls that are ready now can then share the write.
+                yield_now().await;
+            }
             tokio::select! {
                 biased;
-                Ok(answer) = answer => answer,
-                () = self.closed.cancelled() => Err(ServiceError::TransportClosed),
+                Ok(answer) = answer => answer.map_err(fault::of_request),
+                Err(error) = sending => {
+                    self.in_flight.lock().give_up(&id);
+                    Err(fault::of_pipe(&error))
+                }
+                () = self.closed.cancelled() => Err(fault::of_request(ServiceError::TransportClosed)),
             }
-        })
+        }
     }
 }

@@ -7,7 +7,7 @@
 
 use std::pin::pin;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use rmcp::{
     ErrorData, Peer, RoleClient,
     model::{
@@ -73,12 +73,14 @@ impl Upstream {
             request.extensions_mut().insert(meta);
             id = direct.next_id();
             awaited = Awaited::new(peer, id.clone());
-            response = (direct.send(&id, request, origin.route.clone()).await?).left_future();
+            response = direct
+                .send(&id, request, origin.route.clone())
+                .left_future();
         } else {
             let handle = Box::pin(self.send_in_session(peer, request, meta, origin)).await?;
             id = handle.id.clone();
             awaited = Awaited::new(peer, id.clone());
-            response = Box::pin(handle.await_response()).right_future();
+            response = Box::pin(handle.await_response().map_err(fault::of_request)).right_future();
         }
 
         let mut response = pin!(response);
@@ -87,12 +89,13 @@ impl Upstream {
             None => Some((&mut response).await),
         };
         let outcome = match uncancelled {
-            Some(response) => response.map_err(fault::of_request),
+            Some(response) => response,
             None => {
                 // rmcp would stop listening for the answer if it knew this for a cancellation.
                 let params = json!({ "requestId": id });
                 let notice = CustomNotification::new(CANCELLED, Some(params));
-                let _ = Box::pin(peer.send_notification(notice.into())).await;
+                let peer = peer.clone();
+                tokio::spawn(async move { peer.send_notification(notice.into()).await });
                 match response.await {
                     Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => {
                         Ok(done.into())
