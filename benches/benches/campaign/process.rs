@@ -2,7 +2,6 @@
 
 use std::{
     fmt,
-    future::ready,
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering::Relaxed},

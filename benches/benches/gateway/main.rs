@@ -84,7 +84,7 @@ fn memory() {
     // The loop guard remembers the last 10,000 runs, so the first reading comes when it is full.
     client.calls_per_run = 4;
     println!("gateway memory, in runs of {} reads", client.calls_per_run);
-    for calls in (40_000..=200_000).step_by(40_000) {
+    for calls in (40_000..=600_000).step_by(40_000) {
         client.time(40_000);
         let status = fs::read_to_string(format!("/proc/{}/status", client.proxy_id())).unwrap();
         let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));

@@ -14,6 +14,7 @@ pub struct Call<'a> {
     tool: SharedString,
     run: Option<&'a str>,
     id: Option<&'a str>,
+    began: Option<Instant>,
 }
 
 impl<'a> Call<'a> {
@@ -25,6 +26,7 @@ impl<'a> Call<'a> {
             tool: tool.into(),
             run: None,
             id: None,
+            began: None,
         }
     }
 
@@ -39,6 +41,12 @@ impl<'a> Call<'a> {
         self.id = Some(id);
         self
     }
+
+    /// Times the call from `began`, and not from when it reaches the layer.
+    pub fn since(mut self, began: Instant) -> Self {
+        self.began = Some(began);
+        self
+    }
 }
 
 /// One call's span and metrics. It reports once, also if the call is dropped.
@@ -50,13 +58,21 @@ pub(super) struct Observation {
 }
 
 impl Observation {
-    pub(super) fn start(Call { tool, run, id }: Call<'_>, first: &OnceLock<Arc<Series>>) -> Self {
+    pub(super) fn start(
+        Call {
+            tool,
+            run,
+            id,
+            began,
+        }: Call<'_>,
+        first: &OnceLock<Arc<Series>>,
+    ) -> Self {
         // With tracing's `log` feature, even a disabled span takes time.
         let span = (Level::INFO <= LevelFilter::current()).then(|| span(&tool, run, id));
         let first = first.get_or_init(|| Series::of(tool.clone()));
         Self {
             span,
-            started: Instant::now(),
+            started: began.unwrap_or_else(Instant::now),
             unreported: Some(if first.tool == tool {
                 first.clone()
             } else {

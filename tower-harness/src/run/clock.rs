@@ -24,7 +24,7 @@ struct State {
 
 impl State {
     fn deadline(&self) -> Instant {
-        self.deadline + self.stopped_at.map_or(Duration::ZERO, |at| at.elapsed())
+        (self.stopped_at).map_or(self.deadline, |at| self.deadline + at.elapsed())
     }
 }
 

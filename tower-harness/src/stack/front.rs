@@ -75,6 +75,9 @@ fn observed(call: &Invocation) -> tower_classify::Call<'_> {
     if let Some(run) = call.run() {
         observed = observed.in_run(run);
     }
+    if let Some(began) = call.parts.context.began {
+        observed = observed.since(began);
+    }
     match call.id() {
         Some(id) => observed.id(id),
         None => observed,

@@ -12,6 +12,8 @@ LANGUAGE plpgsql
 -- A plan that was made while the table was small is kept when it grows.
 SET enable_seqscan = off
 SET plan_cache_mode = force_generic_plan
+-- A high estimate of its cost would have the plan compiled for each group, at a hundred times the cost.
+SET jit = off
 -- A row that someone holds in an open transaction must not stop every other write.
 SET lock_timeout = '2s'
 AS $$
@@ -38,8 +40,9 @@ BEGIN
             SET (version, format, tag, written_at, expires_at, body)
                 = (versions[i], formats[i], tags[i], clock, clock + ttls[i] * interval '1 us', bodies[i])
             FROM wanted
-            -- With `=`, the planner would be free to read the whole index in order, for a merge.
-            WHERE expected[i] IS NOT NULL AND id BETWEEN ids[i] AND ids[i] AND space = spaces[i]
+            -- A join on the key would leave the planner free to read the whole index.
+            WHERE expected[i] IS NOT NULL
+                AND ctid = (SELECT ctid FROM {table} WHERE id = ids[i] AND space = spaces[i])
                 AND version = expected[i] AND (expires_at IS NULL OR expires_at > clock)
             RETURNING i
         )

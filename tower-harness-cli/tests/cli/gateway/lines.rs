@@ -116,3 +116,19 @@ fn calls_that_overfill_the_pipes_each_get_their_own_answer() {
     answered.sort_unstable();
     assert_eq!(answered, Vec::from_iter(0..100));
 }
+
+#[test]
+fn a_call_reaches_a_child_that_speaks_2026_07_28() {
+    let (outer, inner) = (Site::new(""), Site::new(""));
+    let child = inner.command();
+    let (program, arguments) = (child.get_program(), Vec::from_iter(child.get_args()));
+    outer.write(
+        "harness.toml",
+        &format!(
+            "[tools.environment]\neffect = 'read'\nrisk = 'auto'\n\
+             [servers.inner]\nprotocol = '2026-07-28'\ncommand = {program:?}\nargs = {arguments:?}"
+        ),
+    );
+    let answer = outer.start().ask(&recite(&says("heard"), 0));
+    assert!(answer.contains("heard"), "{answer}");
+}

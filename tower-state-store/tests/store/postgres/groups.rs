@@ -124,7 +124,17 @@ async fn a_large_group_waits_out_a_brief_lock() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_plan_made_for_one_row_does_not_read_a_grown_table() {
+async fn a_swap_reads_only_its_row_whatever_size_it_was_planned_for() {
+    for planned_for in [1, 100, 20_000] {
+        let read = rows_read_by_a_swap(planned_for).await;
+        assert!(
+            (1..10).contains(&read),
+            "{read} rows, planned for {planned_for}"
+        );
+    }
+}
+
+async fn rows_read_by_a_swap(planned_for: u32) -> i64 {
     let schema = Schema::new().await;
     schema.open().await;
     let fill = |rows| {
@@ -135,13 +145,18 @@ async fn a_plan_made_for_one_row_does_not_read_a_grown_table() {
     };
     let swap = "SELECT FROM tower_state_write(
         '{test}', ARRAY[lpad('1', 48, '0')], '{1}', '{1}', '{1}', '{body}', '{NULL}', '{NULL}', true)";
-    for statement in [&fill(1), "ANALYZE tower_state", swap, &fill(5000), "BEGIN"] {
+    for statement in [
+        &fill(planned_for),
+        "ANALYZE tower_state",
+        swap,
+        &fill(20_000),
+        "BEGIN",
+    ] {
         schema.sql(statement).await;
     }
     let read = "SELECT pg_stat_get_xact_tuples_returned('tower_state'::regclass)
         + pg_stat_get_xact_tuples_returned('tower_state_pkey'::regclass)";
     let before = schema.count(read).await;
     schema.sql(swap).await;
-    let read = schema.count(read).await - before;
-    assert!((1..10).contains(&read), "{read} rows were read");
+    schema.count(read).await - before
 }
