@@ -31,7 +31,10 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:016x}{:032x}", self.group, self.id)
+        let mut bytes = [0; 24];
+        bytes[..8].copy_from_slice(&self.group.to_be_bytes());
+        bytes[8..].copy_from_slice(&self.id.to_be_bytes());
+        f.write_str(const_hex::Buffer::<24>::new().format(&bytes))
     }
 }
 

@@ -4,6 +4,7 @@ use deadpool_postgres::{Manager, Pool};
 use tokio::runtime::Runtime;
 use tokio_postgres::NoTls;
 use tower_state_store::{PostgresStore, Store};
+use uuid::Uuid;
 
 use crate::{
     Database,
@@ -54,7 +55,7 @@ impl Database for Postgres<'_> {
         if finished > 0 {
             self.sql(&format!(
                 "INSERT INTO {table}
-                 SELECT 'ledger', left(encode(sha256(int4send(n)), 'hex'), 48), n, 1, NULL,
+                 SELECT 'ledger', hashint8extended(n, 0), md5(n::text)::uuid, n, 1, NULL,
                      now(), now(), clock_timestamp() + '1 hour', '{RESULT}'
                  FROM generate_series(1, {finished}) n"
             ))
@@ -68,24 +69,26 @@ impl Database for Postgres<'_> {
     async fn plain(&self) -> impl Calls {
         let (_, table) = self.new_table().await;
         let claim = format!(
-            "INSERT INTO {table} VALUES ('ledger', $1, 1, 1, 'open', now(), now(), NULL, $2)
+            "INSERT INTO {table} VALUES ('ledger', $1, $2, 1, 1, 'open', now(), now(), NULL, $3)
              ON CONFLICT DO NOTHING"
         );
         let result = format!(
             "UPDATE {table}
-             SET version = 2, tag = NULL, written_at = now(), expires_at = now() + '1 day', body = $2
-             WHERE space = 'ledger' AND id = $1 AND version = 1"
+             SET version = 2, tag = NULL, written_at = now(), expires_at = now() + '1 day', body = $3
+             WHERE space = 'ledger' AND group_id = $1 AND id = $2 AND version = 1"
         );
         let steps = Arc::new([(claim, CLAIM), (result, RESULT)]);
         let pool = self.pool.clone();
         move || {
             let (pool, steps) = (pool.clone(), steps.clone());
             async move {
-                let id = key().to_string();
+                let key = key();
+                let (group, id) = (key.group.cast_signed(), Uuid::from_u128(key.id));
                 for (statement, body) in steps.iter() {
                     let client = pool.get().await.unwrap();
                     let statement = client.prepare_cached(statement).await.unwrap();
-                    assert_eq!(client.execute(&statement, &[&id, body]).await.unwrap(), 1);
+                    let changed = client.execute(&statement, &[&group, &id, body]).await;
+                    assert_eq!(changed.unwrap(), 1);
                 }
             }
         }

@@ -1,6 +1,5 @@
 //! What the database stores share: the queues, group commit, and the shape of a row.
 
-mod listing;
 mod queues;
 mod row;
 mod worker;
@@ -10,9 +9,8 @@ use std::time::Duration;
 #[cfg(feature = "sqlite")]
 pub(crate) use self::worker::Worker;
 pub(crate) use self::{
-    listing::Listing,
     queues::{Queues, forward_to_queues},
-    row::{COLUMNS, Row, Write},
+    row::{Row, Write},
 };
 use crate::{Key, Query, Record, StoreError, Written};
 

@@ -1,19 +1,13 @@
 use std::time::{Duration, SystemTime};
 
-use super::{Fault, Reach};
-use crate::{Entry, Key, Record, StoreError, Version};
-
-/// The columns of a [`Row`], in its order.
-pub(crate) const COLUMNS: &str =
-    "id, version, format, body, tag, created_at, written_at, expires_at";
+use crate::{Entry, Key, Record, Version};
 
 /// A longer life counts as for ever, which keeps every time within the databases' range.
 const LONGEST_TTL: Duration = Duration::from_secs(200 * 365 * 24 * 60 * 60);
 
 /// A conditional write, in the databases' types.
 pub(crate) struct Write {
-    pub(crate) space: &'static str,
-    pub(crate) id: String,
+    pub(crate) key: Key,
     /// `None` expects the key to be absent.
     pub(crate) expected: Option<i64>,
     pub(crate) version: i64,
@@ -27,8 +21,7 @@ impl Write {
     pub(super) fn new(key: Key, expected: Option<Version>, entry: Entry) -> Self {
         let ttl = entry.ttl.filter(|&ttl| ttl <= LONGEST_TTL);
         Self {
-            space: key.space,
-            id: key.to_string(),
+            key,
             expected: expected.map(|version| version.0.cast_signed()),
             version: entry.version.0.cast_signed(),
             format: entry.format.into(),
@@ -41,7 +34,7 @@ impl Write {
 
 /// A record, in the databases' types.
 pub(crate) struct Row {
-    pub(crate) id: String,
+    pub(crate) key: Key,
     pub(crate) version: i64,
     pub(crate) format: i32,
     pub(crate) body: String,
@@ -52,14 +45,10 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    pub(crate) fn into_record(self, space: &'static str, now: SystemTime) -> Result<Record, Fault> {
-        let key = Key::parse(space, &self.id).map_err(|error| Fault {
-            reach: Reach::Record,
-            error: StoreError::backend(error),
-        })?;
+    pub(crate) fn into_record(self, now: SystemTime) -> Record {
         let life = |end: SystemTime| end.duration_since(self.written_at).unwrap_or_default();
-        Ok(Record {
-            key,
+        Record {
+            key: self.key,
             entry: Entry {
                 version: Version(self.version.cast_unsigned()),
                 // A format that no release wrote reads as too new, so its body is left alone.
@@ -71,6 +60,6 @@ impl Row {
             created_at: self.created_at,
             written_at: self.written_at,
             read_at: now,
-        })
+        }
     }
 }

@@ -1,16 +1,15 @@
-use std::time::SystemTime;
-
 use deadpool_postgres::Client;
 use tokio_postgres::types::{ToSql, Type};
 
 use super::{
-    commit::{Statements, commit},
+    commit::Committer,
     connections::Connections,
+    row::{COLUMNS, group_id, id, record},
     schema::Names,
 };
 use crate::{
-    Key, Query, Record, Written,
-    durable::{COLUMNS, Database, Fault, Listing, Reach, Row, Write},
+    Filter, Key, Query, Record, Written,
+    durable::{Database, Fault, Reach, Write},
 };
 
 const IS_LIVE: &str = "(expires_at IS NULL OR expires_at > now())";
@@ -21,7 +20,7 @@ type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 pub(super) struct Postgres {
     connections: Connections,
     table: String,
-    write: Statements,
+    committer: Committer,
 }
 
 impl Postgres {
@@ -29,7 +28,7 @@ impl Postgres {
         Self {
             connections,
             table: names.table.clone(),
-            write: Statements::new(names),
+            committer: Committer::new(names),
         }
     }
 
@@ -53,41 +52,55 @@ impl Postgres {
 
 impl Database for Postgres {
     async fn commit(&mut self, writes: &[Write]) -> Result<Vec<Written>, Fault> {
-        let send = async |client: &mut Client| commit(client, &self.write, writes).await;
+        let send = async |client: &mut Client| self.committer.commit(client, writes).await;
         self.connections.lease().await?.exchange(send).await
     }
 
     async fn get(&mut self, keys: &[Key]) -> Result<Vec<Option<Record>>, Fault> {
         let spaces: Vec<_> = keys.iter().map(|key| key.space).collect();
-        let ids: Vec<_> = keys.iter().map(Key::to_string).collect();
+        let group_ids: Vec<_> = keys.iter().map(|key| group_id(key.group)).collect();
+        let ids: Vec<_> = keys.iter().map(id).collect();
         let statement = format!(
-            "SELECT held.*, now() FROM unnest($1, $2) WITH ORDINALITY AS wanted (space, id, place)
+            "SELECT held.*, now()
+             FROM unnest($1, $2, $3) WITH ORDINALITY AS wanted (space, group_id, id, place)
              LEFT JOIN LATERAL (
                  SELECT {COLUMNS} FROM {}
-                 WHERE space = wanted.space AND id = wanted.id AND {IS_LIVE} LIMIT 1
+                 WHERE (space, group_id, id) = (wanted.space, wanted.group_id, wanted.id) AND {IS_LIVE}
+                 LIMIT 1
              ) held ON true ORDER BY place",
             self.table
         );
-        let parameters: [Parameter<'_>; 2] =
-            [(&spaces, Type::TEXT_ARRAY), (&ids, Type::TEXT_ARRAY)];
+        let parameters: [Parameter<'_>; 3] = [
+            (&spaces, Type::TEXT_ARRAY),
+            (&group_ids, Type::INT8_ARRAY),
+            (&ids, Type::UUID_ARRAY),
+        ];
         let rows = self.query(&statement, &parameters).await?;
         let records = rows.iter().zip(spaces);
         records.map(|(row, space)| record(row, space)).collect()
     }
 
     async fn list(&mut self, query: &Query) -> Result<Vec<Record>, Fault> {
-        let listing = Listing::of(query);
+        let (range, order) = index_range(query);
         let statement = format!(
-            "SELECT {COLUMNS}, now() FROM {} WHERE space = $1 AND {} AND {IS_LIVE}
-             ORDER BY {} LIMIT $5",
-            self.table, listing.condition, listing.order
+            "SELECT {COLUMNS}, now() FROM {} WHERE space = $1 AND {range} AND {IS_LIVE}
+             ORDER BY {order} LIMIT $2",
+            self.table
         );
-        let parameters: [Parameter<'_>; 5] = [
+        let (group, tag) = match &query.filter {
+            Filter::All => (None, None),
+            Filter::Group(group) => (Some(group_id(*group)), None),
+            Filter::Tag(tag) | Filter::TagNewestFirst(tag) => (None, Some(tag)),
+        };
+        let after = query.after.as_ref();
+        let parameters: [Parameter<'_>; 7] = [
             (&query.space, Type::TEXT),
-            (&listing.texts[0], Type::TEXT),
-            (&listing.texts[1], Type::TEXT),
-            (&listing.time, Type::TIMESTAMPTZ),
-            (&listing.limit, Type::INT8),
+            (&query.limit.try_into().unwrap_or(i64::MAX), Type::INT8),
+            (&group, Type::INT8),
+            (&tag, Type::TEXT),
+            (&after.map(|it| it.created_at), Type::TIMESTAMPTZ),
+            (&after.map(|it| group_id(it.key.group)), Type::INT8),
+            (&after.map(|it| id(&it.key)), Type::UUID),
         ];
         let rows = self.query(&statement, &parameters).await?;
         let records = rows.iter().map(|row| record(row, query.space));
@@ -107,23 +120,26 @@ impl Database for Postgres {
     }
 }
 
-pub(super) fn record(
-    row: &tokio_postgres::Row,
-    space: &'static str,
-) -> Result<Option<Record>, Fault> {
-    let Some(id) = row.try_get(0)? else {
-        return Ok(None);
+/// A listing as one range of one index, and that index's order. `$3` is the group, `$4` the tag,
+/// and `$5` to `$7` the cursor.
+fn index_range(query: &Query) -> (&'static str, &'static str) {
+    let range = match (&query.filter, query.after) {
+        (Filter::All, None) => "true",
+        (Filter::All, Some(_)) => "(group_id, id) > ($6, $7)",
+        (Filter::Group(group), Some(after)) if after.key.group >= *group => {
+            "(group_id, id) > ($6, $7) AND group_id <= $3"
+        }
+        (Filter::Group(_), _) => "group_id = $3",
+        (Filter::Tag(_) | Filter::TagNewestFirst(_), None) => "tag = $4",
+        (Filter::Tag(_), Some(_)) => "tag = $4 AND (created_at, group_id, id) > ($5, $6, $7)",
+        (Filter::TagNewestFirst(_), Some(_)) => {
+            "tag = $4 AND (created_at, group_id, id) < ($5, $6, $7)"
+        }
     };
-    let now: SystemTime = row.try_get(8)?;
-    let row = Row {
-        id,
-        version: row.try_get(1)?,
-        format: row.try_get(2)?,
-        body: row.try_get(3)?,
-        tag: row.try_get(4)?,
-        created_at: row.try_get(5)?,
-        written_at: row.try_get(6)?,
-        expires_at: row.try_get(7)?,
+    let order = match query.filter {
+        Filter::All | Filter::Group(_) => "group_id, id",
+        Filter::Tag(_) => "created_at, group_id, id",
+        Filter::TagNewestFirst(_) => "created_at DESC, group_id DESC, id DESC",
     };
-    row.into_record(space, now).map(Some)
+    (range, order)
 }

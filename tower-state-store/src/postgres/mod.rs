@@ -2,6 +2,7 @@ mod commit;
 mod connections;
 mod database;
 mod fault;
+mod row;
 mod schema;
 mod tls;
 mod url;

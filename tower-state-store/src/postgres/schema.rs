@@ -17,6 +17,7 @@ const CREATION_LOCK: i64 = i64::from_be_bytes(*b"towersta");
 pub(super) struct Names {
     schema: String,
     format: String,
+    key: String,
     pub(super) table: String,
     pub(super) write: String,
 }
@@ -27,6 +28,7 @@ impl Names {
         let name = |suffix| quote(table, suffix).map(|name| format!("{schema}.{name}"));
         Ok(Self {
             format: name("_format")?,
+            key: name("_key")?,
             table: name("")?,
             write: name("_write")?,
             schema,
@@ -96,6 +98,7 @@ async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
     let Names {
         schema,
         format,
+        key,
         table,
         write,
     } = names;
@@ -117,6 +120,7 @@ async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
         let create = format!(
             concat!(include_str!("schema.sql"), include_str!("write.sql")),
             format = format,
+            key = key,
             table = table,
             write = write
         );

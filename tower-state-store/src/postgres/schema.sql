@@ -2,7 +2,8 @@ INSERT INTO {format} VALUES (1);
 
 CREATE TABLE {table} (
     space      text COLLATE "C" NOT NULL,
-    id         text COLLATE "C" NOT NULL,
+    group_id   bigint NOT NULL,
+    id         uuid NOT NULL,
     version    bigint NOT NULL,
     format     integer NOT NULL,
     tag        text COLLATE "C",
@@ -10,10 +11,15 @@ CREATE TABLE {table} (
     written_at timestamptz NOT NULL,
     expires_at timestamptz,
     body       text NOT NULL,
-    -- The id comes first, since it nearly always decides a comparison.
-    PRIMARY KEY (id, space)
+    -- The space comes last, since it hardly ever decides a comparison.
+    PRIMARY KEY (group_id, id, space)
 -- Finished work leaves dead entries in the index of tags, which a listing has to step over.
 ) WITH (autovacuum_vacuum_scale_factor = 0.02);
 
-CREATE INDEX ON {table} (space, tag, created_at, id) WHERE tag IS NOT NULL;
+CREATE INDEX ON {table} (space, tag, created_at, group_id, id) WHERE tag IS NOT NULL;
 CREATE INDEX ON {table} (expires_at) WHERE expires_at IS NOT NULL;
+
+-- For operators: a row's key as the 48 hex digits that the API shows.
+CREATE FUNCTION {key}(group_id bigint, id uuid) RETURNS text LANGUAGE sql IMMUTABLE
+AS $$ SELECT encode(int8send(group_id # (1::bigint << 63)) || uuid_send(id), 'hex') $$;
+

@@ -3,16 +3,16 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use rusqlite::{
-    Connection, Error, ErrorCode, OptionalExtension, ToSql, Transaction, TransactionBehavior,
-    params,
-};
+use rusqlite::{Connection, Error, ErrorCode, ToSql, Transaction, TransactionBehavior, params};
 
-use super::connect::stored_format;
+use super::{connect::stored_format, listing::Listing};
 use crate::{
     Key, Query, Record, StoreError, Written,
-    durable::{COLUMNS, Database, Fault, Listing, Reach, Row, Write, check_format},
+    durable::{Database, Fault, Reach, Row, Write, check_format},
 };
+
+/// What [`record`] reads.
+const COLUMNS: &str = "id, version, format, body, tag, created_at, written_at, expires_at";
 
 const INSERT: &str = "
     INSERT INTO tower_state (space, id, version, format, body, tag, created_at, written_at, expires_at)
@@ -64,8 +64,7 @@ impl Database for Sqlite {
 
     async fn get(&mut self, keys: &[Key]) -> Result<Vec<Option<Record>>, Fault> {
         let snapshot = self.0.transaction()?;
-        let get = |key: &Key| get(&snapshot, key.space, &key.to_string(), now());
-        keys.iter().map(get).collect()
+        keys.iter().map(|key| get(&snapshot, key, now())).collect()
     }
 
     async fn list(&mut self, query: &Query) -> Result<Vec<Record>, Fault> {
@@ -74,14 +73,11 @@ impl Database for Sqlite {
             "SELECT {COLUMNS} FROM tower_state
              WHERE space = ?1 AND {} AND (expires_at IS NULL OR expires_at > ?5)
              ORDER BY {} LIMIT ?6",
-            listing.condition.replace('$', "?"),
-            listing.order,
+            listing.condition, listing.order,
         ))?;
         let ([a, b], after) = (listing.texts, listing.time.map(micros));
-        let rows =
-            statement.query_map(params![query.space, a, b, after, now, listing.limit], row)?;
-        rows.map(|row| row?.into_record(query.space, time(now)))
-            .collect()
+        let rows = statement.query(params![query.space, a, b, after, now, listing.limit])?;
+        rows.and_then(|row| record(row, query.space, now)).collect()
     }
 
     async fn expire(&mut self, limit: i64) -> Result<usize, Fault> {
@@ -100,8 +96,8 @@ impl Database for Sqlite {
 fn apply(connection: &Connection, write: &Write) -> Result<Written, Fault> {
     let now = now();
     let values: [&dyn ToSql; 9] = [
-        &write.space,
-        &write.id,
+        &write.key.space,
+        &write.key.to_string(),
         &write.version,
         &write.format,
         &write.body,
@@ -115,7 +111,7 @@ fn apply(connection: &Connection, write: &Write) -> Result<Written, Fault> {
         Some(_) => connection.prepare_cached(SWAP)?.execute(&values[..])?,
     };
     if changed == 0 {
-        let held = get(connection, write.space, &write.id, now)?;
+        let held = get(connection, &write.key, now)?;
         return Ok(Written::Refused(held.map(Box::new)));
     }
     if write.ttl_micros == Some(0) {
@@ -124,20 +120,20 @@ fn apply(connection: &Connection, write: &Write) -> Result<Written, Fault> {
     Ok(Written::Stored { at: time(now) })
 }
 
-fn get(
-    connection: &Connection,
-    space: &'static str,
-    id: &str,
-    now: i64,
-) -> Result<Option<Record>, Fault> {
+fn get(connection: &Connection, key: &Key, now: i64) -> Result<Option<Record>, Fault> {
     let mut statement = connection.prepare_cached(&GET)?;
-    let row = statement.query_row((space, id, now), row).optional()?;
-    row.map(|row| row.into_record(space, time(now))).transpose()
+    let mut rows = statement.query((key.space, key.to_string(), now))?;
+    let row = rows.next()?;
+    row.map(|row| record(row, key.space, now)).transpose()
 }
 
-fn row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
-    Ok(Row {
-        id: row.get(0)?,
+fn record(row: &rusqlite::Row<'_>, space: &'static str, now: i64) -> Result<Record, Fault> {
+    let key = Key::parse(space, &row.get::<_, String>(0)?).map_err(|error| Fault {
+        reach: Reach::Record,
+        error: StoreError::backend(error),
+    })?;
+    let held = Row {
+        key,
         version: row.get(1)?,
         format: row.get(2)?,
         body: row.get(3)?,
@@ -145,7 +141,8 @@ fn row(row: &rusqlite::Row<'_>) -> rusqlite::Result<Row> {
         created_at: time(row.get(5)?),
         written_at: time(row.get(6)?),
         expires_at: row.get::<_, Option<i64>>(7)?.map(time),
-    })
+    };
+    Ok(held.into_record(time(now)))
 }
 
 fn now() -> i64 {

@@ -1,6 +1,7 @@
 mod connect;
 mod database;
 mod file;
+mod listing;
 
 use std::{
     fmt,

@@ -42,7 +42,8 @@ pub(super) async fn load(database: &Database, sample: &str) {
         "CREATE TABLE sample (space text, id text, version int8, format int4, tag text,
              created_at int8, written_at int8, expires_at int8, body text);
          {rows} {}
-         INSERT INTO tower_state SELECT space, id, version, format, tag, to_timestamp(created_at / 1e6),
+         INSERT INTO tower_state SELECT space, ('x' || left(id, 16))::bit(64)::int8 # (1::int8 << 63),
+             right(id, 32)::uuid, version, format, tag, to_timestamp(created_at / 1e6),
              to_timestamp(written_at / 1e6), to_timestamp(expires_at / 1e6), body FROM sample",
         refresh("sample")
     );

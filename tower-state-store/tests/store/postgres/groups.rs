@@ -1,7 +1,7 @@
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use futures_util::future::join_all;
-use tower_state_store::{PostgresStore, Store, Written};
+use tower_state_store::{Entry, PostgresStore, Store, Version, Written};
 
 use super::Schema;
 use crate::records::{entry, eventually, key, put, put_all};
@@ -124,39 +124,83 @@ async fn a_large_group_waits_out_a_brief_lock() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
-async fn a_swap_reads_only_its_row_whatever_size_it_was_planned_for() {
+async fn groups_agree_with_a_plain_map_whether_or_not_a_refusal_surprises_them() {
+    let schema = Schema::new().await;
+    let store = schema.open().await;
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut model: HashMap<u128, Entry> = HashMap::new();
+    for round in 0..100 {
+        // The calm between these rounds is long enough for the store to stop looking first.
+        let has_refusals = round % 40 < 5;
+        let mut writes = Vec::new();
+        for id in random.choose_multiple(0..40, 20) {
+            let held = model.get(&id).cloned();
+            let current = held.as_ref().map(|held| held.version);
+            let expected = match has_refusals {
+                true => [None, current, Some(Version(0))][random.usize(0..3)],
+                false => current,
+            };
+            let deletion = (random.u8(0..4) == 0).then_some(Duration::ZERO);
+            let new = entry(&format!("{round} {id}")).expires_in(deletion);
+            let write = match expected {
+                None => store.insert(key(id), new.clone()),
+                Some(version) => store.swap(key(id), version, new.clone()),
+            };
+            writes.push((write, (expected != current).then_some(held)));
+            match deletion {
+                _ if expected != current => {}
+                Some(_) => drop(model.remove(&id)),
+                None => drop(model.insert(id, new)),
+            }
+        }
+        for (write, refusal) in writes {
+            let answer = match write.await.unwrap() {
+                Written::Stored { .. } => None,
+                Written::Refused(held) => Some(held.map(|record| record.entry)),
+            };
+            assert_eq!(answer, refusal, "in round {round}");
+        }
+        let rows = schema.count("SELECT count(*) FROM tower_state").await;
+        assert_eq!(rows as usize, model.len(), "after round {round}");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_group_reads_only_its_rows_whatever_size_it_was_planned_for() {
     for planned_for in [1, 100, 20_000] {
-        let read = rows_read_by_a_swap(planned_for).await;
+        let read = pages_read_by_a_deletion(planned_for).await;
         assert!(
-            (1..10).contains(&read),
-            "{read} rows, planned for {planned_for}"
+            (1..40).contains(&read),
+            "{read} pages, planned for {planned_for}"
         );
     }
 }
 
-async fn rows_read_by_a_swap(planned_for: u32) -> i64 {
+/// A deletion that looks first takes each of the function's joins. All the rows are of one group.
+async fn pages_read_by_a_deletion(planned_for: u32) -> i64 {
     let schema = Schema::new().await;
     schema.open().await;
     let fill = |rows| {
         format!(
-            "INSERT INTO tower_state SELECT 'test', lpad(n::text, 48, '0'), 1, 1, NULL, now(), now(), NULL, ''
+            "INSERT INTO tower_state SELECT 'test', 0, lpad(n::text, 32, '0')::uuid, 1, 1, NULL, now(), now(), NULL, ''
              FROM generate_series(1, {rows}) n ON CONFLICT DO NOTHING"
         )
     };
-    let swap = "SELECT FROM tower_state_write(
-        '{test}', ARRAY[lpad('1', 48, '0')], '{1}', '{1}', '{1}', '{body}', '{NULL}', '{NULL}', true)";
+    let delete = "SELECT count(*) FILTER (WHERE stored) FROM tower_state_write('{test}', '{0}',
+        ARRAY[lpad('1', 32, '0')::uuid], '{1}', '{2}', '{1}', '{body}', '{NULL}', '{0}', true, true)";
     for statement in [
         &fill(planned_for),
         "ANALYZE tower_state",
-        swap,
+        delete,
         &fill(20_000),
         "BEGIN",
     ] {
         schema.sql(statement).await;
     }
-    let read = "SELECT pg_stat_get_xact_tuples_returned('tower_state'::regclass)
-        + pg_stat_get_xact_tuples_returned('tower_state_pkey'::regclass)";
+    let read = "SELECT pg_stat_get_xact_blocks_fetched('tower_state'::regclass)
+        + pg_stat_get_xact_blocks_fetched('tower_state_pkey'::regclass)";
     let before = schema.count(read).await;
-    schema.sql(swap).await;
+    assert_eq!(schema.count(delete).await, 1);
     schema.count(read).await - before
 }

@@ -1,8 +1,8 @@
 use futures_util::future::join_all;
-use tower_state_store::{PostgresStore, StoreError};
+use tower_state_store::{Key, PostgresStore, Store, StoreError};
 
 use super::{Schema, server_url};
-use crate::records::{body, put};
+use crate::records::{body, entry, put};
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
@@ -17,6 +17,20 @@ async fn many_may_create_one_schema_at_once() {
             .await,
         1
     );
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn sql_shows_a_key_as_the_api_does() {
+    let schema = Schema::new().await;
+    let store = schema.open().await;
+    for (group, id) in [(0, u128::MAX), (0x0123 << 48, 0xabc), (u64::MAX, 1 << 127)] {
+        let space = "test";
+        let key = Key { space, group, id };
+        let _ = store.insert(key, entry("")).await.unwrap();
+        let found = "SELECT count(*) FROM tower_state WHERE tower_state_key(group_id, id)";
+        assert_eq!(schema.count(&format!("{found} = '{key}'")).await, 1);
+    }
 }
 
 #[tokio::test]
