@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_classify::Failure;
 use tower_idempotent::{ActionRecord, LedgerError, Status};
-use tower_state_store::{Record, Written};
+use tower_state_store::{Key, Record, Written};
 
 use crate::{
     RunId, Saga, Sagas, Step, StepStatus,
@@ -16,14 +16,14 @@ use crate::{
 /// One try at a step, written before it is sent.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
-    name: String,
+    pub(crate) name: String,
     record: String,
     /// The downstream key, which tells this try from others under the same ledger record.
     key: String,
     /// Orders the notes that the store's clock cannot tell apart.
     tick: u64,
     request: Value,
-    /// The ledger holds only an action's latest try, so a success is copied here before another.
+    /// A copy of the ledger's record, which another try would replace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     success: Option<Success>,
     /// What the last rollback made of the step.
@@ -92,40 +92,13 @@ impl Saga {
         };
         let key = self.id().key(STEPS, &note.key);
         let written = sagas.insert(key, encode(&note)).await?;
+        self.0.unkept.add(&note.name, key);
         let allowed = self.check().await;
         if allowed.is_err() && matches!(written, Written::Stored { .. }) {
             // The run may have been released already, and then this note would never expire.
             sagas.delete(key).await?;
         }
         allowed
-    }
-
-    /// Copies the results of the run's steps called `name` out of the ledger, which forgets a try
-    /// once its action is [reopened](tower_idempotent::Ledger::reopened_by) and sent again.
-    ///
-    /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
-    /// [`Compensator`](crate::Compensator) calls it before and after each call that can be reopened.
-    pub async fn keep_results(&self, name: &str) -> Result<(), Failure> {
-        let sagas = self.sagas();
-        let keep = |stored: Record| async move {
-            let note: Note = decode(&stored)?;
-            if note.name != name || note.success.is_some() {
-                return Ok(());
-            }
-            let mut line = sagas.line(stored).await?;
-            let Some(action) = line.action.filter(|it| it.status() == Status::Done) else {
-                return Ok(());
-            };
-            line.note.success = Some(Success {
-                run: action.run().map(str::to_owned),
-                result: result_of(&action),
-            });
-            // A refusal means that a call beside this one has done it, or that a rollback has begun.
-            sagas.rewrite(&line.stored, &line.note).await.map(drop)
-        };
-        self.check().await?;
-        sagas.each_page(self.id(), STEPS, keep).await?;
-        Ok(())
     }
 }
 
@@ -175,6 +148,29 @@ impl Sagas {
     }
 
     /// Says whether the note was still as it was read.
+    /// Copies a try's success to its note. Says whether the note needs no further look.
+    pub(crate) async fn keep_success(&self, key: Key) -> Result<bool, LedgerError> {
+        let Some(stored) = self.get(key).await? else {
+            return Ok(true);
+        };
+        let mut line = self.line(stored).await?;
+        let Some(action) = line.action.filter(|_| line.note.success.is_none()) else {
+            return Ok(true);
+        };
+        if action.status() != Status::Done {
+            return Ok(!matches!(
+                action.status(),
+                Status::Running | Status::InDoubt
+            ));
+        }
+        line.note.success = Some(Success {
+            run: action.run().map(str::to_owned),
+            result: result_of(&action),
+        });
+        // A refusal means that a call beside this one has done it, or that a rollback has begun.
+        self.rewrite(&line.stored, &line.note).await
+    }
+
     pub(crate) async fn rewrite(&self, stored: &Record, note: &Note) -> Result<bool, LedgerError> {
         let entry = encode(note).expires_in(stored.entry.ttl);
         self.replace(stored, entry).await

@@ -14,6 +14,7 @@ mod saga;
 mod sagas;
 mod service;
 mod stored;
+mod tries;
 mod undo;
 mod workflow;
 

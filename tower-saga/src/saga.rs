@@ -17,6 +17,7 @@ use crate::{
     checkpoint::Trail,
     head::Head,
     lease::{Lease, keep},
+    tries::Unkept,
 };
 
 type Carry = dyn Fn() -> Value + Send + Sync;
@@ -30,6 +31,7 @@ pub struct Saga(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     pub(crate) workflow: Workflow,
     pub(crate) trail: Mutex<Trail>,
+    pub(crate) unkept: Unkept,
     lease: Lease,
     /// The run's record when this go began.
     opened: Head,
@@ -51,6 +53,7 @@ impl Saga {
         let shared = Arc::new_cyclic(|this| Shared {
             workflow: workflow.clone(),
             trail: Mutex::default(),
+            unkept: Unkept::default(),
             keeper: tokio::spawn(keep(this.clone(), lease.owner.lease())).abort_handle(),
             lease,
             opened,

@@ -33,8 +33,8 @@ impl Ticket {
     /// If the call is about to take the place of an earlier try, keeps that for a rollback.
     async fn keep_earlier_try(&self) -> Result<(), Failure> {
         let ledger = &self.saga.sagas().ledger;
-        if let Some(earlier) = ledger.get(&self.record).await?
-            && ledger.status(self.intent.clone()).await?.is_none()
+        if ledger.status(self.intent.clone()).await?.is_none()
+            && let Some(earlier) = ledger.get(&self.record).await?
         {
             self.saga.keep_results(earlier.tool()).await?;
         }

@@ -6,3 +6,4 @@ mod listing;
 mod owners;
 mod resuming;
 mod rollbacks;
+mod tries;

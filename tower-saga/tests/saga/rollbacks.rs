@@ -2,7 +2,7 @@
 
 use tokio::time::Instant;
 use tower_classify::Code;
-use tower_idempotent::{Intent, Settlement};
+use tower_idempotent::Settlement;
 use tower_saga::{OnFailure::*, Outcome, RunStatus, Workflow};
 
 use crate::agency::*;
@@ -150,37 +150,4 @@ async fn a_workflow_that_lacks_a_step_neither_sends_it_nor_calls_it_undone() {
     assert_eq!(report.run.status, RunStatus::RollingBack);
     assert_eq!(summary(&report), "a:undo_failed");
     assert_eq!(agency.effects(), "a");
-}
-
-#[tokio::test(start_paused = true)]
-async fn each_try_at_a_reopened_step_is_undone_with_its_own_result() {
-    let agency = Agency::new([("b", Act::Refuse)]);
-    let process = agency.process(Compensate);
-    let body = async |_| {
-        process.book("trip", "a").await?;
-        let clear = Intent::new("clear").in_run("trip");
-        process.ledger.reopen_after(&clear).await?;
-        process.book_each("trip", "a b").await
-    };
-    let report = process.workflow.run("trip", body).await.unwrap().report;
-    assert_eq!(summary(&report), "a:undone a:undone");
-    assert_eq!(report.steps[0].result, Some("ticket a".into()));
-    assert_eq!(agency.effects(), "a a -a -a");
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_try_that_another_run_has_replaced_is_reported() {
-    let agency = Agency::new([("b", Act::Refuse)]);
-    let process = agency.process(Compensate);
-    let body = async |_| {
-        process.book("trip", "once").await?;
-        let clear = Intent::new("clear").in_run("other").forever();
-        process.ledger.reopen_after(&clear).await?;
-        let other = |_| process.book_each("other", "once");
-        process.workflow.run("other", other).await?.result?;
-        process.book_each("trip", "b").await
-    };
-    let report = process.workflow.run("trip", body).await.unwrap().report;
-    assert_eq!(summary(&report), "once:undo_failed");
-    assert_eq!(agency.effects(), "once once");
 }
