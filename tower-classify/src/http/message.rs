@@ -1,8 +1,8 @@
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response};
+use http::{HeaderMap, Method, Request, Response, StatusCode};
 use http_body::Body;
 
-use super::RedirectWatch;
+use super::{RedirectWatch, Target};
 use crate::Effect;
 
 /// All of a request but its body, whichever library it belongs to.
@@ -89,10 +89,9 @@ impl<B> HttpRequest for Request<B> {
 
 /// The parts of a URI that reach the server, if it is absolute.
 #[cfg(feature = "reqwest")]
-fn target(uri: &http::Uri) -> Option<String> {
-    let (scheme, authority) = (uri.scheme()?, uri.authority()?);
-    let (path, query) = (uri.path(), uri.query().unwrap_or(""));
-    Some(format!("{scheme}://{authority}{path}?{query}"))
+fn target(uri: &http::Uri) -> Option<Target> {
+    let origin = (uri.scheme_str()?, uri.host()?, uri.port_u16());
+    Some(Target::new(origin, uri.path(), uri.query()))
 }
 
 /// A response that the HTTP presets read: [`http::Response`], or with the feature `reqwest`, its own.
@@ -101,6 +100,9 @@ pub trait HttpResponse {
     /// Its body.
     type Body: Body<Data = Bytes>;
 
+    /// Its status.
+    fn status(&self) -> StatusCode;
+
     /// Its extensions.
     fn extensions(&self) -> &http::Extensions;
 
@@ -108,7 +110,7 @@ pub trait HttpResponse {
     fn extensions_mut(&mut self) -> &mut http::Extensions;
 
     /// Where it came from, for a [`RedirectWatch`].
-    fn target(&self) -> Option<String> {
+    fn target(&self) -> Option<Target> {
         None
     }
 
@@ -123,10 +125,18 @@ pub trait WithBody<B>: HttpResponse {
 
     /// Undoes [`HttpResponse::into_http`].
     fn from_http(response: Response<B>) -> Self::Output;
+
+    /// Gives it a body of the type that is asked for. `wrap` must change nothing but the type, so
+    /// that a library which erases the type can skip it.
+    fn retyped(self, wrap: fn(Self::Body) -> B) -> Self::Output;
 }
 
 impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
     type Body = B;
+
+    fn status(&self) -> StatusCode {
+        self.status()
+    }
 
     fn extensions(&self) -> &http::Extensions {
         self.extensions()
@@ -138,7 +148,7 @@ impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
 
     /// reqwest and tower-http's redirect middleware both leave this extension.
     #[cfg(feature = "reqwest")]
-    fn target(&self) -> Option<String> {
+    fn target(&self) -> Option<Target> {
         let last: &tower_http::follow_redirect::RequestUri = self.extensions().get()?;
         target(&last.0)
     }
@@ -153,5 +163,9 @@ impl<A: Body<Data = Bytes>, B> WithBody<B> for Response<A> {
 
     fn from_http(response: Response<B>) -> Response<B> {
         response
+    }
+
+    fn retyped(self, wrap: fn(A) -> B) -> Response<B> {
+        self.map(wrap)
     }
 }

@@ -26,6 +26,6 @@ pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};
 pub use message::{Head, HttpRequest, HttpResponse, WithBody};
 pub use problem::problem;
-pub use redirect::RedirectWatch;
+pub use redirect::{RedirectWatch, Target};
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};
 pub use stated::{FAILURE_CLASS, FAILURE_CODE};

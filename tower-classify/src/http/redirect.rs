@@ -1,14 +1,28 @@
 use std::{
     fmt,
+    hash::{DefaultHasher, Hash, Hasher},
     sync::{Arc, Weak},
 };
+
+/// The parts of a URL that reach the server, hashed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Target(u64);
+
+#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
+impl Target {
+    pub(super) fn new(origin: (&str, &str, Option<u16>), path: &str, query: Option<&str>) -> Self {
+        let mut hasher = DefaultHasher::new();
+        (origin, path, query.unwrap_or("")).hash(&mut hasher);
+        Self(hasher.finish())
+    }
+}
 
 /// Finds out whether a client that follows redirects by itself has followed one.
 ///
 /// A redirect to another URL shows in the response. One back to the same URL, as after a form, shows
 /// only in that the client lets go of the request's payload while it is still at work.
 pub struct RedirectWatch {
-    target: String,
+    target: Target,
     payload: Option<Weak<()>>,
     went_on: bool,
 }
@@ -16,7 +30,7 @@ pub struct RedirectWatch {
 impl RedirectWatch {
     /// `payload` lives as long as the client holds the request's payload, if that can be watched.
     #[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
-    pub(super) fn new(target: String, payload: Option<&Arc<()>>) -> Self {
+    pub(super) fn new(target: Target, payload: Option<&Arc<()>>) -> Self {
         Self {
             target,
             payload: payload.map(Arc::downgrade),
@@ -31,7 +45,7 @@ impl RedirectWatch {
             .is_some_and(|it| it.strong_count() == 0);
     }
 
-    pub(super) fn on_response(&mut self, target: Option<String>) {
+    pub(super) fn on_response(&mut self, target: Option<Target>) {
         self.went_on |= target.is_some_and(|target| target != self.target);
     }
 

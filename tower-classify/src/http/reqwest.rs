@@ -2,19 +2,18 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{
-    Extensions, HeaderMap, HeaderValue, Version,
+    Extensions, HeaderMap, HeaderValue, StatusCode, Version,
     header::{CONTENT_LENGTH, TRANSFER_ENCODING},
 };
 use http_body::Body;
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 
-use super::{Head, HttpRequest, HttpResponse, RedirectWatch, WithBody};
+use super::{Head, HttpRequest, HttpResponse, RedirectWatch, Target, WithBody};
 use crate::BoxError;
 
-/// The parts of a URL that reach the server in the request's target.
-fn target(url: &Url) -> String {
-    let origin = url.origin().ascii_serialization();
-    format!("{origin}{}?{}", url.path(), url.query().unwrap_or(""))
+fn target(url: &Url) -> Target {
+    let origin = (url.scheme(), url.host_str().unwrap_or(""), url.port());
+    Target::new(origin, url.path(), url.query())
 }
 
 /// Bytes that keep a token alive for as long as anyone holds them. They hold on to the original,
@@ -87,6 +86,10 @@ impl HttpRequest for Request {
 impl HttpResponse for Response {
     type Body = reqwest::Body;
 
+    fn status(&self) -> StatusCode {
+        self.status()
+    }
+
     fn extensions(&self) -> &Extensions {
         self.extensions()
     }
@@ -95,7 +98,7 @@ impl HttpResponse for Response {
         self.extensions_mut()
     }
 
-    fn target(&self) -> Option<String> {
+    fn target(&self) -> Option<Target> {
         Some(target(self.url()))
     }
 
@@ -118,5 +121,9 @@ where
 
     fn from_http(response: http::Response<B>) -> Self {
         response.map(reqwest::Body::wrap).into()
+    }
+
+    fn retyped(self, _: fn(reqwest::Body) -> B) -> Self {
+        self
     }
 }

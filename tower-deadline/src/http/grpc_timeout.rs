@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 
 const NAME: HeaderName = HeaderName::from_static("grpc-timeout");
 const LARGEST: u32 = 99_999_999;
@@ -31,9 +31,10 @@ pub(super) fn read(headers: &HeaderMap) -> Option<Duration> {
 pub(super) fn write(left: Duration, headers: &mut HeaderMap) {
     let value = UNITS.into_iter().find_map(|(letter, unit)| {
         let count = left.as_nanos().div_ceil(unit.as_nanos()).max(1);
-        (count <= LARGEST.into()).then(|| format!("{count}{letter}"))
+        let count = u32::try_from(count).ok().filter(|&it| it <= LARGEST)?;
+        HeaderValue::try_from(format!("{count}{letter}")).ok()
     });
-    if let Some(value) = value.and_then(|value| value.try_into().ok()) {
+    if let Some(value) = value {
         headers.insert(NAME, value);
     }
 }
