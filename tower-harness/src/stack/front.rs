@@ -14,16 +14,14 @@ use crate::{Effect, Failure, Invocation, ToolOutput, spec::Spec};
 impl Stage {
     /// Observes each call, charges it to its run, and checks its arguments.
     pub(super) fn guarded(self, spec: &Spec, guard: &LoopGuard) -> Self {
-        let schema = match spec.policy.coerce {
-            true => spec.arguments.clone(),
+        let checking = |schema| ArgumentsLayer::new(schema, Invocation::arguments);
+        let schema = spec.arguments.clone();
+        let arguments = match spec.policy.coerce {
+            true => checking(schema).coerce(|call, coerced| *call = call.with_arguments(coerced)),
             // Dispatch has measured the arguments, and only coercion changes them.
-            false => spec.arguments.clone().limits(Limits::none()),
+            false => checking(schema.limits(Limits::none())),
         };
-        let mut arguments =
-            ArgumentsLayer::new(schema, Invocation::arguments).named(spec.name.clone());
-        if spec.policy.coerce {
-            arguments = arguments.coerce(|call, coerced| *call = call.with_arguments(coerced));
-        }
+        let arguments = arguments.named(spec.name.clone());
         let inner = match spec.policy.risk {
             Risk::Auto => self,
             _ => self.noting_the_deadline(),

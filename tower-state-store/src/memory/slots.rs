@@ -57,19 +57,26 @@ pub(super) struct Slots {
 impl Slots {
     #[inline]
     pub(super) fn add(&mut self, slot: Slot) -> u32 {
-        let index = self.vacant.pop().unwrap_or_else(|| self.grow());
-        *self.place(index) = Some(slot);
-        self.note_expiry(index);
+        let expires = slot.expires();
+        let index = match self.vacant.pop() {
+            Some(index) => {
+                *self.place(index) = Some(slot);
+                index
+            }
+            None => self.push(slot),
+        };
+        self.note(index, expires);
         index
     }
 
-    fn grow(&mut self) -> u32 {
+    #[inline]
+    fn push(&mut self, slot: Slot) -> u32 {
         if self.blocks.last().is_none_or(|block| block.len() == BLOCK) {
             self.blocks.push(Vec::with_capacity(BLOCK));
             self.soonest.push(NEVER);
         }
         let last = self.blocks.len() - 1;
-        self.blocks[last].push(None);
+        self.blocks[last].push(Some(slot));
         (last * BLOCK + self.blocks[last].len() - 1) as u32
     }
 
@@ -85,7 +92,11 @@ impl Slots {
 
     #[inline]
     pub(super) fn note_expiry(&mut self, index: u32) {
-        let expires = self[index].expires();
+        self.note(index, self[index].expires());
+    }
+
+    #[inline]
+    fn note(&mut self, index: u32, expires: Tick) {
         let soonest = &mut self.soonest[index as usize / BLOCK];
         *soonest = expires.min(*soonest);
     }
