@@ -4,7 +4,6 @@ use axum::{
     http::{StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
 use subtle::ConstantTimeEq;
 
@@ -49,7 +48,7 @@ impl BasicAuth {
         let header = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?;
         let (_, encoded) =
             (header.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        let given = BASE64_STANDARD.decode(encoded.trim()).ok()?;
+        let given = base64_simd::STANDARD.decode_to_vec(encoded.trim()).ok()?;
         let (name, _) = self
             .0
             .iter()

@@ -5,6 +5,7 @@
 
 use super::{Action, Body, Json, Writer, name};
 
+#[inline]
 pub(super) fn body(body: &Body<'_>) -> String {
     let Body {
         state,
@@ -35,6 +36,7 @@ pub(super) fn body(body: &Body<'_>) -> String {
     out.finish()
 }
 
+#[inline]
 pub(super) fn action(action: &Action) -> String {
     let Action {
         tool,

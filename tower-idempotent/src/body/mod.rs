@@ -4,6 +4,7 @@ mod action;
 mod done;
 mod encode;
 mod json;
+mod keep;
 mod matches;
 mod writer;
 
@@ -17,6 +18,7 @@ pub(crate) use self::{
     action::{Action, Alias, Edit, Sealed},
     done::Done,
     json::Json,
+    keep::Keep,
     matches::Matches,
     writer::{Writer, name},
 };

@@ -17,18 +17,11 @@ pub(crate) use name;
 
 /// Looks at sixteen bytes at once.
 fn needs_escape(text: &[u8]) -> bool {
-    let is_special = |byte: &u8| (*byte < b' ') | (*byte == b'"') | (*byte == b'\\');
-    let any = |block: &[u8; 16]| block.iter().fold(false, |any, byte| any | is_special(byte));
-    match (
-        text.last_chunk(),
-        text.first_chunk::<8>().zip(text.last_chunk::<8>()),
-    ) {
-        (Some(last), _) => text.as_chunks().0.iter().any(any) || any(last),
-        (_, Some((first, last))) => any([*first, *last]
-            .as_flattened()
-            .try_into()
-            .expect("two halves")),
-        _ => text.iter().any(is_special),
+    let is_special = |&byte: &u8| u8::from((byte < b' ') | (byte == b'"') | (byte == b'\\'));
+    let any = |block: &[u8; 16]| block.iter().fold(0, |any, byte| any | is_special(byte)) != 0;
+    match text.last_chunk() {
+        Some(last) => text.as_chunks().0.iter().any(any) || any(last),
+        None => text.iter().any(|byte| is_special(byte) != 0),
     }
 }
 
@@ -49,11 +42,13 @@ impl Writer {
         self
     }
 
+    #[inline]
     pub(crate) fn number(&mut self, number: u64) -> &mut Self {
         self.raw(itoa::Buffer::new().format(number))
     }
 
     /// Text that is known to need no escape.
+    #[inline]
     pub(crate) fn word(&mut self, word: &str) -> &mut Self {
         self.raw("\"").raw(word).raw("\"")
     }
@@ -66,12 +61,13 @@ impl Writer {
     }
 
     #[cfg(feature = "http")]
+    #[inline]
     pub(crate) fn base64(&mut self, bytes: &[u8]) -> &mut Self {
-        use base64::{Engine, prelude::BASE64_STANDARD};
-
-        self.word(&BASE64_STANDARD.encode(bytes))
+        base64_simd::STANDARD.encode_append(bytes, &mut self.raw("\"").0);
+        self.raw("\"")
     }
 
+    #[inline(never)]
     pub(crate) fn value(&mut self, value: &impl Serialize) -> &mut Self {
         self.raw(&serde_json::to_string(value).expect("a body holds only strings and numbers"))
     }

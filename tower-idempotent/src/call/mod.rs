@@ -8,7 +8,7 @@ mod recover;
 
 use std::pin::pin;
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_service::Service;
 
@@ -21,7 +21,7 @@ pub(crate) use self::{
 };
 use crate::{
     Recovery,
-    body::millis,
+    body::{Keep, millis},
     layer::Config,
     ledger::{Claim, Entered, Target, record_on_span},
 };
@@ -50,7 +50,7 @@ impl<Req, Res> Config<Req, Res> {
 impl<'a, S, Req, Res> Call<'a, S, Req, Res>
 where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
-    Res: Serialize + DeserializeOwned,
+    Res: Keep + DeserializeOwned,
 {
     #[inline]
     pub(crate) fn new(config: &'a Config<Req, Res>, target: &'a Target, inner: Inner<S>) -> Self {

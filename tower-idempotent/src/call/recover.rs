@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, pin::pin, time::Duration};
 
-use serde::{Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tower_classify::{BoxError, Class, Failure};
 use tower_service::Service;
 
@@ -13,6 +13,7 @@ use super::{
 };
 use crate::{
     Inquiry, Recovery, Status, Verdict,
+    body::Keep,
     ledger::Found,
     transition::{Admission, Finding, Remedy, remedy},
     wait::{Patience, at_most, backoff},
@@ -68,7 +69,7 @@ impl Repeat {
 impl<S, Req, Res> Call<'_, S, Req, Res>
 where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
-    Res: Serialize + DeserializeOwned,
+    Res: Keep + DeserializeOwned,
 {
     /// Follows the record to a result, or to `None` if the action turns out not to have happened.
     pub(super) async fn repeat(

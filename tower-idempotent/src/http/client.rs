@@ -35,14 +35,8 @@ impl IdempotentLayer<(), ()> {
         ledger: Ledger,
         intent: impl Fn(&Req) -> Intent + Send + Sync + 'static,
     ) -> ClientIdempotentLayer<Req> {
-        // The limit is on the body as it came, and not on its base64.
-        let limit = ledger.result_limit();
-        let (ledger, intent) = (ledger.max_result_size(usize::MAX), Arc::new(intent));
-        ClientIdempotentLayer {
-            ledger,
-            intent,
-            limit,
-        }
+        let intent = Arc::new(intent);
+        ClientIdempotentLayer { ledger, intent }
     }
 }
 
@@ -50,7 +44,6 @@ impl IdempotentLayer<(), ()> {
 pub struct ClientIdempotentLayer<Req> {
     ledger: Ledger,
     intent: Arc<IntentOf<Req>>,
-    limit: usize,
 }
 
 impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
@@ -59,7 +52,7 @@ impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
     fn layer(&self, inner: S) -> Self::Service {
         let inner = Capture {
             inner: ClassifyLayer::http().layer(inner),
-            limit: self.limit,
+            limit: self.ledger.result_limit(),
         };
         let layer = self.clone();
         ClientIdempotent { inner, layer }
@@ -141,11 +134,7 @@ where
 impl<Req> Clone for ClientIdempotentLayer<Req> {
     fn clone(&self) -> Self {
         let (ledger, intent) = (self.ledger.clone(), self.intent.clone());
-        Self {
-            ledger,
-            intent,
-            limit: self.limit,
-        }
+        Self { ledger, intent }
     }
 }
 

@@ -72,7 +72,7 @@ impl Config {
         self.read_request(&mut request.1).await?;
         let matches = matches(name.key, &request.0, request.1.bytes());
         record_on_span(name.key);
-        if let Some(done) = self.ledger.peek(name.key, matches) {
+        if let Some(done) = self.ledger.peek(name.key, &self.name, matches) {
             return done.answer(&self.name, None).map(replay);
         }
         let target = self.target(name, matches);

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use base64::{Engine, prelude::BASE64_STANDARD as BASE64};
+use base64_simd::STANDARD as BASE64;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde::{Deserialize, Deserializer, de};
 use tower_classify::http::Buffered;
 
-use crate::body::{Json, Writer, name};
+use crate::body::{Json, Keep, Writer, name};
 
 /// A response that can be stored if all of its body has been read ahead.
 pub(super) struct Stored<B: Body>(pub(super) Response<Buffered<B>>);
@@ -36,18 +36,19 @@ pub(super) fn to_json<B: Body<Data = Bytes>>(response: &Response<Buffered<B>>) -
     }))
 }
 
-impl<B: Body<Data = Bytes>> Serialize for Stored<B> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+impl<B: Body<Data = Bytes>> Keep for Stored<B> {
+    /// The limit is on the body as it came, and reading it ahead has seen to that.
+    fn keep(&self, _limit: usize) -> Option<Json> {
         to_json(&self.0)
-            .ok_or_else(|| ser::Error::custom("the body is too large, streamed or broken"))?
-            .serialize(serializer)
     }
 }
 
 impl<'de, B: Body<Data = Bytes>> Deserialize<'de> for Stored<B> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let fields = Fields::deserialize(deserializer)?;
-        let body = BASE64.decode(fields.body).map_err(de::Error::custom)?;
+        let body = BASE64
+            .decode_to_vec(fields.body)
+            .map_err(de::Error::custom)?;
         let trailers = fields.trailers.map(|trailers| trailers.0);
         let mut response = Response::new(Buffered::whole(body.into(), trailers));
         *response.status_mut() = StatusCode::from_u16(fields.status).map_err(de::Error::custom)?;
@@ -145,7 +146,7 @@ impl<'de> de::Visitor<'de> for OctetsVisitor {
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Vec<u8>, A::Error> {
         match map.next_entry::<&str, &str>()? {
-            Some(("base64", text)) => BASE64.decode(text).map_err(de::Error::custom),
+            Some(("base64", text)) => BASE64.decode_to_vec(text).map_err(de::Error::custom),
             _ => Err(de::Error::missing_field("base64")),
         }
     }

@@ -226,14 +226,12 @@ impl<'a> Claim<'a> {
             }
         }
     }
-}
 
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
+    /// Leaves it to a task to record `state`.
+    #[cold]
+    fn hand_over(&mut self, state: Status) {
         // With no runtime left, the lease lapses, as after a crash.
-        if let Some(state) = self.outcome
-            && let Ok(runtime) = Handle::try_current()
-        {
+        if let Ok(runtime) = Handle::try_current() {
             let (request, result) = (self.body.request.take(), self.body.result.take());
             let body = Body {
                 state,
@@ -242,6 +240,15 @@ impl Drop for Claim<'_> {
                 ..self.body.clone().into_owned()
             };
             runtime.spawn(self.ledger.clone().conclude_late(self.fence, body));
+        }
+    }
+}
+
+impl Drop for Claim<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(state) = self.outcome {
+            self.hand_over(state);
         }
     }
 }

@@ -25,7 +25,15 @@ pub(super) struct Doubts {
 }
 
 impl Doubts {
+    #[inline]
     pub(super) fn observe(&self, key: Key, tool: &str, state: Status) {
+        if state == Status::InDoubt || self.any.load(Relaxed) {
+            self.count(key, tool, state);
+        }
+    }
+
+    #[cold]
+    fn count(&self, key: Key, tool: &str, state: Status) {
         match state {
             Status::Running => {}
             Status::InDoubt => {
@@ -36,7 +44,7 @@ impl Doubts {
                 }
                 self.any.store(true, Relaxed);
             }
-            _ if self.any.load(Relaxed) => {
+            _ => {
                 let mut by_tool = self.by_tool.lock();
                 if let Some(keys) = by_tool.get_mut(tool)
                     && keys.remove(&key)
@@ -46,7 +54,6 @@ impl Doubts {
                     self.any.store(!by_tool.is_empty(), Relaxed);
                 }
             }
-            _ => {}
         }
     }
 

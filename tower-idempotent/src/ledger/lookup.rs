@@ -84,9 +84,12 @@ impl Ledger {
     pub(crate) fn peek(
         &self,
         key: Key,
+        tool: &str,
         matches: crate::body::Matches,
     ) -> Option<crate::body::Done> {
-        crate::body::Done::take(&mut self.store().peek(key)?, Some(matches))
+        let done = crate::body::Done::take(&mut self.store().peek(key)?, Some(matches))?;
+        self.0.doubts.observe(key, tool, Status::Done);
+        Some(done)
     }
 
     /// Looks again until the action is no longer running. Gives `None` if patience ends first.

@@ -11,7 +11,6 @@ mod write;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use serde::Serialize;
 use tower_state_store::Store;
 
 #[cfg(feature = "http")]
@@ -25,7 +24,7 @@ pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
 };
-use crate::body::{Json, millis};
+use crate::body::{Json, Keep, millis};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -139,9 +138,8 @@ impl Ledger {
 
     /// A result as it is stored, if it can be.
     #[inline]
-    pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
-        let json = Json::of(result).ok()?;
-        (json.get().len() <= self.0.max_result_size).then_some(json)
+    pub(crate) fn keepable(&self, result: &impl Keep) -> Option<Json> {
+        result.keep(self.0.max_result_size)
     }
 }
 

@@ -4,7 +4,6 @@ use std::{
     process::{Child, Stdio},
 };
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
 use super::desk::Desk;
@@ -37,7 +36,7 @@ impl Page {
 
     fn send(&self, request: &str, form: &str) -> String {
         let mut stream = TcpStream::connect(&self.address).unwrap();
-        let login = BASE64_STANDARD.encode(format!("on-call:{}", self.token));
+        let login = base64_simd::STANDARD.encode_to_string(format!("on-call:{}", self.token));
         let message = format!(
             "{request} HTTP/1.0\r\nauthorization: Basic {login}\r\nsec-fetch-site: same-origin\r\n\
              content-type: application/x-www-form-urlencoded\r\ncontent-length: {}\r\n\r\n{form}",
