@@ -147,7 +147,6 @@ impl Sagas {
         })
     }
 
-    /// Says whether the note was still as it was read.
     /// Copies a try's success to its note. Says whether the note needs no further look.
     pub(crate) async fn keep_success(&self, key: Key) -> Result<bool, LedgerError> {
         let Some(stored) = self.get(key).await? else {
@@ -171,6 +170,7 @@ impl Sagas {
         self.rewrite(&line.stored, &line.note).await
     }
 
+    /// Says whether the note was still as it was read.
     pub(crate) async fn rewrite(&self, stored: &Record, note: &Note) -> Result<bool, LedgerError> {
         let entry = encode(note).expires_in(stored.entry.ttl);
         self.replace(stored, entry).await

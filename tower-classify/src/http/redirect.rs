@@ -8,9 +8,9 @@ use std::{
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target(u64);
 
-#[cfg_attr(not(feature = "reqwest"), allow(dead_code))]
 impl Target {
-    pub(super) fn new(origin: (&str, &str, Option<u16>), path: &str, query: Option<&str>) -> Self {
+    /// `origin` is the scheme, the host, and the port if the URL names one.
+    pub fn new(origin: (&str, &str, Option<u16>), path: &str, query: Option<&str>) -> Self {
         let mut hasher = DefaultHasher::new();
         (origin, path, query.unwrap_or("")).hash(&mut hasher);
         Self(hasher.finish())

@@ -222,6 +222,9 @@ async fn a_doubt_that_was_settled_elsewhere_leaves_the_gauge_when_it_is_replayed
     let elsewhere = Ledger::new(ledger.shared_store().clone());
     let server = Server::new(layer(ledger));
     server.status(post("/unknown")).await;
+    sleep(secs(1)).await;
+    let another = post("/unknown").header("authorization", "another");
+    server.status(another).await;
     {
         let _its_own = metrics::set_default_local_recorder(&metrics::NoopRecorder);
         let record = elsewhere.in_doubt(None, 1).await.unwrap().records.remove(0);
@@ -229,9 +232,9 @@ async fn a_doubt_that_was_settled_elsewhere_leaves_the_gauge_when_it_is_replayed
         let found = Settlement::Happened(Some(response));
         elsewhere.settle(&record, found, "operator").await.unwrap();
     }
-    assert_eq!(doubts(), DebugValue::Gauge(1.0.into()));
+    assert_eq!(doubts(), DebugValue::Gauge(2.0.into()));
     assert_eq!(server.status(post("/unknown")).await, 201);
-    assert_eq!(doubts(), DebugValue::Gauge(0.0.into()));
+    assert_eq!(doubts(), DebugValue::Gauge(1.0.into()));
 }
 
 #[tokio::test(start_paused = true)]

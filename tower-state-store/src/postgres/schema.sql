@@ -20,6 +20,6 @@ CREATE INDEX ON {table} (space, tag, created_at, group_id, id) WHERE tag IS NOT 
 CREATE INDEX ON {table} (expires_at) WHERE expires_at IS NOT NULL;
 
 -- For operators: a row's key as the 48 hex digits that the API shows.
-CREATE FUNCTION {key}(group_id bigint, id uuid) RETURNS text LANGUAGE sql IMMUTABLE
+CREATE OR REPLACE FUNCTION {key}(group_id bigint, id uuid) RETURNS text LANGUAGE sql IMMUTABLE
 AS $$ SELECT encode(int8send(group_id # (1::bigint << 63)) || uuid_send(id), 'hex') $$;
 

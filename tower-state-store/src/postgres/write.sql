@@ -1,8 +1,9 @@
 -- Makes a group of conditional writes in one round trip. Each row of the answer speaks for the
 -- writes at its `places` in the arrays.
 --
--- `in_bulk` needs distinct keys, and makes all the writes or none. If one's condition fails, they
--- are made one by one after all. `look_first` forestalls that, for the price of reading each row.
+-- `in_bulk` needs distinct keys, and makes all the writes or none. If one's condition fails, or an
+-- expired row is in the way, they are made one by one after all. `look_first` sets aside those
+-- whose condition fails, for the price of reading each row.
 CREATE OR REPLACE FUNCTION {write}(
     spaces text[], group_ids bigint[], ids uuid[], expected bigint[], versions bigint[],
     formats integer[], bodies text[], tags text[], ttls bigint[], in_bulk boolean, look_first boolean
@@ -22,7 +23,7 @@ DECLARE
     -- Every place. A query would take longer.
     wanted integer[] := array_positions(array_fill(0, ARRAY[cardinality(ids)]), 0);
     swaps integer := cardinality(array_remove(expected, NULL));
-    swapped integer;
+    changed integer;
     refused record;
     n integer;
 BEGIN
@@ -56,6 +57,10 @@ BEGIN
                 INSERT INTO {table} (space, group_id, id, version, format, tag, created_at, written_at, expires_at, body)
                 SELECT spaces[i], group_ids[i], ids[i], versions[i], formats[i], tags[i], clock, clock, clock + ttls[i] * interval '1 us', bodies[i]
                 FROM unnest(wanted) i WHERE expected[i] IS NULL;
+                GET DIAGNOSTICS changed = ROW_COUNT;
+                IF changed < cardinality(wanted) - swaps THEN
+                    RAISE no_data_found;
+                END IF;
             END IF;
             IF swaps > 0 THEN
                 UPDATE {table}
@@ -65,8 +70,8 @@ BEGIN
                 WHERE expected[i] IS NOT NULL
                     AND group_id = ANY (ARRAY[group_ids[i]]) AND id = ids[i] AND space = spaces[i]
                     AND version = expected[i] AND (expires_at IS NULL OR expires_at > clock);
-                GET DIAGNOSTICS swapped = ROW_COUNT;
-                IF swapped < swaps THEN
+                GET DIAGNOSTICS changed = ROW_COUNT;
+                IF changed < swaps THEN
                     RAISE no_data_found;
                 END IF;
             END IF;
@@ -106,7 +111,9 @@ BEGIN
                 WHERE (space, group_id, id) = (spaces[n], group_ids[n], ids[n]) AND (expires_at IS NULL OR expires_at > clock);
                 -- The condition holds after all: the row in the way has expired, or just changed.
                 IF held.version IS NOT DISTINCT FROM expected[n] THEN
-                    DELETE FROM {table} WHERE (space, group_id, id) = (spaces[n], group_ids[n], ids[n]) AND expires_at <= clock;
+                    DELETE FROM {table} WHERE (space, group_id, id) = (spaces[n], group_ids[n], ids[n])
+                        -- In this form it cannot be planned as a walk over every expired row.
+                        AND (expires_at <= clock) IS TRUE;
                     CONTINUE;
                 END IF;
             ELSIF ttls[n] = 0 THEN

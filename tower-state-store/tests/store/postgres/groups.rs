@@ -38,6 +38,32 @@ async fn a_record_that_the_database_refuses_fails_alone_and_is_not_quoted() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_write_that_a_trigger_swallows_is_not_reported_as_stored() {
+    let schema = Schema::new().await;
+    let store = schema.open().await;
+    let swallow =
+        "CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER swallow BEFORE INSERT OR UPDATE ON tower_state
+            FOR EACH ROW WHEN (new.body = 'lost') EXECUTE FUNCTION swallow()";
+    schema.sql(swallow).await;
+    let first = entry("first");
+    let inserts = put_all(
+        &store,
+        [vec![first.clone(); 20], vec![entry("lost")]].concat(),
+    )
+    .await;
+    let body = |id| if id == 19 { "lost" } else { "second" };
+    let swaps = (0..20).map(|id| store.swap(key(id), first.version, entry(body(id))));
+    for mut answers in [inserts, join_all(swaps).await] {
+        let error = answers.pop().unwrap().unwrap_err();
+        assert!(error.to_string().contains("a trigger"), "{error}");
+        let is_stored = |answer| matches!(answer, Ok(Written::Stored { .. }));
+        assert!(answers.into_iter().all(is_stored));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_row_that_an_operator_holds_fails_only_its_own_caller() {
     let schema = Schema::new().await;
     let (store, first) = (schema.open().await, entry("first"));
@@ -140,7 +166,12 @@ async fn groups_agree_with_a_plain_map_whether_or_not_a_refusal_surprises_them()
                 true => [None, current, Some(Version(0))][random.usize(0..3)],
                 false => current,
             };
-            let deletion = (random.u8(0..4) == 0).then_some(Duration::ZERO);
+            // The second kind leaves an expired row behind.
+            let deletion = match random.u8(0..8) {
+                0 | 1 => Some(Duration::ZERO),
+                2 if round % 40 == 3 => Some(Duration::from_micros(1)),
+                _ => None,
+            };
             let new = entry(&format!("{round} {id}")).expires_in(deletion);
             let write = match expected {
                 None => store.insert(key(id), new.clone()),
@@ -160,7 +191,8 @@ async fn groups_agree_with_a_plain_map_whether_or_not_a_refusal_surprises_them()
             };
             assert_eq!(answer, refusal, "in round {round}");
         }
-        let rows = schema.count("SELECT count(*) FROM tower_state").await;
+        let rows = "SELECT count(*) FROM tower_state WHERE expires_at IS DISTINCT FROM written_at + '1 us'";
+        let rows = schema.count(rows).await;
         assert_eq!(rows as usize, model.len(), "after round {round}");
     }
 }

@@ -35,6 +35,16 @@ async fn sql_shows_a_key_as_the_api_does() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn tables_that_were_dropped_are_made_again() {
+    let schema = Schema::new().await;
+    schema.open().await;
+    let drop = "DROP TABLE tower_state, tower_state_format CASCADE";
+    schema.sql(drop).await;
+    put(&schema.open().await, 1, "again").await.unwrap();
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn a_newer_format_is_refused() {
     let schema = Schema::new().await;
     schema.open().await;
