@@ -55,6 +55,7 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
         Poll::Ready(())
     }
 
+    #[inline]
     fn hold(&mut self, chunk: Bytes) {
         if self.ahead.is_empty() {
             self.ahead = chunk;

@@ -146,6 +146,7 @@ fn matches(key: Key, head: &Parts, body: &[u8]) -> Matches {
     Matches::new(xxh3_128_with_seed(body, seed))
 }
 
+#[inline]
 fn list<const N: usize>(texts: [&str; N]) -> Json {
     Json::write(64, |out| out.list(texts, Writer::text))
 }

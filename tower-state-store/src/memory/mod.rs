@@ -81,11 +81,13 @@ impl MemoryStore {
 
 impl Shared {
     /// A group stays in one shard, so that a run keeps to the same few lines of memory.
+    #[inline]
     fn shard(&self, group: u64) -> (&Mutex<Shard>, u32) {
         let hash = self.hasher.hash_one(group);
         (&self.shards[(hash >> 32) as usize % SHARDS].0, hash as u32)
     }
 
+    #[inline]
     fn hash(&self, key: Key) -> u32 {
         self.hasher.hash_one((key.group, key.id)) as u32
     }
@@ -171,6 +173,7 @@ impl Shared {
     }
 
     /// The last body to be let in may pass the limit on bytes.
+    #[inline]
     fn reserve(&self, body: usize) -> bool {
         let Used { records, bytes } = &self.used.0;
         let one_more = |records| (records < self.max_records).then(|| records + 1);
@@ -182,6 +185,7 @@ impl Shared {
         has_room
     }
 
+    #[inline]
     fn release(&self, freed: Freed) {
         if freed.records > 0 {
             self.used.0.records.fetch_sub(freed.records, Relaxed);

@@ -116,6 +116,7 @@ impl Shard {
         self.index_tag(index);
     }
 
+    #[inline(never)]
     pub(super) fn remove(&mut self, index: u32) -> Freed {
         self.unindex_tag(index);
         let slot = self.slots.remove(index);
@@ -181,6 +182,7 @@ impl Shard {
         total
     }
 
+    #[inline(never)]
     fn sweep(&mut self, now: Tick, limit: usize) -> Option<Freed> {
         let expired = self.slots.next_expired(now, limit)?.into_iter();
         let freed = expired.fold(Freed::default(), |total, index| {
