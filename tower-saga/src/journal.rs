@@ -16,7 +16,7 @@ use crate::{
 /// One try at a step, written before it is sent.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Note {
-    pub(crate) name: String,
+    name: String,
     record: String,
     /// The downstream key, which tells this try from others under the same ledger record.
     key: String,
@@ -28,6 +28,13 @@ pub(crate) struct Note {
     success: Option<Success>,
     /// What the last rollback made of the step.
     pub(crate) verdict: Option<Verdict>,
+}
+
+impl Note {
+    /// Whether this is a try at `step` whose success has not been copied.
+    pub(crate) fn is_unkept_try_at(&self, step: &str) -> bool {
+        self.name == step && self.success.is_none()
+    }
 }
 
 /// What an undo needs of a try's ledger record.

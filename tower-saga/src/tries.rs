@@ -49,7 +49,7 @@ impl Saga {
         self.check().await?;
         if !unkept.of(name, |notes| notes.is_complete) {
             let add = |stored: Record| async move {
-                if decode::<Note>(&stored)?.name == name {
+                if decode::<Note>(&stored)?.is_unkept_try_at(name) {
                     unkept.add(name, stored.key);
                 }
                 Ok(())

@@ -57,26 +57,19 @@ pub(super) struct Slots {
 impl Slots {
     #[inline]
     pub(super) fn add(&mut self, slot: Slot) -> u32 {
-        let expires = slot.expires();
-        let index = match self.vacant.pop() {
-            Some(index) => {
-                *self.place(index) = Some(slot);
-                index
-            }
-            None => self.push(slot),
-        };
-        self.note(index, expires);
+        let index = self.vacant.pop().unwrap_or_else(|| self.grow());
+        *self.place(index) = Some(slot);
+        self.note_expiry(index);
         index
     }
 
-    #[inline]
-    fn push(&mut self, slot: Slot) -> u32 {
+    fn grow(&mut self) -> u32 {
         if self.blocks.last().is_none_or(|block| block.len() == BLOCK) {
             self.blocks.push(Vec::with_capacity(BLOCK));
             self.soonest.push(NEVER);
         }
         let last = self.blocks.len() - 1;
-        self.blocks[last].push(Some(slot));
+        self.blocks[last].push(None);
         (last * BLOCK + self.blocks[last].len() - 1) as u32
     }
 
@@ -92,11 +85,7 @@ impl Slots {
 
     #[inline]
     pub(super) fn note_expiry(&mut self, index: u32) {
-        self.note(index, self[index].expires());
-    }
-
-    #[inline]
-    fn note(&mut self, index: u32, expires: Tick) {
+        let expires = self[index].expires();
         let soonest = &mut self.soonest[index as usize / BLOCK];
         *soonest = expires.min(*soonest);
     }
