@@ -15,8 +15,8 @@ use crate::{
 /// Fewer writes are made sooner one by one.
 const SMALLEST_BULK: usize = 6;
 
-/// For how many groups after a refusal more are expected. Looking for them in so many costs about
-/// as much as two groups that are taken by surprise.
+/// For how many groups after a refusal more are expected. A group that a refusal takes by surprise
+/// is written one row at a time.
 const WARY_GROUPS: u32 = 32;
 
 /// A database whose default isolation is stricter than read committed rolls back one of two
@@ -71,7 +71,7 @@ impl Committer {
             return Ok(vec![stored]);
         }
         let mut order: Vec<usize> = (0..writes.len()).collect();
-        order.sort_by_key(|&place| lock_order(&writes[place]));
+        order.sort_by_key(|&place| writes[place].key);
         let sorted: Vec<&Write> = order.iter().map(|&place| &writes[place]).collect();
         let rows = self.send(client, &sorted).await?;
         // The group is committed, so an answer that cannot be read must not have it sent again.
@@ -139,11 +139,6 @@ impl Committer {
             }
         }
     }
-}
-
-/// The order of the primary key.
-fn lock_order(Write { key, .. }: &Write) -> impl Ord {
-    (key.group, key.id, key.space)
 }
 
 fn is_rolled_back(error: &tokio_postgres::Error) -> bool {
