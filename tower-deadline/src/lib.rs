@@ -2,6 +2,7 @@
 
 mod alarm;
 mod ambient;
+mod backoff;
 mod cancel;
 mod expired;
 mod future;
@@ -20,6 +21,9 @@ mod timeout;
 mod within;
 
 pub use ambient::{current, remaining};
+// Users know it as `tower_retry_jitter::Backoff`. It is here for the crates that wait but do not retry.
+#[doc(hidden)]
+pub use backoff::Backoff;
 pub use cancel::{Cancel, CancelFuture, CancelLayer};
 pub use expired::Expired;
 pub use future::ResponseFuture;

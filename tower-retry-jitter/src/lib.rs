@@ -1,6 +1,5 @@
 #![doc = include_str!("../README.md")]
 
-mod backoff;
 mod budget;
 mod call;
 mod future;
@@ -12,9 +11,10 @@ mod policy;
 mod service;
 mod strategy;
 
-pub use backoff::Backoff;
 pub use budget::Budget;
 pub use future::ResponseFuture;
 pub use layer::{Custom, RetryLayer};
 pub use service::Retry;
 pub use strategy::{EffectOf, Strategy};
+#[doc(inline)]
+pub use tower_deadline::Backoff;

@@ -26,6 +26,15 @@ fn the_cap_holds_for_any_number_of_failures() {
     }
 }
 
+#[test]
+fn draws_from_the_upper_half_fill_it_and_stay_in_it() {
+    fastrand::seed(5);
+    let backoff = Backoff::new(SECOND, 8 * SECOND);
+    let delays = [(); 1000].map(|()| backoff.delay_in_upper_half(3).as_millis());
+    assert!((2000..2050).contains(delays.iter().min().unwrap()));
+    assert!((3950..=4000).contains(delays.iter().max().unwrap()));
+}
+
 #[tokio::test(start_paused = true)]
 async fn clones_spread_their_delays_evenly_up_to_the_cap() {
     fastrand::seed(1);

@@ -28,6 +28,13 @@ impl Backoff {
     pub fn delay(&self, failures: u32) -> Duration {
         Duration::from_nanos_u128(fastrand::u128(..=self.ceiling(failures).as_nanos()))
     }
+
+    /// Like [`delay`](Self::delay), but never less than half of the ceiling. It is for a loop that
+    /// has no budget, and so must not spin.
+    pub fn delay_in_upper_half(&self, failures: u32) -> Duration {
+        let ceiling = self.ceiling(failures).as_nanos();
+        Duration::from_nanos_u128(fastrand::u128(ceiling / 2..=ceiling))
+    }
 }
 
 impl Default for Backoff {
