@@ -5,14 +5,17 @@ use std::{
     time::Duration,
 };
 
-use tower_classify::{BoxError, Failure, Renewable};
+use tower_classify::{
+    BoxError, Failure,
+    capacity::{self, Releasable},
+};
 use tower_service::Service;
 
 use crate::{Circuit, Judge, PerKey, ResponseFuture, machine::Ticket, permit::Permit};
 
 /// The service of [`BreakerLayer`](crate::BreakerLayer).
 pub struct Breaker<S, C = Circuit, J = ()> {
-    inner: Renewable<S>,
+    inner: Releasable<S>,
     circuits: C,
     judge: J,
     /// Set if `poll_ready` found the circuit open. It did not ask the inner service then, so the
@@ -23,7 +26,7 @@ pub struct Breaker<S, C = Circuit, J = ()> {
 impl<S, C, J> Breaker<S, C, J> {
     pub(crate) fn new(inner: S, circuits: C, judge: J) -> Self {
         Self {
-            inner: Renewable::new(inner),
+            inner: Releasable::new(inner),
             circuits,
             judge,
             refusal: None,
@@ -77,7 +80,7 @@ where
             Ok(ticket) => self.send(request, self.circuits.clone(), ticket),
             Err(wait) => {
                 // The circuit may have opened during the wait for readiness, or after it.
-                self.inner.renew();
+                self.inner.release();
                 ResponseFuture::refused(wait)
             }
         }
@@ -109,7 +112,7 @@ where
             Ok(ticket) => self.send(request, circuit, ticket),
             Err(wait) => {
                 // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
-                self.inner = self.inner.clone();
+                capacity::release(self.inner.get_mut());
                 ResponseFuture::refused(wait)
             }
         }

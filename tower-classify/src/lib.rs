@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+#[doc(hidden)]
+pub mod capacity;
 mod class;
 mod classify;
 mod code;
@@ -11,7 +13,6 @@ pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
 mod observe;
-mod renewable;
 mod tool_name;
 
 pub use class::{Class, Effect, Route};
@@ -21,7 +22,6 @@ pub use failure::{BoxError, Failure};
 #[cfg(feature = "fingerprint")]
 pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
 pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};
-pub use renewable::Renewable;
 pub use tool_name::ToolName;
 
 #[cfg(feature = "http")]

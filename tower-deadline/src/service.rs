@@ -4,7 +4,7 @@ use std::{
     time::Duration,
 };
 
-use tower_classify::{BoxError, Failure, Renewable};
+use tower_classify::{BoxError, Failure, capacity::Releasable};
 use tower_service::Service;
 
 use crate::{
@@ -16,7 +16,7 @@ const AMPLE: Duration = Duration::from_secs(1);
 
 /// The service of [`DeadlineLayer`].
 pub struct Deadline<S, D = ()> {
-    inner: Renewable<S>,
+    inner: Releasable<S>,
     options: DeadlineLayer<D>,
     wait: Option<Box<Wait>>,
 }
@@ -24,7 +24,7 @@ pub struct Deadline<S, D = ()> {
 impl<S, D> Deadline<S, D> {
     pub(crate) fn new(inner: S, options: DeadlineLayer<D>) -> Self {
         Self {
-            inner: Renewable::new(inner),
+            inner: Releasable::new(inner),
             options,
             wait: None,
         }
@@ -97,7 +97,7 @@ where
         let ambient = Ambient::get().tightened(own);
         let name = &self.options.name;
         if ambient.deadline <= now {
-            self.inner.renew();
+            self.inner.release();
             return ResponseFuture::new(None, own, ambient.deadline, name);
         }
         let _entered = (ambient.enter(), start::offer(now));

@@ -1,9 +1,9 @@
 use std::{
-    fmt, mem,
+    fmt,
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
 use crate::{FaultLayer, ResponseFuture, inflict::inflict};
@@ -38,8 +38,7 @@ where
         let Some(fault) = self.layer.fault_for(&request) else {
             return ResponseFuture::healthy(self.inner.call(request));
         };
-        let clone = self.inner.clone();
-        let ready = mem::replace(&mut self.inner, clone);
+        let ready = capacity::take_ready(&mut self.inner);
         ResponseFuture::faulty(Box::pin(inflict(fault, ready, request)))
     }
 }

@@ -4,7 +4,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
 use crate::{Call, LoopGuardLayer, ReadReply, ResponseFuture, WholeResponse};
@@ -44,8 +44,7 @@ where
                 ResponseFuture::running(self.inner.call(request), ticket, layer.replies.clone())
             }
             Err(refusal) => {
-                // Gives back the capacity that `poll_ready` reserved.
-                self.inner = self.inner.clone();
+                capacity::release(&mut self.inner);
                 ResponseFuture::refused(refusal)
             }
         }

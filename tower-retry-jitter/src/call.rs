@@ -7,7 +7,7 @@ use std::{
 };
 
 use tokio::time::Instant;
-use tower_classify::{BoxError, Class, Effect, Failure};
+use tower_classify::{BoxError, Class, Effect, Failure, capacity};
 use tower_service::Service;
 
 use crate::{
@@ -140,7 +140,7 @@ where
     /// Gives back what `poll_ready` reserved for a hedge that was never sent.
     fn release_capacity(&mut self) {
         if let Some((service, _)) = &mut self.spare {
-            *service = service.clone();
+            capacity::release(service);
         }
     }
 

@@ -1,10 +1,10 @@
 use std::{
-    fmt, mem,
+    fmt,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
 use crate::{ResponseFuture, Strategy, call::Call, policy::Policy};
@@ -41,10 +41,7 @@ where
             .flatten();
         let attempt = self.inner.call(request);
         // The used instance goes with the call, and with it any capacity that a refusal left it.
-        let spare = copy.map(|copy| {
-            let fresh = self.inner.clone();
-            (mem::replace(&mut self.inner, fresh), copy)
-        });
+        let spare = copy.map(|copy| (capacity::take_ready(&mut self.inner), copy));
         ResponseFuture::new(attempt, Call::new(policy, strategy, effect, spare))
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use tower_classify::{BoxError, Failure, ToolName};
+use tower_classify::{BoxError, Failure, ToolName, capacity};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -132,8 +132,7 @@ where
         ArgumentsFuture::new(match self.layer.admit(&mut request) {
             Ok(()) => Ok(self.inner.call(request)),
             Err(invalid) => {
-                // Gives back the capacity that `poll_ready` reserved.
-                self.inner = self.inner.clone();
+                capacity::release(&mut self.inner);
                 report::refusal(&self.layer.tool, "arguments");
                 Err(invalid.into())
             }

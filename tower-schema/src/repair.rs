@@ -1,13 +1,12 @@
 use std::{
     fmt,
     future::poll_fn,
-    mem,
     pin::Pin,
     sync::Arc,
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure, ToolName};
+use tower_classify::{BoxError, Failure, ToolName, capacity};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -131,8 +130,7 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let clone = self.inner.clone();
-        let (mut inner, layer) = (mem::replace(&mut self.inner, clone), self.layer.clone());
+        let (mut inner, layer) = (capacity::take_ready(&mut self.inner), self.layer.clone());
         Box::pin(async move {
             let response = (inner.call(request.clone()).await).map_err(Failure::from_error)?;
             let first = match layer.check(&response) {

@@ -1,11 +1,11 @@
 use std::{
-    fmt, mem,
+    fmt,
     pin::Pin,
     task::{Context, Poll, ready},
 };
 
 use pin_project_lite::pin_project;
-use tower_classify::{Failure, http::HttpResponse};
+use tower_classify::{Failure, capacity, http::HttpResponse};
 use tower_deadline::{Within, within};
 use tower_service::Service;
 
@@ -39,8 +39,7 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let fresh = self.retry.clone();
-        let retry = mem::replace(&mut self.retry, fresh);
+        let retry = capacity::take_ready(&mut self.retry);
         let request = within(request.record(retry.strategy.record));
         HttpRetryFuture {
             state: State::Recording { request, retry },
