@@ -140,7 +140,17 @@ impl Circuit {
         let result = change(&mut machine);
         self.0.summary.store(summarize(&machine), Relaxed);
         let Family { options, gauge } = &*self.0.family;
-        gauge.moved(before, machine.state(), &options.name);
+        let after = machine.state();
+        gauge.moved(before, after, &options.name);
+        drop(machine);
+        if after != before {
+            let change = match after {
+                State::Open => "the circuit opens",
+                State::HalfOpen => "the circuit lets a probe through",
+                State::Closed => "the circuit closes",
+            };
+            tracing::debug!(tool = %options.name, from = ?before, "{change}");
+        }
         result
     }
 }

@@ -81,7 +81,7 @@ where
             Err(wait) => {
                 // The circuit may have opened during the wait for readiness, or after it.
                 self.inner.release();
-                ResponseFuture::refused(wait)
+                refuse(&self.circuits, wait)
             }
         }
     }
@@ -113,10 +113,15 @@ where
             Err(wait) => {
                 // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
                 capacity::release(self.inner.get_mut());
-                ResponseFuture::refused(wait)
+                refuse(&circuit, wait)
             }
         }
     }
+}
+
+fn refuse<F, J>(circuit: &Circuit, wait: Duration) -> ResponseFuture<F, J> {
+    tracing::debug!(tool = %circuit.options().name, ?wait, "refused: the circuit is open");
+    ResponseFuture::refused(wait)
 }
 
 impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use metrics::SharedString;
 
-/// The `tool` label of a layer's metrics. Cloning it never allocates.
+/// The `tool` label of a layer's metrics and log lines. Cloning it never allocates.
 ///
 /// It is `unnamed` by default.
 #[derive(Clone)]
@@ -45,6 +45,12 @@ impl From<Arc<str>> for ToolName {
 impl From<String> for ToolName {
     fn from(name: String) -> Self {
         Arc::<str>::from(name).into()
+    }
+}
+
+impl fmt::Display for ToolName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.label())
     }
 }
 

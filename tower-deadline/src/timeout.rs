@@ -21,6 +21,7 @@ pub fn note_retried() {
 
 #[cold]
 pub(crate) fn not_sent(name: &ToolName) -> Failure {
+    tracing::debug!(tool = %name, "not sent: the deadline has passed");
     count(name);
     Expired.into()
 }
@@ -35,6 +36,7 @@ pub(crate) fn cut_off<F>(
     RETRIED.set(false);
     call.set(None);
     let retried = RETRIED.take();
+    tracing::debug!(tool = %name, retried, "timed out: {message}");
     count(name);
     let failure = Failure::new(Code::Timeout, message);
     if retried {

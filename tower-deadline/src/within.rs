@@ -51,6 +51,7 @@ impl<F: Future> Future for Within<F> {
         let deadline = Ambient::get().deadline;
         // The clock goes first: a wait that ends on the deadline must not lead to a send.
         if deadline.has_passed() {
+            tracing::debug!("a wait ends: the deadline has passed");
             return Poll::Ready(Err(Expired));
         }
         let poll = this.future.poll(cx);

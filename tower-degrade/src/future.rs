@@ -9,6 +9,7 @@ use std::{
 use pin_project_lite::pin_project;
 use tokio::time::Instant;
 use tower_classify::{BoxError, Failure};
+use tracing::debug;
 
 use crate::{
     CacheKey, Served, rules,
@@ -35,9 +36,15 @@ impl<Req: Send + 'static, Res: Send + 'static> Kept<Req, Res> {
     }
 
     fn after(&mut self, failure: Failure) -> Answer<Served<Res>> {
-        if self.tiers.is_empty() || !rules::live_falls_back(&failure, self.tiers.is_read) {
+        if self.tiers.is_empty() {
             return Box::pin(ready(Err(failure)));
         }
+        let (tool, code, class) = (&self.tiers.tool, failure.code(), failure.class());
+        if !rules::live_falls_back(&failure, self.tiers.is_read) {
+            debug!(%tool, %code, %class, "not falling back: no other tier may answer this failure");
+            return Box::pin(ready(Err(failure)));
+        }
+        debug!(%tool, %code, %class, "falling back: the live tier failed");
         let key = self.key.map(|(key, _)| key);
         Box::pin(self.tiers.clone().walk(self.request.take(), key, failure))
     }

@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tower_classify::{BoxError, Failure, ToolName};
 use tower_deadline::{scope, within};
 use tower_service::Service;
+use tracing::debug;
 
 use crate::{
     Cache, CacheKey, Exhausted, Served, Source, rules,
@@ -91,7 +92,10 @@ impl<Req, Res> Tiers<Req, Res> {
                     Some(Ok((value, age))) => {
                         return Ok(self.serve(value, Source::Cache { age }, tried));
                     }
-                    Some(Err(miss)) => tried.add("cache".into(), miss),
+                    Some(Err(miss)) => {
+                        debug!(tool = %self.tool, "the cache has no recent answer");
+                        tried.add("cache".into(), miss);
+                    }
                     None => {}
                 },
                 Tier::Fallback(name, send) => {
@@ -104,10 +108,20 @@ impl<Req, Res> Tiers<Req, Res> {
                         Ok(value) => {
                             return Ok(self.serve(value, Source::Fallback { name }, tried));
                         }
-                        Err(failure) if rules::is_gate(&failure) => return Err(failure),
                         Err(failure) => failure,
                     };
                     let goes_on = rules::may_go_on(&failure, self.is_read);
+                    debug!(
+                        tool = %self.tool,
+                        tier = %name,
+                        code = %failure.code(),
+                        class = %failure.class(),
+                        goes_on,
+                        "a fallback failed",
+                    );
+                    if rules::is_gate(&failure) {
+                        return Err(failure);
+                    }
                     tried.add(name, failure);
                     if !goes_on {
                         break;
@@ -119,11 +133,15 @@ impl<Req, Res> Tiers<Req, Res> {
             Some((state, request)) => {
                 Ok(self.serve(state(&request, &tried), Source::Statement, tried))
             }
-            None => Err(tried.into_failure(self.is_read)),
+            None => {
+                debug!(tool = %self.tool, "no tier gave an answer");
+                Err(tried.into_failure(self.is_read))
+            }
         }
     }
 
     fn serve(&self, value: Res, source: Source, tried: Exhausted) -> Served<Res> {
+        debug!(tool = %self.tool, "serving {source}");
         let tier = source.name().to_owned();
         metrics::counter!("tool_fallbacks_total", "tool" => self.tool.label(), "tier" => tier)
             .increment(1);

@@ -44,6 +44,7 @@ impl<Req, Res> FaultLayer<Req, Res> {
     pub(crate) fn fault_for(&self, request: &Req) -> Option<Fault<Req, Res>> {
         let fault = (self.choose)(request)?;
         let (tool, name) = (self.tool.label(), fault.name());
+        tracing::debug!(tool = %self.tool, fault = name, "injecting a fault");
         metrics::counter!("tool_faults_injected_total", "tool" => tool, "fault" => name)
             .increment(1);
         Some(fault)

@@ -98,13 +98,14 @@ impl Ticket {
     fn fail(&mut self, failure: Failure) -> Failure {
         let streak =
             (self.slot.take()).and_then(|slot| slot.state.lock().fail(self.step, &failure));
-        match streak {
-            Some(calls) => failure.with_hint(format!(
-                "{calls} different calls in a row have failed in this way, so small changes will \
-                 not help. Read the error and the tool's description again, or ask the user."
-            )),
-            None => failure,
-        }
+        let Some(calls) = streak else {
+            return failure;
+        };
+        tracing::debug!(calls, code = %failure.code(), "adding a hint: different calls fail alike");
+        failure.with_hint(format!(
+            "{calls} different calls in a row have failed in this way, so small changes will \
+             not help. Read the error and the tool's description again, or ask the user."
+        ))
     }
 }
 

@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_classify::{Code, Failure};
+use tracing::debug;
 
 use crate::{
     Call, Run, Stop,
@@ -117,10 +118,11 @@ impl LoopGuard {
     }
 
     fn open(&self, name: Name<'_>, now: Instant) -> Result<Arc<Slot>, Failure> {
-        let mut table = self.table.lock();
-        table
-            .open(name, &self.budgets, self.retention, now)
-            .ok_or_else(|| Failure::retryable("the loop guard has no room for another run"))
+        let slot = (self.table.lock()).open(name, &self.budgets, self.retention, now);
+        slot.ok_or_else(|| {
+            debug!("refused: the loop guard has no room for another run");
+            Failure::retryable("the loop guard has no room for another run")
+        })
     }
 
     pub(crate) fn admit(&self, call: &Call<'_>) -> Result<Ticket, Failure> {
@@ -145,6 +147,7 @@ impl LoopGuard {
 }
 
 fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
+    log(refusal, tool);
     if let Refusal::Repeat { .. } | Refusal::RepeatAfterWarning = refusal {
         metrics::counter!("tool_loop_trips_total", "tool" => tool.to_owned()).increment(1);
     }
@@ -167,6 +170,17 @@ fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
         } else {
             "It can be made again after a while."
         }),
+    }
+}
+
+fn log(refusal: Refusal, tool: &str) {
+    match refusal {
+        Refusal::Stopped(stop) => {
+            debug!(tool, reason = stop.as_str(), "refused: the run is stopped")
+        }
+        Refusal::RepeatAfterWarning => debug!(tool, "stopping the run: a repeat after a warning"),
+        Refusal::ToolBudget => debug!(tool, "refused: the run has used its calls of this tool"),
+        Refusal::Repeat { runs } => debug!(tool, runs, "refused with a warning: a repeat"),
     }
 }
 

@@ -32,9 +32,14 @@ impl Run {
     ///
     /// If the run is stopped. Spent tokens or cost stop it now.
     pub fn check(&self) -> Result<(), Failure> {
-        let usage = &mut self.slot.state.lock().usage;
-        usage.stop = self.budgets.bars_work(usage);
-        usage.stop.map_or(Ok(()), |stop| Err(stop.into()))
+        let mut state = self.slot.state.lock();
+        state.usage.stop = self.budgets.bars_work(&state.usage);
+        let Some(stop) = state.usage.stop else {
+            return Ok(());
+        };
+        drop(state);
+        tracing::debug!(reason = stop.as_str(), "refused: the run is stopped");
+        Err(stop.into())
     }
 
     /// Whether the run has tokens and cost left, even if it is stopped. One that was stopped for a

@@ -9,10 +9,11 @@ use std::{
 use tokio::time::Instant;
 use tower_classify::{BoxError, Class, Effect, Failure, capacity};
 use tower_service::Service;
+use tracing::debug;
 
 use crate::{
     Strategy,
-    policy::{History, Policy, is_worth_retrying},
+    policy::{History, NoRetry, Policy, check_failure},
 };
 
 pub(crate) struct Call<S, P, Request> {
@@ -95,17 +96,28 @@ where
     #[cold]
     pub(crate) fn after(&mut self, failed: Failed<S::Response>) -> Next<S::Response> {
         let Failed { failure, response } = failed;
-        let worth_retrying = self.spare.is_some() && is_worth_retrying(&failure, self.effect);
-        if worth_retrying && let Some(wait) = self.reserve_retry(&failure) {
-            let doubt = failure.class() == Class::Ambiguous && self.effect != Effect::Read;
-            self.history().in_doubt |= doubt;
-            self.release_capacity();
-            return Next::Retry(wait, failure);
-        }
+        let reason = match self.reserve_retry(&failure) {
+            Ok(wait) => {
+                let doubt = failure.class() == Class::Ambiguous && self.effect != Effect::Read;
+                self.history().in_doubt |= doubt;
+                self.release_capacity();
+                debug!(
+                    tool = %self.policy.name,
+                    attempts = self.sent(),
+                    code = %failure.code(),
+                    class = %failure.class(),
+                    ?wait,
+                    "retrying",
+                );
+                return Next::Retry(wait, failure);
+            }
+            Err(reason) => reason,
+        };
         let in_doubt = self.history.as_ref().is_some_and(|h| h.in_doubt);
         let Some(mut response) = response.filter(|_| !in_doubt) else {
-            return Next::Return(Err(self.give_up(failure)));
+            return Next::Return(Err(self.give_up(failure, reason)));
         };
+        self.log_no_retry(&failure, reason);
         if self.history.is_some() {
             self.strategy.on_give_up(&mut response);
         }
@@ -113,20 +125,40 @@ where
         Next::Return(Ok(response))
     }
 
-    fn reserve_retry(&mut self, failure: &Failure) -> Option<Duration> {
+    fn reserve_retry(&mut self, failure: &Failure) -> Result<Duration, NoRetry> {
+        check_failure(failure, self.effect)?;
+        if self.sent() >= self.policy.max_attempts {
+            return Err(NoRetry::AttemptsUsed);
+        }
+        if self.spare.is_none() {
+            return Err(NoRetry::NotCopyable);
+        }
         let history = self.history();
         let (failures, floor) = (history.attempts, history.floor(failure, Instant::now));
         let remaining = tower_deadline::remaining();
-        let wait = self.policy.wait(failures, floor, remaining)?;
+        let wait = self.policy.wait(failures, floor, remaining);
+        let wait = wait.ok_or(NoRetry::NoTime)?;
         if !self.policy.withdraw() {
             self.policy.count("tool_retries_refused_total");
-            return None;
+            return Err(NoRetry::BudgetSpent);
         }
-        Some(wait)
+        Ok(wait)
+    }
+
+    fn log_no_retry(&self, last: &Failure, reason: NoRetry) {
+        debug!(
+            tool = %self.policy.name,
+            attempts = self.sent(),
+            code = %last.code(),
+            class = %last.class(),
+            "not retrying: {}",
+            reason.as_str(),
+        );
     }
 
     /// The failure of the whole call, given that of its last attempt.
-    pub(crate) fn give_up(&mut self, last: Failure) -> Failure {
+    pub(crate) fn give_up(&mut self, last: Failure, reason: NoRetry) -> Failure {
+        self.log_no_retry(&last, reason);
         // A history means that this layer tried again or chose not to, so no other should.
         let failure = match &self.history {
             Some(history) if history.in_doubt => last.after_effect().without_retries(),
@@ -166,12 +198,18 @@ where
 
     /// Sends a hedge if there is budget and time for it.
     pub(crate) fn hedge(&mut self) -> Option<S::Future> {
-        if tower_deadline::remaining() == Some(Duration::ZERO) || !self.policy.withdraw() {
-            self.release_capacity();
-            return None;
-        }
-        self.policy.count("tool_hedges_total");
-        Some(self.send())
+        let reason = if tower_deadline::remaining() == Some(Duration::ZERO) {
+            NoRetry::NoTime
+        } else if !self.policy.withdraw() {
+            NoRetry::BudgetSpent
+        } else {
+            debug!(tool = %self.policy.name, "hedging: the read has had no answer yet");
+            self.policy.count("tool_hedges_total");
+            return Some(self.send());
+        };
+        debug!(tool = %self.policy.name, "not hedging: {}", reason.as_str());
+        self.release_capacity();
+        None
     }
 
     fn send(&mut self) -> S::Future {
@@ -185,6 +223,11 @@ where
         }
         self.strategy.on_retry(&mut request, attempt);
         service.call(request)
+    }
+
+    /// How many attempts have been sent.
+    fn sent(&self) -> u32 {
+        self.history.as_ref().map_or(1, |history| history.attempts)
     }
 
     fn history(&mut self) -> &mut History {

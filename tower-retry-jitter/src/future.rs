@@ -16,6 +16,7 @@ use crate::{
     Strategy,
     call::{Call, Failed, Next},
     hedge::Hedge,
+    policy::NoRetry,
 };
 
 pin_project! {
@@ -98,28 +99,29 @@ where
         };
         // Giving up here, ahead of the deadline layer, keeps a definite failure definite.
         if tower_deadline::remaining() == Some(Duration::ZERO) {
-            return Poll::Ready(Err(this.call.give_up(pause.last.clone())));
+            let failure = this.call.give_up(pause.last.clone(), NoRetry::NoTime);
+            return Poll::Ready(Err(failure));
         }
         if let Some(backoff) = this.timer.as_mut().as_pin_mut() {
             ready!(backoff.poll(cx));
             this.timer.set(None);
         }
-        let failure = match this.call.poll_ready(cx) {
+        let (failure, reason) = match this.call.poll_ready(cx) {
             Poll::Ready(Ok(())) => {
                 this.attempt.set(Some(this.call.retry()));
                 *this.pause = None;
                 return Poll::Ready(Ok(()));
             }
-            Poll::Ready(Err(broken)) => broken,
+            Poll::Ready(Err(broken)) => (broken, NoRetry::ServiceBroken),
             Poll::Pending => {
                 let deadline = pause
                     .deadline
                     .get_or_insert_with(|| Box::pin(within(pending())));
                 let _expired = ready!(deadline.as_mut().poll(cx));
-                pause.last.clone()
+                (pause.last.clone(), NoRetry::NoTime)
             }
         };
-        Poll::Ready(Err(this.call.give_up(failure)))
+        Poll::Ready(Err(this.call.give_up(failure, reason)))
     }
 }
 

@@ -56,14 +56,42 @@ impl Policy {
     }
 }
 
-/// Whether another attempt is safe and might help.
-pub(crate) fn is_worth_retrying(failure: &Failure, effect: Effect) -> bool {
-    failure.allows_retries()
-        && match failure.class() {
-            Class::Retryable => true,
-            Class::Ambiguous => effect != Effect::Write,
-            Class::Fatal => false,
+/// Why a call gets no further attempt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum NoRetry {
+    Forbidden,
+    Fatal,
+    WriteInDoubt,
+    AttemptsUsed,
+    NotCopyable,
+    NoTime,
+    BudgetSpent,
+    ServiceBroken,
+}
+
+impl NoRetry {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Forbidden => "the failure allows no retries",
+            Self::Fatal => "the same call would fail again",
+            Self::WriteInDoubt => "the write may have happened",
+            Self::AttemptsUsed => "all attempts are used",
+            Self::NotCopyable => "the call cannot be sent again",
+            Self::NoTime => "there is no time for another attempt",
+            Self::BudgetSpent => "the retry budget is spent",
+            Self::ServiceBroken => "the service failed to get ready",
         }
+    }
+}
+
+/// Passes a failure after which another attempt is safe and might help.
+pub(crate) fn check_failure(failure: &Failure, effect: Effect) -> Result<(), NoRetry> {
+    match failure.class() {
+        _ if !failure.allows_retries() => Err(NoRetry::Forbidden),
+        Class::Fatal => Err(NoRetry::Fatal),
+        Class::Ambiguous if effect == Effect::Write => Err(NoRetry::WriteInDoubt),
+        Class::Ambiguous | Class::Retryable => Ok(()),
+    }
 }
 
 /// What the earlier attempts of a call have left behind.

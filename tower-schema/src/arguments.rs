@@ -73,6 +73,7 @@ impl<Req, F> ArgumentsLayer<Req, F> {
             return self.schema.check(&arguments);
         };
         if let Cow::Owned(coerced) = self.schema.coerce(&arguments)? {
+            report::coercion(&self.tool, "arguments");
             store(request, coerced);
         }
         Ok(())
@@ -133,7 +134,7 @@ where
             Ok(()) => Ok(self.inner.call(request)),
             Err(invalid) => {
                 capacity::release(&mut self.inner);
-                report::refusal(&self.layer.tool, "arguments");
+                report::refusal(&self.layer.tool, "arguments", &invalid);
                 Err(invalid.into())
             }
         })

@@ -1,9 +1,9 @@
 use std::{borrow::Cow, error::Error, fmt};
 
 use serde_json::Value;
-use tower_classify::{Code, Failure};
+use tower_classify::{Code, Failure, ToolName};
 
-use crate::{Invalid, Schema, parse};
+use crate::{Invalid, Schema, parse, report};
 
 /// What a model's response holds.
 #[derive(Clone, Copy, Debug)]
@@ -26,6 +26,7 @@ impl Output<'_> {
         self,
         schema: &Schema,
         coerces: bool,
+        tool: &ToolName,
     ) -> Result<Option<Value>, OutputError> {
         let value = match self {
             Self::Text(text) => Cow::Owned(parse::exactly(text, schema.current_limits())?),
@@ -37,6 +38,7 @@ impl Output<'_> {
         if !coerces {
             schema.check(&value)?;
         } else if let Cow::Owned(coerced) = schema.coerce(&value)? {
+            report::coercion(tool, "output");
             return Ok(Some(coerced));
         }
         Ok(Some(value.into_owned()))

@@ -84,8 +84,8 @@ impl<O, R> OutputLayer<O, R> {
         O: Fn(&Res) -> Output<'_>,
     {
         (self.output)(response)
-            .check(&self.schema, self.coerces)
-            .inspect_err(|_| report::refusal(&self.tool, "output"))
+            .check(&self.schema, self.coerces, &self.tool)
+            .inspect_err(|error| report::output_refusal(&self.tool, error))
     }
 }
 

@@ -53,7 +53,7 @@ impl<F> ResultLayer<F> {
         (self.select.select(response))
             .and_then(|value| value.map_or(Ok(()), |value| self.schema.check(&value)))
             .map_err(|invalid| {
-                report::refusal(&self.tool, "result");
+                report::refusal(&self.tool, "result", &invalid);
                 invalid.into_result_failure()
             })
     }

@@ -6,6 +6,7 @@ mod durability;
 mod grpc;
 mod http;
 mod idempotency_key;
+mod layer_logs;
 mod metrics;
 mod saga_kills;
 mod stack;
