@@ -23,13 +23,19 @@ pub fn release<S: Clone>(service: &mut S) {
 /// could be waiting for the capacity.
 pub struct Releasable<S> {
     service: S,
-    release: OnceLock<fn(&mut S)>,
+    release: Release<S>,
+}
+
+enum Release<S> {
+    Original(OnceLock<fn(&mut S)>),
+    /// A retry layer clones its service for each call, and filling a `OnceLock` would slow that.
+    Clone(fn(&mut S)),
 }
 
 impl<S> Releasable<S> {
     /// Wraps `service`.
     pub fn new(service: S) -> Self {
-        let release = OnceLock::new();
+        let release = Release::Original(OnceLock::new());
         Self { service, release }
     }
 
@@ -40,20 +46,36 @@ impl<S> Releasable<S> {
 
     /// Gives back what the service has reserved, if this is a clone or has been cloned.
     pub fn release(&mut self) {
-        if let Some(release) = self.release.get() {
+        let release = match &self.release {
+            Release::Original(release) => release.get(),
+            Release::Clone(release) => Some(release),
+        };
+        if let Some(release) = release {
             release(&mut self.service);
         }
     }
 }
 
 impl<S: Clone> Clone for Releasable<S> {
+    #[inline]
     fn clone(&self) -> Self {
-        self.release.get_or_init(|| release);
+        if let Release::Original(known) = &self.release {
+            if known.get().is_none() {
+                learn(known);
+            }
+        }
         Self {
             service: self.service.clone(),
-            release: self.release.clone(),
+            release: Release::Clone(release),
         }
     }
+}
+
+/// `extern "C"` cannot unwind. If a clone could, a retry layer would build the future next to it on
+/// the stack and copy it, which adds a sixth to a call through the deadline, retry and breaker layers.
+#[cold]
+extern "C" fn learn<S: Clone>(known: &OnceLock<fn(&mut S)>) {
+    known.get_or_init(|| release);
 }
 
 impl<S: fmt::Debug> fmt::Debug for Releasable<S> {

@@ -99,7 +99,6 @@ impl Default for Limits {
     }
 }
 
-#[inline]
 fn room_after(value: &Value, room: usize, depth: usize) -> Result<usize, Past> {
     let digits = |n: u64| n.checked_ilog10().map_or(1, |log| log as usize + 1);
     let size = match value {

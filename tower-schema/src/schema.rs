@@ -140,7 +140,6 @@ impl Schema {
         &self.limits
     }
 
-    #[cold]
     fn explain(&self, value: &Value) -> Invalid {
         let Compiled {
             json,

@@ -58,8 +58,9 @@ impl Member {
     fn compare(&self, other: &Self, bytes: &[u8]) -> Ordering {
         let key = |member: &Self| &bytes[member.start..member.key_end - 1];
         let whole = |member: &Self| &bytes[member.start..member.end];
-        // Keys are short and differ early, so a call of `memcmp` would cost more than the loop.
-        (key(self).iter().cmp(key(other))).then_with(|| whole(self).cmp(whole(other)))
+        key(self)
+            .cmp(key(other))
+            .then_with(|| whole(self).cmp(whole(other)))
     }
 }
 

@@ -8,7 +8,6 @@ use crate::{Code, Failure};
 pub struct FingerprintError(Box<Box<str>>);
 
 impl FingerprintError {
-    #[cold]
     pub(super) fn new(cause: impl fmt::Display) -> Self {
         Self(Box::new(cause.to_string().into()))
     }

@@ -37,7 +37,6 @@ impl Fingerprint {
     /// The fingerprint of one value.
     ///
     /// Fails if its `Serialize` does, or if it is nested more than 256 levels deep.
-    #[inline]
     pub fn of<T: Serialize + ?Sized>(value: &T) -> Result<Self, FingerprintError> {
         encode(value, |bytes| Self(Sha256::digest(bytes).into()))
     }
@@ -48,13 +47,11 @@ impl Fingerprint {
     }
 
     /// The first 64 bits.
-    #[inline]
     pub fn to_u64(self) -> u64 {
         (self.to_u128() >> 64) as u64
     }
 
     /// The first 128 bits.
-    #[inline]
     pub fn to_u128(self) -> u128 {
         u128::from_be_bytes(self.0.as_chunks().0[0])
     }
@@ -78,7 +75,6 @@ impl Fingerprinter {
     }
 
     /// Appends a part.
-    #[inline]
     pub fn add<T: Serialize + ?Sized>(&mut self, part: &T) -> Result<&mut Self, FingerprintError> {
         encode(part, |bytes| {
             self.last_was_null = bytes == [canonical::NULL];
@@ -93,13 +89,11 @@ impl Fingerprinter {
     }
 
     /// The fingerprint of the parts so far.
-    #[inline]
     pub fn finish(&self) -> Fingerprint {
         Fingerprint(self.hash.clone().finalize().into())
     }
 }
 
-#[inline]
 fn encode<T: Serialize + ?Sized, R>(
     value: &T,
     read: impl FnOnce(&[u8]) -> R,

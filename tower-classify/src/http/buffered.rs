@@ -22,7 +22,6 @@ pin_project! {
 
 impl<B: Body<Data = Bytes>> Buffered<B> {
     /// Wraps a body, and reads nothing yet.
-    #[inline]
     pub fn new(body: B) -> Self {
         Self {
             ahead: Bytes::new(),
@@ -32,7 +31,6 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
     }
 
     /// Reads ahead until the body ends or fails, or more than `limit` bytes are held.
-    #[inline]
     pub fn poll_fill(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()>
     where
         B: Unpin,
@@ -55,7 +53,6 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
         Poll::Ready(())
     }
 
-    #[inline]
     fn hold(&mut self, chunk: Bytes) {
         if self.ahead.is_empty() {
             self.ahead = chunk;
@@ -67,31 +64,26 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
     }
 
     /// The bytes that were read ahead.
-    #[inline]
     pub fn bytes(&self) -> &Bytes {
         &self.ahead
     }
 
     /// The trailers, if they were read ahead.
-    #[inline]
     pub fn trailers(&self) -> Option<&HeaderMap> {
         self.last.as_ref()?.as_deref().ok()
     }
 
     /// Whether reading ahead met an error.
-    #[inline]
     pub fn has_failed(&self) -> bool {
         matches!(self.last, Some(Err(_)))
     }
 
     /// Whether all of the body was read ahead, without an error.
-    #[inline]
     pub fn is_whole(&self) -> bool {
         self.rest.is_none() && !self.has_failed()
     }
 
     /// A body of these bytes and trailers.
-    #[inline]
     pub fn whole(bytes: Bytes, trailers: Option<HeaderMap>) -> Self {
         Self {
             ahead: bytes,
@@ -111,7 +103,6 @@ impl<B: Body<Data = Bytes>> Body for Buffered<B> {
     type Data = Bytes;
     type Error = B::Error;
 
-    #[inline]
     fn poll_frame(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -129,14 +120,12 @@ impl<B: Body<Data = Bytes>> Body for Buffered<B> {
         }
     }
 
-    #[inline]
     fn is_end_stream(&self) -> bool {
         self.ahead.is_empty()
             && self.last.is_none()
             && self.rest.as_ref().is_none_or(B::is_end_stream)
     }
 
-    #[inline]
     fn size_hint(&self) -> SizeHint {
         let held = self.ahead.len() as u64;
         let rest = match (&self.rest, &self.last) {

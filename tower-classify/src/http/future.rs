@@ -68,12 +68,8 @@ where
                     redirects.iter_mut().for_each(RedirectWatch::on_pending);
                     return Poll::Pending;
                 };
-                let mut response = result
+                let response = result
                     .map_err(|error| transport::classify(error.into(), this.asked.redirectable))?;
-                if rules.accepts_unread(response.status()) {
-                    response.extensions_mut().remove::<Failure>();
-                    return Poll::Ready(Ok(response.retyped(Buffered::new)));
-                }
                 if let Some(watch) = redirects {
                     watch.on_response(response.target());
                 }

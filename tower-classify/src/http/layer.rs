@@ -8,7 +8,7 @@ use tower_service::Service;
 
 use super::{
     Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::Asked,
-    protocol::Protocol, status,
+    protocol::Protocol,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
 
@@ -66,13 +66,6 @@ impl HttpClassifyLayer {
             passes_responses: false,
             follows_redirects: true,
         }
-    }
-
-    /// Whether the status alone shows a success.
-    pub(super) fn accepts_unread(&self, code: http::StatusCode) -> bool {
-        matches!(self.protocol, Protocol::Http)
-            && self.content_types.is_none()
-            && !status::is_error(code)
     }
 
     /// Fails a success whose content is not of this media type, such as a login page in place of

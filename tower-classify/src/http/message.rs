@@ -125,10 +125,6 @@ pub trait WithBody<B>: HttpResponse {
 
     /// Undoes [`HttpResponse::into_http`].
     fn from_http(response: Response<B>) -> Self::Output;
-
-    /// Gives it a body of the type that is asked for. `wrap` must change nothing but the type, so
-    /// that a library which erases the type can skip it.
-    fn retyped(self, wrap: fn(Self::Body) -> B) -> Self::Output;
 }
 
 impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
@@ -163,9 +159,5 @@ impl<A: Body<Data = Bytes>, B> WithBody<B> for Response<A> {
 
     fn from_http(response: Response<B>) -> Response<B> {
         response
-    }
-
-    fn retyped(self, wrap: fn(A) -> B) -> Response<B> {
-        self.map(wrap)
     }
 }

@@ -122,8 +122,4 @@ where
     fn from_http(response: http::Response<B>) -> Self {
         response.map(reqwest::Body::wrap).into()
     }
-
-    fn retyped(self, _: fn(reqwest::Body) -> B) -> Self {
-        self
-    }
 }

@@ -113,7 +113,6 @@ where
         Poll::Ready(Ok(()))
     }
 
-    #[inline]
     fn call(&mut self, request: Request) -> Self::Future {
         let state = match self.unready.take() {
             Some(failure) => State::Unready { failure },
@@ -153,7 +152,6 @@ where
 {
     type Output = Result<Response<Buffered<B>>, Infallible>;
 
-    #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
         let failure = match this.state.project() {

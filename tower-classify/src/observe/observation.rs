@@ -81,7 +81,6 @@ impl Observation {
         }
     }
 
-    #[inline]
     pub(super) fn in_span<T>(&self, work: impl FnOnce() -> T) -> T {
         let _entered = self.span.as_ref().map(Span::enter);
         work()
