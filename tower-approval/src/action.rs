@@ -45,7 +45,6 @@ pub(crate) struct Hooks {
 
 impl Action {
     /// A call to `tool`. Unless it is `Auto`, it needs its [`arguments`](Self::arguments).
-    #[inline]
     pub fn new(tool: impl AsRef<str>, risk: Risk) -> Self {
         Self((risk != Risk::Auto).then(|| {
             let draft = Draft {
@@ -154,7 +153,6 @@ impl Action {
         self.with(|gated| gated.hooks.is_withdrawn = Some(Box::new(is_withdrawn)))
     }
 
-    #[inline]
     fn with(mut self, change: impl FnOnce(&mut Gated)) -> Self {
         if let Some(gated) = &mut self.0 {
             change(gated);

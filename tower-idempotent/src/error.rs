@@ -7,7 +7,7 @@ use tower_state_store::{ParseKeyError, StoreError};
 pub enum LedgerError {
     /// The store failed.
     #[error(transparent)]
-    Store(#[from] StoreError),
+    Store(StoreError),
     /// The intent does not name one action.
     #[error("{0}")]
     InvalidIntent(String),
@@ -36,7 +36,16 @@ pub enum LedgerError {
 
 impl LedgerError {
     pub(crate) fn too_slow() -> Self {
-        StoreError::backend("it did not answer in time").into()
+        StoreError::too_slow().into()
+    }
+}
+
+impl From<StoreError> for LedgerError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::Unreadable(key) => Self::Unreadable(key.to_string()),
+            other => Self::Store(other),
+        }
     }
 }
 

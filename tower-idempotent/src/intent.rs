@@ -2,10 +2,10 @@ use std::{fmt, time::Duration};
 
 use metrics::SharedString;
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::{Fingerprint, Fingerprinter};
 
-use crate::body::{Action, Json, Matches};
+use crate::body::{StoredAction, Json, Digest};
 
 /// An identity field longer than this still counts in the key, but is not kept for operators.
 const MAX_SHOWN_FIELD: usize = 4096;
@@ -25,7 +25,7 @@ const MAX_SHOWN_FIELD: usize = 4096;
 #[must_use]
 pub struct Intent {
     // Both are boxed, since each method moves the intent.
-    pub(crate) action: Box<Action>,
+    pub(crate) action: Box<StoredAction>,
     pub(crate) naming: Box<Naming>,
 }
 
@@ -50,19 +50,17 @@ pub(crate) enum Scope {
 
 impl Intent {
     /// Starts an intent to call `tool`: a `&'static str`, a `String` or an `Arc<str>`.
-    #[inline]
     pub fn new(tool: impl Into<SharedString>) -> Self {
         Self {
-            action: Box::new(Action {
+            action: Box::new(StoredAction {
                 tool: tool.into(),
-                ..Action::default()
+                ..StoredAction::default()
             }),
             naming: Box::default(),
         }
     }
 
     /// Makes the action happen once in this run. Beside another scope, the run is only a label.
-    #[inline]
     pub fn in_run(mut self, run: impl ToString) -> Self {
         self.action.run = Some(run.to_string());
         self
@@ -93,28 +91,21 @@ impl Intent {
     ///
     /// A field that is null, or a tuple or list with a null in it, fails the call. A null inside
     /// an object or struct is data.
-    #[inline]
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
-        let list = match (self.naming.hash.add(field).is_ok(), Json::list_of(field)) {
-            (true, Ok(list)) if has_null(&list) => Err("a null or missing identity field"),
-            (true, Ok(list)) if list.get().len() <= MAX_SHOWN_FIELD => Ok(list),
-            (true, Ok(_)) => Ok(Json::list_of_null()),
-            _ => Err("an identity field that cannot be written as JSON"),
-        };
-        match (list, &mut self.action.identity) {
-            (Ok(list), Some(earlier)) => earlier.extend(&list),
-            (Ok(list), none) => *none = Some(list),
-            (Err(fault), _) => self.fail(fault),
+        match (self.naming.hash.add(field).is_ok(), to_raw_value(field)) {
+            (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
+            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => self.action.identity.push(json),
+            (true, Ok(_)) => self.action.identity.push(RawValue::NULL.to_owned()),
+            _ => self.fail("an identity field that cannot be written as JSON"),
         }
         self
     }
 
     /// Adds a field that a repeat may not change, such as an amount. If it does, the repeat is a
     /// `CONFLICT`. Fields that are in neither this nor the identity are free text.
-    #[inline]
     pub fn must_match<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
         match Fingerprint::of(&(self.action.matches, field)) {
-            Ok(matches) => self.action.matches = Some(Matches::new(matches.to_u128())),
+            Ok(matches) => self.action.matches = Some(Digest(matches.to_u128())),
             Err(_) => self.fail("a field that cannot be written as JSON"),
         }
         self
@@ -150,7 +141,7 @@ impl Intent {
     ///
     /// [`Replayed::change`]: crate::Replayed::change
     pub fn edited_from<T: Serialize + ?Sized>(mut self, original: Self, change: &T) -> Self {
-        match Json::of(change) {
+        match to_raw_value(change) {
             Ok(change) => self.naming.original = Some(Box::new((original, change))),
             Err(_) => self.fail("an edit that cannot be written as JSON"),
         }
@@ -159,6 +150,7 @@ impl Intent {
 
     /// The caller and the run that the action belongs to. `None` if it has no run, or has a
     /// [window](Self::window), which may end before the run does.
+    #[doc(hidden)]
     pub fn owner(&self) -> Option<(Option<&str>, &str)> {
         let run = self.action.run.as_deref()?;
         (!matches!(self.naming.scope, Scope::Window(_)))
@@ -170,11 +162,10 @@ impl Intent {
     }
 
     /// What keeps this intent from naming one action.
-    #[inline]
     pub(crate) fn fault(&self) -> Option<&'static str> {
         let has_run = self.action.run.as_ref().is_some_and(|run| !run.is_empty());
         self.naming.fault.or(match self.naming.scope {
-            _ if self.action.identity.is_none() => Some("no identity"),
+            _ if self.action.identity.is_empty() => Some("no identity"),
             Scope::Run if !has_run => Some("no run id, and is not `forever` or in a window"),
             Scope::Window(window) if window.as_millis() == 0 => Some("an empty window"),
             _ => None,
@@ -182,14 +173,13 @@ impl Intent {
     }
 }
 
-/// Whether the one field in `list` is null, or is itself a list with a null in it.
-fn has_null(list: &Json) -> bool {
-    let (list, is_null) = (list.get(), |json: &RawValue| json.get() == "null");
-    list == "[null]"
-        || list.starts_with("[[")
-            && list.contains("null")
-            && serde_json::from_str::<[Vec<&RawValue>; 1]>(list)
-                .is_ok_and(|[parts]| parts.into_iter().any(is_null))
+/// Whether the field is null, or is a list with a null in it.
+fn has_null(field: &RawValue) -> bool {
+    let is_null = |json: &RawValue| json.get() == "null";
+    is_null(field)
+        || field.get().starts_with('[')
+            && serde_json::from_str::<Vec<&RawValue>>(field.get())
+                .is_ok_and(|parts| parts.into_iter().any(is_null))
 }
 
 // The fields are arguments, which must stay out of logs.

@@ -1,5 +1,4 @@
 use std::{
-    collections::HashMap,
     fmt,
     sync::Arc,
     task::{Context, Poll},
@@ -12,45 +11,15 @@ use tower_service::Service;
 
 use crate::{
     DownstreamKey, Intent, Ledger, Recovery, ReplayLayer, Replayed, ResponseFuture,
-    call::{Budget, Call, Inner, OnReplay},
+    call::{LedgerCall, InnerService},
+    config::Config,
 };
-
-pub(crate) type IntentOf<Req> = dyn Fn(&Req) -> Intent + Send + Sync;
-type WithKey<Req> = dyn Fn(&mut Req, DownstreamKey) + Send + Sync;
 
 /// Lets each [`Intent`] have one effect, however often and however it is asked for.
 ///
 /// Put it outside retries and timeouts, and inside approval.
 pub struct IdempotentLayer<Req, Res> {
     config: Arc<Config<Req, Res>>,
-}
-
-pub(crate) struct Config<Req, Res> {
-    pub(crate) ledger: Ledger,
-    pub(crate) intent: Arc<IntentOf<Req>>,
-    pub(crate) with_key: Option<Arc<WithKey<Req>>>,
-    pub(crate) on_replay: Option<Arc<OnReplay<Res>>>,
-    pub(crate) budget: Arc<Budget>,
-    recovery: Option<Recovery<Req, Res>>,
-    recovery_by_tool: HashMap<String, Recovery<Req, Res>>,
-}
-
-impl<Req, Res> Config<Req, Res> {
-    pub(crate) fn new(ledger: Ledger, intent: Arc<IntentOf<Req>>) -> Self {
-        Self {
-            ledger,
-            intent,
-            with_key: None,
-            on_replay: None,
-            budget: Arc::default(),
-            recovery: None,
-            recovery_by_tool: HashMap::new(),
-        }
-    }
-
-    pub(crate) fn recovery(&self, tool: &str) -> Option<&Recovery<Req, Res>> {
-        self.recovery_by_tool.get(tool).or(self.recovery.as_ref())
-    }
 }
 
 impl<Req, Res> IdempotentLayer<Req, Res> {
@@ -100,8 +69,7 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
     /// The [`ReplayLayer`] that goes with this layer, with the same ledger, intent and
     /// [`on_replay`](Self::on_replay).
     pub fn replay_layer(&self) -> ReplayLayer<Req, Res> {
-        let config = self.config.clone();
-        ReplayLayer { config }
+        ReplayLayer::with_config(self.config.clone())
     }
 
     fn assert_keyed_for(&self, recovery: &Recovery<Req, Res>) {
@@ -144,10 +112,10 @@ where
     /// gives the result, or `None` if the action did not happen or was undone. The failure
     /// `RESULT_UNAVAILABLE` means that it happened; any other, that this is not known.
     pub fn resolve(&self, request: Req) -> ResponseFuture<Option<Res>> {
-        let (config, inner) = (self.config.clone(), Inner::unready(self.inner.clone()));
+        let (config, inner) = (self.config.clone(), InnerService::unready(self.inner.clone()));
         Box::pin(async move {
             let target = config.target(&request)?;
-            Call::new(&config, &target, inner).resolve(request).await
+            LedgerCall::new(&config, &target, inner).resolve(request).await
         })
     }
 }
@@ -167,25 +135,11 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let (config, inner) = (self.config.clone(), Inner::take(&mut self.inner));
+        let (config, inner) = (self.config.clone(), InnerService::take(&mut self.inner));
         Box::pin(async move {
             let target = config.target(&request)?;
-            Call::new(&config, &target, inner).run(request).await
+            LedgerCall::new(&config, &target, inner).run(request).await
         })
-    }
-}
-
-impl<Req, Res> Clone for Config<Req, Res> {
-    fn clone(&self) -> Self {
-        Self {
-            ledger: self.ledger.clone(),
-            intent: self.intent.clone(),
-            with_key: self.with_key.clone(),
-            on_replay: self.on_replay.clone(),
-            budget: self.budget.clone(),
-            recovery: self.recovery.clone(),
-            recovery_by_tool: self.recovery_by_tool.clone(),
-        }
     }
 }
 

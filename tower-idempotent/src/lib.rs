@@ -2,6 +2,8 @@
 
 mod body;
 mod call;
+mod config;
+mod downstream_key;
 mod error;
 #[cfg(feature = "http")]
 pub mod http;
@@ -11,10 +13,11 @@ mod ledger;
 mod record;
 mod recovery;
 mod replay;
+mod replayed;
 mod transition;
 mod wait;
 
-pub use call::{DownstreamKey, Replayed};
+pub use downstream_key::DownstreamKey;
 pub use error::LedgerError;
 pub use intent::Intent;
 pub use layer::{Idempotent, IdempotentLayer};
@@ -22,7 +25,10 @@ pub use ledger::{Ledger, Page, PageToken, Settlement};
 pub use record::ActionRecord;
 pub use recovery::{Inquiry, Recovery, Verdict};
 pub use replay::{Replay, ReplayLayer};
+pub use replayed::Replayed;
 pub use transition::Status;
+#[doc(hidden)]
+pub use wait::poll_pause;
 
 /// The future of this crate's services.
 pub type ResponseFuture<T> =

@@ -8,16 +8,11 @@ use crate::{DownstreamKey, Status, ledger::Found};
 #[derive(Clone)]
 pub struct ActionRecord {
     pub(crate) found: Found,
-    identity: Vec<Box<RawValue>>,
 }
 
 impl ActionRecord {
     pub(crate) fn new(found: Found) -> Self {
-        let fields = found.body.action.identity.as_ref();
-        let identity = fields
-            .and_then(|list| serde_json::from_str(list.get()).ok())
-            .unwrap_or_default();
-        Self { found, identity }
+        Self { found }
     }
 
     /// Names the record to [`Ledger::get`](crate::Ledger::get), and on spans.
@@ -52,29 +47,22 @@ impl ActionRecord {
 
     /// The identity fields, as JSON. One over 4 KiB shows as `null`.
     pub fn identity(&self) -> &[Box<RawValue>] {
-        &self.identity
+        &self.found.body.action.identity
     }
 
     /// The request, which is kept while a [`Recovery`](crate::Recovery) may need it.
     pub fn request(&self) -> Option<&RawValue> {
-        self.found.body.request.as_ref()?.as_raw()
+        self.found.body.request.as_deref()
     }
 
     /// The result, if the action is done and its result was kept.
     pub fn result(&self) -> Option<&RawValue> {
-        self.found.body.result.as_ref()?.as_raw()
+        self.found.body.result.as_deref()
     }
 
     /// How a reviewer [changed](crate::Intent::edited_from) the call.
     pub fn change(&self) -> Option<&RawValue> {
-        self.found
-            .body
-            .action
-            .edit
-            .as_ref()?
-            .change
-            .as_ref()?
-            .as_raw()
+        self.found.body.action.edit.as_ref()?.change.as_deref()
     }
 
     /// The key to search for in the downstream's own records.

@@ -7,14 +7,15 @@ use std::{
 };
 
 use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::Instant;
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
     Intent, Ledger, Replayed, ResponseFuture,
-    call::{Inner, count_duplicate, still_running},
-    layer::Config,
+    call::{InnerService, count_duplicate, still_running},
+    config::Config,
     ledger::Found,
     transition::Admission,
     wait::at_most,
@@ -28,14 +29,29 @@ use crate::{
 /// to match. A doubt that can be recovered is passed on; tell the gate that an approval covers
 /// such repeats.
 pub struct ReplayLayer<Req, Res> {
-    pub(crate) config: Arc<Config<Req, Res>>,
+    config: Arc<Config<Req, Res>>,
+    until: Option<Arc<Until<Req>>>,
 }
+
+type Until<Req> = dyn Fn(&Req) -> Option<Instant> + Send + Sync;
 
 impl<Req, Res> ReplayLayer<Req, Res> {
     /// Looks up in `ledger` what `intent` says that each request means.
     pub fn new(ledger: Ledger, intent: impl Fn(&Req) -> Intent + Send + Sync + 'static) -> Self {
-        let config = Arc::new(Config::new(ledger, Arc::new(intent)));
-        Self { config }
+        Self::with_config(Arc::new(Config::new(ledger, Arc::new(intent))))
+    }
+
+    pub(crate) fn with_config(config: Arc<Config<Req, Res>>) -> Self {
+        Self { config, until: None }
+    }
+
+    /// Ends this layer's own waits at the instant that `until` gives. Unlike a deadline around the
+    /// layer, that does not bind the gate's wait for a person.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn wait_until(mut self, until: impl Fn(&Req) -> Option<Instant> + Send + Sync + 'static) -> Self {
+        self.until = Some(Arc::new(until));
+        self
     }
 
     /// Marks a response that is that of an earlier call.
@@ -53,15 +69,15 @@ impl<S: Service<Req, Response = Res>, Req, Res> Layer<S> for ReplayLayer<Req, Re
     type Service = Replay<S, Req, Res>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let config = self.config.clone();
-        Replay { inner, config }
+        let layer = self.clone();
+        Replay { inner, layer }
     }
 }
 
 /// The service of [`ReplayLayer`].
 pub struct Replay<S, Req, Res> {
     inner: S,
-    config: Arc<Config<Req, Res>>,
+    layer: ReplayLayer<Req, Res>,
 }
 
 impl<S, Req, Res> Service<Req> for Replay<S, Req, Res>
@@ -79,32 +95,36 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let (config, inner) = (self.config.clone(), Inner::take(&mut self.inner));
-        Box::pin(async move { config.look_up(inner, request).await })
+        let (layer, inner) = (self.layer.clone(), InnerService::take(&mut self.inner));
+        Box::pin(async move { layer.look_up(inner, request).await })
     }
 }
 
-impl<Req, Res: Serialize + DeserializeOwned> Config<Req, Res> {
-    async fn look_up<S>(&self, mut inner: Inner<S>, request: Req) -> Result<Res, Failure>
+impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
+    async fn look_up<S>(&self, mut inner: InnerService<S>, request: Req) -> Result<Res, Failure>
     where
         S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     {
-        let (ledger, on_replay) = (&self.ledger, self.on_replay.as_deref());
-        let target = self.target(&request)?;
+        let (ledger, on_replay) = (&self.config.ledger, self.config.on_replay.as_deref());
+        let target = self.config.target(&request)?;
 
-        let mut found = ledger.find(&target).await?;
-        if found
-            .as_ref()
-            .is_some_and(|found| found.admission == Admission::Wait)
-        {
+        let until = self.until.as_ref().and_then(|until| until(&request));
+        let look = async {
+            let found = ledger.find(&target).await?;
+            if found.as_ref().is_none_or(|it| it.admission != Admission::Wait) {
+                return Ok(found);
+            }
             inner.release();
-            found = Box::pin(ledger.await_end(&target, &ledger.patience()))
-                .await
-                .ok_or_else(|| {
-                    count_duplicate(&target.action.tool);
-                    still_running(&target.action.tool)
-                })?;
-        }
+            let ended = ledger.await_end(&target, &ledger.wait_budget()).await;
+            ended.ok_or_else(|| {
+                count_duplicate(&target.action.tool);
+                still_running(&target.action.tool)
+            })
+        };
+        let found = match until {
+            Some(until) => tower_deadline::scope(until, look).await?,
+            None => look.await?,
+        };
         let doubt = match found {
             Some(found) if !is_recoverable(&found) => return found.answer(on_replay),
             found => found.map(|found| found.refusal()),
@@ -154,15 +174,15 @@ fn is_about_a_twin(failure: &Failure) -> bool {
 
 impl<Req, Res> Clone for ReplayLayer<Req, Res> {
     fn clone(&self) -> Self {
-        let config = self.config.clone();
-        Self { config }
+        let (config, until) = (self.config.clone(), self.until.clone());
+        Self { config, until }
     }
 }
 
 impl<S: Clone, Req, Res> Clone for Replay<S, Req, Res> {
     fn clone(&self) -> Self {
-        let (inner, config) = (self.inner.clone(), self.config.clone());
-        Self { inner, config }
+        let (inner, layer) = (self.inner.clone(), self.layer.clone());
+        Self { inner, layer }
     }
 }
 

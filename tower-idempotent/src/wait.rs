@@ -4,6 +4,9 @@ use std::{pin::Pin, time::Duration};
 
 use futures_util::future::poll_immediate;
 use tokio::time::{Instant, sleep, timeout};
+use tower_deadline::Backoff;
+
+const SHORTEST_POLL: Duration = Duration::from_millis(1);
 
 /// Gives up after `limit`, or at the ambient deadline.
 pub(crate) async fn at_most<F: Future + ?Sized>(
@@ -18,12 +21,12 @@ pub(crate) async fn at_most<F: Future + ?Sized>(
 }
 
 /// The time that one call may spend on duplicates and recovery.
-pub(crate) struct Patience {
+pub(crate) struct WaitBudget {
     began: Instant,
     limit: Duration,
 }
 
-impl Patience {
+impl WaitBudget {
     /// Until the ambient deadline, or for `otherwise` if there is none.
     pub(crate) fn new(otherwise: Duration) -> Self {
         Self {
@@ -41,17 +44,21 @@ impl Patience {
         time < self.left() && tower_deadline::within(sleep(time)).await.is_ok()
     }
 
-    /// Sleeps until the store is worth reading again. The wait grows with the time spent, so an
-    /// answer is late by an eighth at most.
+    /// Sleeps until the store is worth reading again.
     pub(crate) async fn pause_to_poll(&self) -> bool {
-        let (least, most) = (Duration::from_millis(1), Duration::from_millis(250));
-        let time = (self.began.elapsed() / 8).min(self.left() / 2);
-        self.pause(time.clamp(least, most)).await
+        let time = poll_pause(self.began).min(self.left() / 2);
+        self.pause(time.max(SHORTEST_POLL)).await
     }
+}
+
+/// The wait before the store is worth reading again. It grows with the time spent, so an answer is
+/// late by an eighth at most.
+pub fn poll_pause(began: Instant) -> Duration {
+    (began.elapsed() / 8).clamp(SHORTEST_POLL, Duration::from_millis(250))
 }
 
 /// A random wait that doubles with each round, from 50 ms to 5 s.
 pub(crate) fn backoff(round: u32) -> Duration {
-    let most = (50 << round.min(7)).min(5000);
-    Duration::from_millis(fastrand::u64(most / 2..=most))
+    const BACKOFF: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(5));
+    BACKOFF.delay_in_upper_half(round + 1)
 }

@@ -1,5 +1,7 @@
 use std::error::Error;
 
+use crate::Key;
+
 /// Why a store could not answer.
 ///
 /// A write that ends in an error may or may not have been committed.
@@ -19,6 +21,9 @@ pub enum StoreError {
         /// The newest format that this release reads.
         supported: u16,
     },
+    /// A record's body is damaged.
+    #[error("the record {0:?} cannot be read")]
+    Unreadable(Key),
     /// The store's URL or options cannot be used. The message never holds a password.
     #[error("{0}")]
     Config(String),
@@ -31,5 +36,10 @@ impl StoreError {
     /// Wraps an error of the database or its driver.
     pub fn backend(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self::Backend(error.into().into())
+    }
+
+    #[doc(hidden)]
+    pub fn too_slow() -> Self {
+        Self::backend("it did not answer in time")
     }
 }

@@ -22,7 +22,6 @@ impl<'a, T> StoreFuture<'a, T> {
     }
 
     /// An answer that is known already. It costs no allocation.
-    #[inline]
     pub fn ready(answer: Result<T, StoreError>) -> Self {
         Self(State::Ready(Some(answer)))
     }
@@ -33,7 +32,6 @@ impl<T> Unpin for StoreFuture<'_, T> {}
 impl<T> Future for StoreFuture<'_, T> {
     type Output = Result<T, StoreError>;
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         match &mut self.0 {
             State::Ready(answer) => Poll::Ready(answer.take().expect("polled after completion")),

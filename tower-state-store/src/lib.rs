@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod bounded;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
@@ -13,11 +14,15 @@ mod open;
 mod postgres;
 mod query;
 mod record;
+#[doc(hidden)]
+pub mod records;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
 mod version;
 
+#[doc(hidden)]
+pub use bounded::Bounded;
 pub use error::StoreError;
 pub use future::StoreFuture;
 pub use key::{Key, ParseKeyError};

@@ -25,7 +25,6 @@ pub struct Entry {
 
 impl Entry {
     /// An untagged entry with a fresh version, which never expires.
-    #[inline]
     pub fn new(format: u16, body: String) -> Self {
         Self {
             version: Version::fresh(),
@@ -80,7 +79,6 @@ pub struct Record {
 
 impl Record {
     /// How long ago it was last written.
-    #[inline]
     pub fn age(&self) -> Duration {
         self.read_at
             .duration_since(self.written_at)
@@ -88,7 +86,6 @@ impl Record {
     }
 
     /// The body, unless its format is newer than `supported`.
-    #[inline]
     pub fn body(&self, supported: u16) -> Result<&str, StoreError> {
         match self.entry.format {
             found if found > supported => Err(StoreError::NewerFormat { found, supported }),

@@ -17,11 +17,6 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// Reads one record.
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>>;
 
-    /// Reads one record if that takes no wait, as a short cut. `None` says nothing about the key.
-    fn peek(&self, _key: Key) -> Option<Record> {
-        None
-    }
-
     /// Reads one page of records.
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>>;
 
@@ -42,10 +37,6 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
         (**self).get(key)
-    }
-
-    fn peek(&self, key: Key) -> Option<Record> {
-        (**self).peek(key)
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {

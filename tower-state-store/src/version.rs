@@ -12,7 +12,6 @@ pub struct Version(pub u64);
 
 impl Version {
     /// A version that no other write has, in this process or another.
-    #[inline]
     pub fn fresh() -> Self {
         thread_local! {
             // Starts from the operating system's randomness, which no test seed can fix.

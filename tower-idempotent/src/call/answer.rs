@@ -1,75 +1,15 @@
 //! What a call is told when a record answers for it.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use metrics::SharedString;
 use serde::de::DeserializeOwned;
-use serde_json::value::RawValue;
 use tower_classify::{Code, Failure};
 
-use crate::{
-    body::{Done, Edit},
-    ledger::Found,
-    transition::Admission,
-};
+use crate::{Replayed, ledger::Found, replayed::OnReplay, transition::Admission};
 
 /// For this long, a doubt may yet be a slow answer.
 const FRESH_DOUBT: Duration = Duration::from_secs(300);
-
-pub(crate) type OnReplay<Res> = dyn Fn(&mut Res, &Replayed<'_>) + Send + Sync;
-
-/// Says of a response that it is that of an earlier call.
-pub struct Replayed<'a> {
-    pub(super) age: Duration,
-    pub(super) edit: Option<&'a Edit>,
-}
-
-impl Replayed<'_> {
-    /// How long ago the result was recorded. Zero if this call recovered it.
-    pub fn age(&self) -> Duration {
-        self.age
-    }
-
-    /// Whether a reviewer edited the call that ran.
-    pub fn was_edited(&self) -> bool {
-        self.edit.is_some()
-    }
-
-    /// The change, if it was given to [`Intent::edited_from`](crate::Intent::edited_from).
-    pub fn change(&self) -> Option<&RawValue> {
-        self.edit?.change.as_ref()?.as_raw()
-    }
-
-    pub(super) fn mark<Res>(self, mut response: Res, on_replay: Option<&OnReplay<Res>>) -> Res {
-        if let Some(on_replay) = on_replay {
-            on_replay(&mut response, &self);
-        }
-        response
-    }
-}
-
-impl fmt::Debug for Replayed<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Replayed")
-            .field("age", &self.age)
-            .field("was_edited", &self.was_edited())
-            .finish_non_exhaustive()
-    }
-}
-
-impl Done {
-    /// The answer to a duplicate, which is counted as suppressed.
-    pub(crate) fn answer<Res: DeserializeOwned>(
-        &self,
-        tool: &SharedString,
-        on_replay: Option<&OnReplay<Res>>,
-    ) -> Result<Res, Failure> {
-        count_duplicate(tool);
-        let response = self.result().map_err(|_| result_unavailable(tool))?;
-        let (age, edit) = (self.age, None);
-        Ok(Replayed { age, edit }.mark(response, on_replay))
-    }
-}
 
 impl Found {
     /// The answer to a duplicate, which is counted as suppressed.
@@ -77,6 +17,11 @@ impl Found {
         &self,
         on_replay: Option<&OnReplay<Res>>,
     ) -> Result<Res, Failure> {
+        let (id, tool) = (self.key, &*self.body.action.tool);
+        match self.admission {
+            Admission::Replay => tracing::debug!(%id, tool, "replayed the recorded result"),
+            _ => tracing::debug!(%id, tool, record = %self.body.state, code = %self.refusal().code(), "refused a repeat"),
+        }
         if self.admission != Admission::Conflict {
             count_duplicate(&self.body.action.tool);
         }

@@ -1,21 +1,19 @@
 use std::{future::poll_fn, mem};
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
 /// The inner service of one call, which may have to give its capacity back and get it again.
-pub(crate) struct Inner<S> {
+pub(crate) struct InnerService<S> {
     service: S,
     ready: bool,
 }
 
-impl<S: Clone> Inner<S> {
+impl<S: Clone> InnerService<S> {
     /// Takes the instance that was polled ready, and leaves a clone.
-    #[inline]
     pub(crate) fn take(service: &mut S) -> Self {
-        let clone = service.clone();
         Self {
-            service: mem::replace(service, clone),
+            service: capacity::take_ready(service),
             ready: true,
         }
     }
@@ -30,7 +28,7 @@ impl<S: Clone> Inner<S> {
     /// Frees what `poll_ready` reserved, which a clone does not hold.
     pub(crate) fn release(&mut self) {
         if mem::take(&mut self.ready) {
-            self.service = self.service.clone();
+            capacity::release(&mut self.service);
         }
     }
 
@@ -50,7 +48,6 @@ impl<S: Clone> Inner<S> {
         Ok(())
     }
 
-    #[inline]
     pub(crate) fn call<Req>(&mut self, request: Req) -> S::Future
     where
         S: Service<Req>,

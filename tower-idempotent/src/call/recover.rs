@@ -2,21 +2,20 @@
 
 use std::{ops::ControlFlow, pin::pin, time::Duration};
 
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use tower_classify::{BoxError, Class, Failure};
 use tower_service::Service;
 
 use super::{
-    Call, DownstreamKey, Replayed,
+    LedgerCall,
     answer::{count_duplicate, result_unavailable, still_running, still_settling},
     is_worth_recovering,
 };
 use crate::{
-    Inquiry, Recovery, Status, Verdict,
-    body::Keep,
+    DownstreamKey, Inquiry, Recovery, Replayed, Status, Verdict,
     ledger::Found,
     transition::{Admission, Finding, Remedy, remedy},
-    wait::{Patience, at_most, backoff},
+    wait::{WaitBudget, at_most, backoff},
 };
 
 /// `Break` has the call's outcome, where `Ok(None)` means that the action did not happen.
@@ -24,7 +23,7 @@ type Round<Res> = ControlFlow<Result<Option<Res>, Failure>>;
 
 /// What a call has learned since it met a record.
 pub(super) struct Repeat {
-    patience: Patience,
+    waiting: WaitBudget,
     /// The attempt that this very call began.
     own: Option<u64>,
     /// Why this call's last request left a doubt.
@@ -37,9 +36,9 @@ pub(super) struct Repeat {
 }
 
 impl Repeat {
-    pub(super) fn new(patience: Patience) -> Self {
+    pub(super) fn new(waiting: WaitBudget) -> Self {
         Self {
-            patience,
+            waiting,
             own: None,
             doubt: None,
             rounds: 0,
@@ -48,10 +47,10 @@ impl Repeat {
         }
     }
 
-    pub(super) fn resolving(patience: Patience) -> Self {
+    pub(super) fn resolving(waiting: WaitBudget) -> Self {
         Self {
             resolving: true,
-            ..Self::new(patience)
+            ..Self::new(waiting)
         }
     }
 
@@ -66,24 +65,24 @@ impl Repeat {
 }
 
 // The request is passed as `&mut` only so that the futures are `Send` without `Req: Sync`.
-impl<S, Req, Res> Call<'_, S, Req, Res>
+impl<S, Req, Res> LedgerCall<'_, S, Req, Res>
 where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
-    Res: Keep + DeserializeOwned,
+    Res: Serialize + DeserializeOwned,
 {
     /// Follows the record to a result, or to `None` if the action turns out not to have happened.
     pub(super) async fn repeat(
         &mut self,
         repeat: &mut Repeat,
-        first: Option<Box<Found>>,
+        first: Option<Found>,
         request: &mut Req,
     ) -> Result<Option<Res>, Failure> {
         let (ledger, tool) = (&self.config.ledger, &self.target.action.tool);
         let mut first = first.filter(|found| found.admission != Admission::Wait);
         loop {
             let found = match first.take() {
-                Some(found) => *found,
-                None => match ledger.await_end(self.target, &repeat.patience).await {
+                Some(found) => found,
+                None => match ledger.await_end(self.target, &repeat.waiting).await {
                     Some(Some(found)) => found,
                     Some(None) => {
                         repeat.doubt = None;
@@ -154,7 +153,9 @@ where
         let can_resend = recovery
             .key_lifetime
             .is_some_and(|time| found.can_resend(time));
-        let pause = match remedy(finding, can_resend) {
+        let remedy = remedy(finding, can_resend);
+        tracing::debug!(id = %found.key, tool = &*found.body.action.tool, ?finding, ?remedy, "recovering a doubt");
+        let pause = match remedy {
             Remedy::RunAfresh if repeat.resolving => {
                 let refusal = found.refusal();
                 found.body.state = Status::NotDone;
@@ -165,7 +166,7 @@ where
             }
             Remedy::RunAfresh => return self.send_again(repeat, found, original, true).await,
             Remedy::Resend => return self.send_again(repeat, found, original, false).await,
-            Remedy::CheckAfter(time) if time >= repeat.patience.left() => {
+            Remedy::CheckAfter(time) if time >= repeat.waiting.left() => {
                 let failure = repeat.doubt.take().unwrap_or_else(|| found.refusal());
                 return ControlFlow::Break(Err(still_settling(failure, time)));
             }
@@ -174,7 +175,7 @@ where
             Remedy::None => None,
         };
         match pause {
-            Some(time) if repeat.patience.pause(time).await => ControlFlow::Continue(()),
+            Some(time) if repeat.waiting.pause(time).await => ControlFlow::Continue(()),
             _ => repeat.give_up(found.refusal()),
         }
     }
@@ -192,7 +193,7 @@ where
             with_key(&mut request, key);
         }
         let verdict = at_most(
-            repeat.patience.left(),
+            repeat.waiting.left(),
             check(Inquiry { request, key }).as_mut(),
         )
         .await;
@@ -206,6 +207,7 @@ where
         response: Option<Res>,
     ) -> Round<Res> {
         let ledger = &self.config.ledger;
+        tracing::debug!(id = %found.key, "the status check found the effect");
         found.body.succeed(
             response
                 .as_ref()
@@ -230,22 +232,21 @@ where
         if let Some(doubt) = &repeat.doubt {
             let floor = doubt.retry_after().unwrap_or(Duration::ZERO);
             let pause = backoff(repeat.rounds - 1).max(floor);
-            if !(pause < repeat.patience.left()
+            if !(pause < repeat.waiting.left()
                 && self.spend(repeat)
-                && repeat.patience.pause(pause).await)
+                && repeat.waiting.pause(pause).await)
             {
                 return repeat.give_up(found.refusal());
             }
         }
-        let Some(Ok(())) = at_most(repeat.patience.left(), pin!(self.inner.ready())).await else {
+        let Some(Ok(())) = at_most(repeat.waiting.left(), pin!(self.inner.ready())).await else {
             return repeat.give_up(found.refusal());
         };
         let config = self.config;
         let Ok(Some(mut claim)) = config.ledger.take_over(found.clone(), afresh).await else {
             return ControlFlow::Continue(());
         };
-        let sent = self.send(&mut claim, original);
-        let failure = match self.settle(&mut claim, sent).await {
+        let failure = match self.send(&mut claim, original).await {
             Ok(response) => return self.recovered(repeat, &found, response),
             Err(failure) if afresh && failure.class() != Class::Ambiguous => {
                 return ControlFlow::Break(Err(failure));
@@ -270,6 +271,7 @@ where
 
     /// To a later call, the result is that of the earlier one, whose wording was sent.
     fn recovered(&self, repeat: &Repeat, found: &Found, mut response: Res) -> Round<Res> {
+        tracing::debug!(id = %found.key, tool = &*found.body.action.tool, "recovered the result");
         self.config.budget.earn(repeat.spent);
         if repeat.own != Some(found.body.attempt) && !repeat.resolving {
             count_duplicate(&found.body.action.tool);

@@ -17,8 +17,8 @@ use tower_service::Service;
 use super::{IDEMPOTENCY_KEY, capture::capture, stored::Stored};
 use crate::{
     DownstreamKey, IdempotentLayer, Intent, Ledger, ResponseFuture,
-    call::{Call, Inner},
-    layer::{Config, IntentOf},
+    call::{LedgerCall, InnerService},
+    config::{Config, IntentOf},
 };
 
 impl IdempotentLayer<(), ()> {
@@ -54,7 +54,9 @@ impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
             inner: ClassifyLayer::http().layer(inner),
             limit: self.ledger.result_limit(),
         };
-        let layer = self.clone();
+        let mut layer = self.clone();
+        // The limit is on the body as it came, and `Capture` has seen to that.
+        layer.ledger = layer.ledger.max_result_size(usize::MAX);
         ClientIdempotent { inner, layer }
     }
 }
@@ -82,7 +84,7 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let inner = Inner::take(&mut self.inner);
+        let inner = InnerService::take(&mut self.inner);
         let mut config = Config::new(self.layer.ledger.clone(), self.layer.intent.clone());
         config.with_key = Some(Arc::new(put_key));
         config.on_replay = Some(Arc::new(|response: &mut Stored<B>, _| {
@@ -90,7 +92,7 @@ where
         }));
         Box::pin(async move {
             let target = config.target(&request)?;
-            let response = Call::new(&config, &target, inner).run(request).await?;
+            let response = LedgerCall::new(&config, &target, inner).run(request).await?;
             Ok(Res::from_http(response.0))
         })
     }

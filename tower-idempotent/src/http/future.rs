@@ -20,7 +20,6 @@ pub struct ServerFuture<T: Send + 'static> {
 }
 
 impl<T: Send + 'static> ServerFuture<T> {
-    #[inline]
     pub(super) fn new(work: ResponseFuture<T>, keyed: bool) -> Self {
         Self {
             work: Some(work),
@@ -33,7 +32,6 @@ impl<T: Send + 'static> ServerFuture<T> {
 impl<T: Send + 'static> Future for ServerFuture<T> {
     type Output = Result<T, Failure>;
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         // Taken out, so that work which has panicked is not resumed.
         let mut work = self.work.take().expect("polled after completion");
@@ -47,7 +45,6 @@ impl<T: Send + 'static> Future for ServerFuture<T> {
 }
 
 impl<T: Send + 'static> Drop for ServerFuture<T> {
-    #[inline]
     fn drop(&mut self) {
         if let Some(work) = self.work.take().filter(|_| self.keyed && self.started)
             && let Ok(runtime) = Handle::try_current()

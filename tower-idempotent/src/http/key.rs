@@ -10,7 +10,6 @@ use super::IDEMPOTENCY_KEY;
 const MAX_LENGTH: usize = 255;
 
 /// The key, whether it is a quoted string, as the draft has it, or bare, as Stripe's clients send it.
-#[inline]
 pub(super) fn read(headers: &HeaderMap) -> Option<Result<Cow<'_, str>, Failure>> {
     static NAME: HeaderName = IDEMPOTENCY_KEY;
     let mut values = headers.get_all(&NAME).iter();
@@ -30,7 +29,6 @@ pub(super) fn missing() -> Failure {
     )
 }
 
-#[inline]
 fn parse(value: &[u8]) -> Option<Cow<'_, str>> {
     let value = value.trim_ascii();
     let is_printable = value

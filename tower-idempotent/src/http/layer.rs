@@ -10,12 +10,12 @@ use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use http_body::Body;
 use metrics::SharedString;
-use tower_classify::{BoxError, Failure, http::Buffered};
+use tower_classify::{BoxError, Failure, capacity, http::Buffered};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use super::ServerFuture;
-use crate::{IdempotentLayer, Ledger, call::Inner};
+use crate::{IdempotentLayer, Ledger, call::InnerService};
 
 impl IdempotentLayer<(), ()> {
     /// Gives an HTTP or gRPC server `Idempotency-Key`. Put `RespondLayer` outside it.
@@ -66,7 +66,7 @@ impl IdempotentLayer<(), ()> {
         ledger: Ledger,
         caller: impl Fn(&Parts) -> String + Send + Sync + 'static,
     ) -> ServerIdempotentLayer {
-        ServerIdempotentLayer(Arc::new(Config {
+        ServerIdempotentLayer(Arc::new(ServerConfig {
             ledger,
             caller: Arc::new(caller),
             name: "http".into(),
@@ -93,10 +93,10 @@ impl IdempotentLayer<(), ()> {
 /// The layer of [`IdempotentLayer::http`].
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct ServerIdempotentLayer(Arc<Config>);
+pub struct ServerIdempotentLayer(Arc<ServerConfig>);
 
 #[derive(Clone)]
-pub(super) struct Config {
+pub(super) struct ServerConfig {
     pub(super) ledger: Ledger,
     pub(super) caller: Arc<dyn Fn(&Parts) -> String + Send + Sync>,
     pub(super) name: SharedString,
@@ -152,7 +152,7 @@ impl<S> Layer<S> for ServerIdempotentLayer {
 #[derive(Clone, Debug)]
 pub struct ServerIdempotent<S> {
     inner: S,
-    config: Arc<Config>,
+    config: Arc<ServerConfig>,
 }
 
 impl<S, In, Out> Service<Request<In>> for ServerIdempotent<S>
@@ -171,19 +171,18 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
-    #[inline]
     fn call(&mut self, request: Request<In>) -> Self::Future {
         let (head, body) = request.into_parts();
         match self.config.name_of(&head) {
             Ok(None) => {}
             Ok(Some(name)) => {
-                let request = Box::new((head, Buffered::new(body)));
-                let inner = Inner::take(&mut self.inner);
+                let request = (head, Buffered::new(body));
+                let inner = InnerService::take(&mut self.inner);
                 let work = self.config.clone().serve(inner, name, request);
                 return ServerFuture::new(Box::pin(work), true);
             }
             Err(failure) => {
-                drop(Inner::take(&mut self.inner));
+                capacity::release(&mut self.inner);
                 return ServerFuture::new(Box::pin(ready(Err(failure))), false);
             }
         }
@@ -200,9 +199,9 @@ where
     }
 }
 
-impl fmt::Debug for Config {
+impl fmt::Debug for ServerConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Config")
+        f.debug_struct("ServerConfig")
             .field("name", &self.name)
             .field("key_required", &self.key_required)
             .field("retention", &self.retention)

@@ -1,11 +1,12 @@
 //! A keyed request's way through a server.
 
-use std::{pin::pin, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use http::{Request, Response, Uri, request::Parts};
 use http_body::Body;
+use serde_json::value::to_raw_value;
 use tower_classify::{
     BoxError, Class, Code, Failure, Fingerprint,
     http::{Buffered, Rendered},
@@ -18,13 +19,13 @@ use super::{
     NotRun,
     capture::{capture, read_ahead},
     key,
-    layer::Config,
-    stored::{Stored, to_json},
+    layer::ServerConfig,
+    stored::Stored,
 };
 use crate::{
-    body::{Action, Json, Matches, Sealed, Writer, millis},
-    call::Inner,
-    ledger::{Entered, Found, Target, key_of, record_on_span},
+    body::{StoredAction, Json, Digest, millis},
+    call::InnerService,
+    ledger::{Found, Target, key_of, record_on_span},
     transition::Admission,
 };
 
@@ -37,9 +38,8 @@ pub(super) struct Name {
     identity: Json,
 }
 
-impl Config {
+impl ServerConfig {
     /// `None` for a request that passes through.
-    #[inline]
     pub(super) fn name_of(&self, head: &Parts) -> Result<Option<Name>, Failure> {
         if head.method.is_safe() {
             return Ok(None);
@@ -49,54 +49,48 @@ impl Config {
             None if self.key_required => return Err(key::missing()),
             None => return Ok(None),
         };
-        let hash = Fingerprint::of(&(&*self.name, (self.caller)(head), &text))
-            .map_err(|error| Failure::fatal("the key has no fingerprint").with_source(error))?;
+        let hash = Fingerprint::of(&(&*self.name, (self.caller)(head), &text))?;
         Ok(Some(Name {
             key: key_of(hash, None),
-            identity: list([&text]),
+            identity: to_raw_value(&text).map_err(Failure::from_error)?,
         }))
     }
 
-    /// The request is boxed, since a future holds a copy of whatever moves through it.
     pub(super) async fn serve<S, In, Out>(
         self: Arc<Self>,
-        mut inner: Inner<S>,
+        mut inner: InnerService<S>,
         name: Name,
-        mut request: Box<(Parts, Buffered<In>)>,
+        (head, mut body): (Parts, Buffered<In>),
     ) -> Result<Response<Buffered<Out>>, Failure>
     where
         S: Service<Request<Buffered<In>>, Response = Response<Out>, Error: Into<BoxError>> + Clone,
         In: Body<Data = Bytes> + Unpin,
         Out: Body<Data = Bytes> + Unpin,
     {
-        self.read_request(&mut request.1).await?;
-        let matches = matches(name.key, &request.0, request.1.bytes());
+        self.read_request(&mut body).await?;
         record_on_span(name.key);
-        if let Some(done) = self.ledger.peek(name.key, &self.name, matches) {
-            return done.answer(&self.name, None).map(replay);
-        }
+        let matches = matches(name.key, &head, body.bytes());
         let target = self.target(name, matches);
         // All that an operator sees of a request in doubt, since a query or body may hold secrets.
-        let shown = list([request.0.method.as_str(), uri(&request.0).path()]);
+        let shown = to_raw_value(&[head.method.as_str(), uri(&head).path()]).ok();
 
-        let mut claim = self.ledger.claim(&target, Some(shown));
-        match claim.enter(&target).await? {
-            Entered::Claimed => claim.sending(),
-            Entered::Done(done) => return done.answer(&self.name, None).map(replay),
-            Entered::Met(found) => return answer(&found),
+        let mut claim = self.ledger.claim(&target, shown);
+        if let Some(found) = claim.enter(&target).await? {
+            return answer(&found);
         }
-        let handler = inner.call(Request::from_parts(request.0, request.1));
-        let mut outcome = (claim.hold(pin!(handler)).await).map(|it| it.map(Buffered::new));
-        if let Ok(response) = &mut outcome {
+        claim.sending();
+        let outcome = claim.hold(inner.call(Request::from_parts(head, body))).await;
+        let mut outcome = outcome.map(|response| Stored(response.map(Buffered::new)));
+        if let Ok(Stored(response)) = &mut outcome {
             let capture = capture(response, self.ledger.result_limit());
-            claim.hold(pin!(capture.map(Ok::<_, Failure>))).await?;
+            claim.hold(capture.map(Ok::<_, Failure>)).await?;
         }
         let ending = match &outcome {
-            Ok(response) => failure_class(response).map_or_else(|| Ok(to_json(response)), Err),
+            Ok(stored) => failure_class(&stored.0).map_or_else(|| Ok(to_raw_value(stored).ok()), Err),
             Err(failure) => Err(failure.class()),
         };
         claim.end(ending).await;
-        outcome
+        outcome.map(|Stored(response)| response)
     }
 
     async fn read_request<B>(&self, body: &mut Buffered<B>) -> Result<(), Failure>
@@ -119,40 +113,32 @@ impl Config {
         }
     }
 
-    #[inline]
-    fn target(&self, Name { key, identity }: Name, matches: Matches) -> Target {
-        let action = Box::new(Action {
+    fn target(&self, Name { key, identity }: Name, matches: Digest) -> Target {
+        let action = Arc::new(StoredAction {
             tool: self.name.clone(),
-            identity: Some(identity),
+            identity: vec![identity],
             matches: Some(matches),
             lease_ms: self.ledger.lease_ms(),
             keep_ms: Some(millis(self.retention)),
-            ..Action::default()
+            ..StoredAction::default()
         });
         Target {
             key,
-            action: Sealed::new(action),
+            action,
             original: None,
         }
     }
 }
 
 /// This hash only tells apart requests of one caller with one key, so it need not withstand a forger.
-#[inline]
-fn matches(key: Key, head: &Parts, body: &[u8]) -> Matches {
+fn matches(key: Key, head: &Parts, body: &[u8]) -> Digest {
     let path_and_query = uri(head).path_and_query().map_or("", |it| it.as_str());
     let seed = xxh3_64_with_seed(head.method.as_str().as_bytes(), key.group);
     let seed = xxh3_64_with_seed(path_and_query.as_bytes(), seed);
-    Matches::new(xxh3_128_with_seed(body, seed))
-}
-
-#[inline]
-fn list<const N: usize>(texts: [&str; N]) -> Json {
-    Json::write(64, |out| out.list(texts, Writer::text))
+    Digest(xxh3_128_with_seed(body, seed))
 }
 
 /// The target as the client sent it. Axum strips a nested router's prefix.
-#[inline]
 fn uri(head: &Parts) -> &Uri {
     #[cfg(feature = "axum")]
     if let Some(original) = head.extensions.get::<axum::extract::OriginalUri>() {
@@ -161,7 +147,6 @@ fn uri(head: &Parts) -> &Uri {
     &head.uri
 }
 
-#[inline]
 fn replay<B: Body>(mut response: Stored<B>) -> Response<Buffered<B>> {
     response.mark_replayed();
     response.0
@@ -182,7 +167,6 @@ fn answer<B: Body<Data = Bytes>>(found: &Found) -> Result<Response<Buffered<B>>,
 }
 
 /// The class of a response that is no outcome of the handler's.
-#[inline]
 fn failure_class<B>(response: &Response<B>) -> Option<Class> {
     let extensions = response.extensions();
     match extensions.get::<Rendered>() {

@@ -1,58 +1,69 @@
 //! A response as the ledger keeps it.
 
-use std::fmt;
+use std::borrow::Cow;
 
 use base64_simd::STANDARD as BASE64;
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
-use serde::{Deserialize, Deserializer, de};
-use tower_classify::http::Buffered;
-
-use crate::body::{Json, Keep, Writer, name};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use tower_classify::{BoxError, http::Buffered};
 
 /// A response that can be stored if all of its body has been read ahead.
 pub(super) struct Stored<B: Body>(pub(super) Response<Buffered<B>>);
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Fields<'a> {
     status: u16,
-    headers: Headers,
-    /// Base64, since escaping a document's quotes and reading them back takes several times as long.
-    body: &'a str,
-    trailers: Option<Box<Headers>>,
+    #[serde(borrow)]
+    headers: Headers<'a>,
+    /// Base64, since a body need not be text.
+    #[serde(borrow)]
+    body: Cow<'a, str>,
+    #[serde(borrow, skip_serializing_if = "Option::is_none")]
+    trailers: Option<Headers<'a>>,
 }
 
-/// `None` if the body is too large, streamed or broken.
-pub(super) fn to_json<B: Body<Data = Bytes>>(response: &Response<Buffered<B>>) -> Option<Json> {
-    let body = Some(response.body()).filter(|body| body.is_whole())?;
-    Some(Json::write(256 + body.bytes().len() * 4 / 3, |out| {
-        out.raw("{\"status\":")
-            .raw(response.status().as_str())
-            .field(name!("headers"), Some(response.headers()), Headers::write)
-            .field(name!("body"), Some(&body.bytes()[..]), Writer::base64)
-            .field(name!("trailers"), body.trailers(), Headers::write)
-            .raw("}")
-    }))
+/// A list of names and values, since a name may repeat.
+type Headers<'a> = Vec<(&'a str, Octets<'a>)>;
+
+/// A header's value: text where it can be, so that SQL can read it.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Octets<'a> {
+    Text(#[serde(borrow)] Cow<'a, str>),
+    Binary { base64: String },
 }
 
-impl<B: Body<Data = Bytes>> Keep for Stored<B> {
-    /// The limit is on the body as it came, and reading it ahead has seen to that.
-    fn keep(&self, _limit: usize) -> Option<Json> {
-        to_json(&self.0)
+impl<B: Body<Data = Bytes>> Serialize for Stored<B> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let body = self.0.body();
+        if !body.is_whole() {
+            return Err(ser::Error::custom("the body is too large, streamed or broken"));
+        }
+        let fields = Fields {
+            status: self.0.status().as_u16(),
+            headers: replayable(self.0.headers()),
+            body: BASE64.encode_to_string(body.bytes()).into(),
+            trailers: body.trailers().map(replayable),
+        };
+        fields.serialize(serializer)
     }
 }
 
 impl<'de, B: Body<Data = Bytes>> Deserialize<'de> for Stored<B> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let fields = Fields::deserialize(deserializer)?;
-        let body = BASE64
-            .decode_to_vec(fields.body)
-            .map_err(de::Error::custom)?;
-        let trailers = fields.trailers.map(|trailers| trailers.0);
+        Self::restore(Fields::deserialize(deserializer)?).map_err(de::Error::custom)
+    }
+}
+
+impl<B: Body<Data = Bytes>> Stored<B> {
+    fn restore(fields: Fields<'_>) -> Result<Self, BoxError> {
+        let body = BASE64.decode_to_vec(&*fields.body)?;
+        let trailers = fields.trailers.map(header_map).transpose()?;
         let mut response = Response::new(Buffered::whole(body.into(), trailers));
-        *response.status_mut() = StatusCode::from_u16(fields.status).map_err(de::Error::custom)?;
-        *response.headers_mut() = fields.headers.0;
+        *response.status_mut() = StatusCode::from_u16(fields.status)?;
+        *response.headers_mut() = header_map(fields.headers)?;
         Ok(Self(response))
     }
 }
@@ -64,90 +75,25 @@ impl<B: Body> Stored<B> {
     }
 }
 
-/// A list of names and values, since a name may repeat.
-struct Headers(HeaderMap);
-
-/// A cookie is a credential of one client, and the others describe one connection.
-fn is_replayable(name: &HeaderName) -> bool {
-    !matches!(
-        name.as_str(),
-        "set-cookie" | "connection" | "transfer-encoding"
-    )
-}
-
-impl Headers {
-    fn write<'w>(out: &'w mut Writer, headers: &HeaderMap) -> &'w mut Writer {
-        let kept = headers.iter().filter(|(name, _)| is_replayable(name));
-        out.list(kept, |out, (name, value)| {
-            let out = out.raw("[").text(name.as_str()).raw(",");
-            Octets::write(out, value.as_bytes()).raw("]")
+fn replayable(headers: &HeaderMap) -> Headers<'_> {
+    let all = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    // A cookie is a credential of one client, and the others describe one connection.
+    all.filter(|(name, _)| !matches!(*name, "set-cookie" | "connection" | "transfer-encoding"))
+        .map(|(name, value)| match str::from_utf8(value) {
+            Ok(text) => (name, Octets::Text(text.into())),
+            Err(_) => (name, Octets::Binary { base64: BASE64.encode_to_string(value) }),
         })
-    }
+        .collect()
 }
 
-impl<'de> Deserialize<'de> for Headers {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(HeadersVisitor).map(Self)
+fn header_map(headers: Headers<'_>) -> Result<HeaderMap, BoxError> {
+    let mut map = HeaderMap::new();
+    for (name, value) in headers {
+        let value = match value {
+            Octets::Text(text) => HeaderValue::from_bytes(text.as_bytes())?,
+            Octets::Binary { base64 } => BASE64.decode_to_vec(base64)?.try_into()?,
+        };
+        map.try_append(HeaderName::try_from(name)?, value)?;
     }
-}
-
-struct HeadersVisitor;
-
-impl<'de> de::Visitor<'de> for HeadersVisitor {
-    type Value = HeaderMap;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list of names and values")
-    }
-
-    fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<HeaderMap, A::Error> {
-        let mut headers = HeaderMap::new();
-        while let Some((name, value)) = list.next_element::<(&str, Octets)>()? {
-            let name = HeaderName::try_from(name).map_err(de::Error::custom)?;
-            let value = HeaderValue::from_maybe_shared(value.0).map_err(de::Error::custom)?;
-            headers.try_append(name, value).map_err(de::Error::custom)?;
-        }
-        Ok(headers)
-    }
-}
-
-/// A header's value: a string if it is text, so that SQL can read it, or else `{"base64": "…"}`.
-struct Octets(Bytes);
-
-impl Octets {
-    fn write<'w>(out: &'w mut Writer, bytes: &[u8]) -> &'w mut Writer {
-        match str::from_utf8(bytes) {
-            Ok(text) => out.text(text),
-            Err(_) => out.raw("{\"base64\":").base64(bytes).raw("}"),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for Octets {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_any(OctetsVisitor)
-            .map(|bytes| Self(bytes.into()))
-    }
-}
-
-struct OctetsVisitor;
-
-impl<'de> de::Visitor<'de> for OctetsVisitor {
-    type Value = Vec<u8>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("text, or an object with base64")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Vec<u8>, E> {
-        Ok(text.into())
-    }
-
-    fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Vec<u8>, A::Error> {
-        match map.next_entry::<&str, &str>()? {
-            Some(("base64", text)) => BASE64.decode_to_vec(text).map_err(de::Error::custom),
-            _ => Err(de::Error::missing_field("base64")),
-        }
-    }
+    Ok(map)
 }

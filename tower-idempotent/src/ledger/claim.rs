@@ -2,7 +2,7 @@
 
 use std::{
     future::pending,
-    pin::{Pin, pin},
+    pin::pin,
     time::SystemTime,
 };
 
@@ -12,18 +12,16 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tower_classify::{BoxError, Class, Code, Failure};
-use tower_state_store::{Key, StoreFuture, Version, Written};
+use tower_state_store::{Key, StoreFuture, Version, Written, records::{self, MAX_RACES}};
 
 use super::{Found, Ledger, Target, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
-    body::{Body, Done, Json, millis},
+    body::{Body, Json, millis},
     transition::Status,
     wait::{at_most, backoff},
 };
 
-/// How often a call tries for a key that keeps changing hands.
-pub(super) const MAX_RACES: usize = 32;
 /// About five minutes of tries at recording an outcome.
 const MAX_LATE_WRITES: u32 = 80;
 
@@ -31,27 +29,18 @@ const MAX_LATE_WRITES: u32 = 80;
 pub(crate) struct Claim<'a> {
     ledger: &'a Ledger,
     fence: Fence,
-    body: Body<'a>,
+    body: Body,
     /// What to record if the claim ended now. `None` once there is nothing to record.
     outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
     doubted: bool,
 }
 
-/// How a call's try for an action ended.
-pub(crate) enum Entered {
-    Claimed,
-    Done(Done),
-    /// Any other record that forbids the call.
-    Met(Box<Found>),
-}
-
 impl Ledger {
     /// A claim that has yet to [`enter`](Claim::enter).
-    #[inline]
     pub(crate) fn claim<'a>(&'a self, target: &'a Target, request: Option<Json>) -> Claim<'a> {
         let first = Version::fresh();
-        let mut body = Body::new(Status::Running, &target.action, first.0);
+        let mut body = Body::new(Status::Running, target.action.clone(), first.0);
         body.request = request;
         Claim::new(self, target.key, first, body, false)
     }
@@ -66,7 +55,7 @@ impl Ledger {
         let first = Version::fresh();
         let mut body = found.body;
         body.state = Status::Running;
-        body.action.to_mut().lease_ms = self.lease_ms();
+        body.action_mut().lease_ms = self.lease_ms();
         if afresh {
             body.attempt = first.0;
             body.began_ms = Some(unix_millis(found.read_at));
@@ -80,7 +69,7 @@ impl Ledger {
         Ok(Some(claim))
     }
 
-    async fn conclude_late(self, mut fence: Fence, mut body: Body<'static>) {
+    async fn conclude_late(self, mut fence: Fence, mut body: Body) {
         for round in 0..MAX_LATE_WRITES {
             if let Ok(Ok(_)) = timeout(self.0.lease, self.conclude(&mut fence, &mut body)).await {
                 return;
@@ -92,8 +81,7 @@ impl Ledger {
 }
 
 impl<'a> Claim<'a> {
-    #[inline]
-    fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body<'a>, doubted: bool) -> Self {
+    fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body, doubted: bool) -> Self {
         Self {
             ledger,
             fence: Fence::starting_with(key, first),
@@ -104,27 +92,21 @@ impl<'a> Claim<'a> {
     }
 
     /// Claims the action, or gives the record that forbids it. After an error, send nothing.
-    pub(crate) async fn enter(&mut self, target: &Target) -> Result<Entered, LedgerError> {
+    pub(crate) async fn enter(&mut self, target: &Target) -> Result<Option<Found>, LedgerError> {
         let limit = self.ledger.store_timeout();
         (at_most(limit, pin!(self.contend(target))).await)
             .unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
-    async fn contend(&mut self, target: &Target) -> Result<Entered, LedgerError> {
+    async fn contend(&mut self, target: &Target) -> Result<Option<Found>, LedgerError> {
         let ledger = self.ledger;
         let mut over = None;
         for _ in 0..MAX_RACES {
             let mut found = None;
             if let Written::Refused(held) = self.offer(over.take()).await? {
                 self.outcome = None;
-                let Some(mut record) = held else { continue };
-                if let Some(done) = target.done(&mut record) {
-                    (ledger.0.doubts).observe(target.key, &target.action.tool, Status::Done);
-                    return Ok(Entered::Done(done));
-                }
-                found = Box::pin(ledger.interpret(target, &record))
-                    .await?
-                    .map(Box::new);
+                let Some(record) = held else { continue };
+                found = ledger.interpret(target, &record).await?;
                 if found.is_none() {
                     self.body.began_ms = Some(unix_millis(record.read_at));
                     over = Some(record.entry.version);
@@ -134,36 +116,31 @@ impl<'a> Claim<'a> {
             if let Some(original) = &target.original {
                 found = Box::pin(ledger.point(original, target, found)).await?;
             }
-            return Ok(found.map_or(Entered::Claimed, Entered::Met));
+            return Ok(found);
         }
         Err(LedgerError::Changed)
     }
 
     /// Starts to write the claim. From here it may be stored, whatever we hear, and must be given
     /// back unless the store refuses it.
-    #[inline]
     fn offer(&mut self, over: Option<Version>) -> StoreFuture<'a, Written> {
         let (store, key) = (self.ledger.store(), self.fence.key);
         let entry = self.body.entry(self.fence.expected);
         self.outcome = Some(Status::after_failure(Class::Retryable, self.doubted));
-        match over {
-            Some(version) => store.swap(key, version, entry),
-            None => store.insert(key, entry),
-        }
+        records::put(store, key, over, entry)
     }
 
     pub(crate) fn attempt(&self) -> u64 {
         self.body.attempt
     }
 
-    #[inline]
     pub(crate) fn downstream_key(&self) -> DownstreamKey {
         DownstreamKey::new(self.fence.key, self.body.attempt)
     }
 
-    /// Call this before the request is handed over.
-    #[inline]
+    /// LedgerCall this before the request is handed over.
     pub(crate) fn sending(&mut self) {
+        tracing::debug!(id = %self.fence.key, tool = &*self.body.action.tool, resend = self.doubted, "claimed the action");
         self.outcome = Some(Status::InDoubt);
     }
 
@@ -173,8 +150,9 @@ impl<'a> Claim<'a> {
     /// "not applied" to another caller, so this one must send nothing more.
     pub(crate) async fn hold<T, E: Into<BoxError>>(
         &mut self,
-        mut work: Pin<&mut impl Future<Output = Result<T, E>>>,
+        work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
+        let mut work = pin!(work);
         if let Some(output) = poll_immediate(work.as_mut()).await {
             return output.map_err(Failure::from_error);
         }
@@ -212,7 +190,6 @@ impl<'a> Claim<'a> {
     /// Records a result, if that can be kept, or the class of a failure.
     ///
     /// If the store fails or is slow, the caller goes on, and the drop takes the write over.
-    #[inline]
     pub(crate) fn end(&mut self, ending: Result<Option<Json>, Class>) -> impl Future<Output = ()> {
         match ending {
             Ok(result) => self.body.succeed(result),
@@ -228,7 +205,6 @@ impl<'a> Claim<'a> {
     }
 
     /// Leaves it to a task to record `state`.
-    #[cold]
     fn hand_over(&mut self, state: Status) {
         // With no runtime left, the lease lapses, as after a crash.
         if let Ok(runtime) = Handle::try_current() {
@@ -237,7 +213,7 @@ impl<'a> Claim<'a> {
                 state,
                 request,
                 result,
-                ..self.body.clone().into_owned()
+                ..self.body.clone()
             };
             runtime.spawn(self.ledger.clone().conclude_late(self.fence, body));
         }
@@ -245,7 +221,6 @@ impl<'a> Claim<'a> {
 }
 
 impl Drop for Claim<'_> {
-    #[inline]
     fn drop(&mut self) {
         if let Some(state) = self.outcome {
             self.hand_over(state);

@@ -25,14 +25,12 @@ pub(super) struct Doubts {
 }
 
 impl Doubts {
-    #[inline]
     pub(super) fn observe(&self, key: Key, tool: &str, state: Status) {
         if state == Status::InDoubt || self.any.load(Relaxed) {
             self.count(key, tool, state);
         }
     }
 
-    #[cold]
     fn count(&self, key: Key, tool: &str, state: Status) {
         match state {
             Status::Running => {}

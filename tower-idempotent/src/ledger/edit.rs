@@ -1,8 +1,8 @@
 //! Recording an edited call under its original intent too.
 
-use tower_state_store::{Key, Version, Written};
+use tower_state_store::{Key, Version, Written, records::{self, MAX_RACES}};
 
-use super::{Found, Ledger, Target, claim::MAX_RACES};
+use super::{Found, Ledger, Target};
 use crate::{
     LedgerError,
     body::{Body, Edit, Json, SPACE},
@@ -18,8 +18,8 @@ impl Ledger {
         &self,
         original: &Target,
         edited: &Target,
-        found: Option<Box<Found>>,
-    ) -> Result<Option<Box<Found>>, LedgerError> {
+        found: Option<Found>,
+    ) -> Result<Option<Found>, LedgerError> {
         let state = match &found {
             None => Status::Running,
             Some(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
@@ -27,31 +27,22 @@ impl Ledger {
             }
             Some(it) => it.body.state,
         };
-        let mut pointer = Body::new(state, &original.action, 0);
-        pointer.action.to_mut().edit.clone_from(&edited.action.edit);
-        pointer.edited_to = Some(Box::new(edited.alias()));
+        let mut pointer = Body::new(state, original.action.clone(), 0);
+        pointer.action_mut().edit.clone_from(&edited.action.edit);
+        pointer.edited_to = Some(Box::new(edited.link()));
 
-        let mut written = self
-            .store()
-            .insert(original.key, pointer.entry(Version::fresh()))
-            .await?;
+        let mut over = None;
         for _ in 0..MAX_RACES {
-            let write = match written {
+            let entry = pointer.entry(Version::fresh());
+            over = match records::put(self.store(), original.key, over, entry).await? {
                 Written::Stored { .. } => return Ok(found),
-                Written::Refused(None) => self
-                    .store()
-                    .insert(original.key, pointer.entry(Version::fresh())),
+                Written::Refused(None) => None,
                 Written::Refused(Some(record)) => match self.interpret(original, &record).await? {
-                    Some(other) if other.key != edited.key => return Ok(Some(Box::new(other))),
+                    Some(other) if other.key != edited.key => return Ok(Some(other)),
                     Some(_) if found.is_some() => return Ok(found),
-                    _ => (self.store()).swap(
-                        original.key,
-                        record.entry.version,
-                        pointer.entry(Version::fresh()),
-                    ),
+                    _ => Some(record.entry.version),
                 },
             };
-            written = write.await?;
         }
         Err(LedgerError::Changed)
     }
@@ -60,7 +51,7 @@ impl Ledger {
     pub(super) async fn update_pointer(
         &self,
         key: Key,
-        body: &Body<'_>,
+        body: &Body,
     ) -> Result<(), LedgerError> {
         let id = key.to_string();
         let Some(edit) = body
@@ -84,7 +75,7 @@ impl Ledger {
                 .is_some_and(|to| to.id == id)
             {
                 pointer.body.state = body.state;
-                pointer.body.action.to_mut().held = body.action.held;
+                pointer.body.action_mut().held = body.action.held;
                 self.write(&mut pointer.fence(), &pointer.body).await?;
             }
         }
@@ -100,15 +91,15 @@ impl Ledger {
     ) -> Result<(), LedgerError> {
         let edit = |result| {
             Some(Box::new(Edit {
-                original: original.alias(),
+                original: original.link(),
                 change: None,
                 result,
             }))
         };
         match self.store().get(original.key).await? {
             None => {
-                let mut body = Body::new(Status::Done, &original.action, 0);
-                body.action.to_mut().edit = edit(None);
+                let mut body = Body::new(Status::Done, original.action.clone(), 0);
+                body.action_mut().edit = edit(None);
                 body.result = result();
                 body.reopening = self.watch(&original.action).await?;
                 let _ = self
@@ -116,17 +107,14 @@ impl Ledger {
                     .insert(original.key, body.entry(Version::fresh()))
                     .await?;
             }
-            Some(mut record) => {
-                if original.done(&mut record).is_some() {
-                    return Ok(());
-                }
+            Some(record) => {
                 let mut found = Found::read(&record)?;
                 let action = &found.body.action;
                 if found.body.state == Status::Done
                     && action.matches != original.action.matches
                     && action.edit.is_none()
                 {
-                    found.body.action.to_mut().edit = edit(result());
+                    found.body.action_mut().edit = edit(result());
                     self.write(&mut found.fence(), &found.body).await?;
                 }
             }

@@ -5,14 +5,14 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tower_state_store::{Key, Record, Version};
+use tower_state_store::{Key, Record, StoreError, Version, records};
 
 use super::{Ledger, Target};
 use crate::{
     LedgerError,
     body::{Body, SPACE},
     transition::{Admission, Relation, Status, admit, key_is_kept},
-    wait::{Patience, at_most},
+    wait::{WaitBudget, at_most},
 };
 
 /// How many edits of edits are followed.
@@ -23,7 +23,7 @@ const MAX_POINTERS: usize = 8;
 pub(crate) struct Found {
     pub(crate) key: Key,
     pub(crate) version: Version,
-    pub(crate) body: Body<'static>,
+    pub(crate) body: Body,
     /// For how long the state has held.
     pub(crate) quiet: Duration,
     pub(crate) began_at: SystemTime,
@@ -35,8 +35,8 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    pub(super) fn read(record: &Record) -> Result<Self, LedgerError> {
-        let mut body = Body::read(record)?;
+    pub(super) fn read(record: &Record) -> Result<Self, StoreError> {
+        let mut body: Body = records::decode(record)?;
         let quiet;
         (body.state, quiet) = body.state.aged(record.age(), body.action.lease());
         let began = body.began_ms.map(Duration::from_millis);
@@ -78,28 +78,14 @@ impl Ledger {
         (at_most(self.store_timeout(), find).await).unwrap_or_else(|| Err(LedgerError::too_slow()))
     }
 
-    /// The result under `key`, if the store has it at hand. This spares a repeat its claim.
-    #[cfg(feature = "http")]
-    #[inline]
-    pub(crate) fn peek(
-        &self,
-        key: Key,
-        tool: &str,
-        matches: crate::body::Matches,
-    ) -> Option<crate::body::Done> {
-        let done = crate::body::Done::take(&mut self.store().peek(key)?, Some(matches))?;
-        self.0.doubts.observe(key, tool, Status::Done);
-        Some(done)
-    }
-
-    /// Looks again until the action is no longer running. Gives `None` if patience ends first.
+    /// Looks again until the action is no longer running. Gives `None` if the time ends first.
     ///
     /// The action is known to have been sent, so a store that fails is a reason to wait, and no
     /// reason to say that nothing was.
     pub(crate) async fn await_end(
         &self,
         target: &Target,
-        patience: &Patience,
+        waiting: &WaitBudget,
     ) -> Option<Option<Found>> {
         loop {
             match self.find(target).await {
@@ -107,7 +93,7 @@ impl Ledger {
                 Ok(found) => return Some(found),
                 Err(_) => {}
             }
-            if !patience.pause_to_poll().await {
+            if !waiting.pause_to_poll().await {
                 return None;
             }
         }
@@ -155,14 +141,14 @@ impl Ledger {
                 return Ok(None);
             }
             if next.body.action.edit.is_none() {
-                next.body.action.to_mut().edit = found.body.action.edit.clone();
+                next.body.action_mut().edit = found.body.action.edit.clone();
             }
             found = next;
         }
         Err(LedgerError::Unreadable(found.key.to_string()))
     }
 
-    async fn is_reopened(&self, body: &Body<'_>) -> Result<bool, LedgerError> {
+    async fn is_reopened(&self, body: &Body) -> Result<bool, LedgerError> {
         match &body.action.watches {
             Some(marker) if body.state == Status::Done => {
                 let last = self.last_reopening(marker).await?;

@@ -11,12 +11,14 @@ mod write;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use serde::Serialize;
+use serde_json::value::to_raw_value;
 use tower_state_store::Store;
 
 #[cfg(feature = "http")]
 pub(crate) use self::target::key_of;
 pub(crate) use self::{
-    claim::{Claim, Entered},
+    claim::Claim,
     lookup::Found,
     target::{Target, record_on_span},
 };
@@ -24,7 +26,7 @@ pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
 };
-use crate::body::{Json, Keep, millis};
+use crate::body::{Json, millis};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -38,7 +40,6 @@ pub struct Ledger(Arc<Shared>);
 struct Shared {
     store: Arc<dyn Store>,
     lease: Duration,
-    store_timeout: Duration,
     retention: Duration,
     max_wait: Duration,
     max_result_size: usize,
@@ -52,7 +53,6 @@ impl Ledger {
         Self(Arc::new(Shared {
             store: Arc::new(store),
             lease: DEFAULT_LEASE,
-            store_timeout: DEFAULT_LEASE / 3,
             retention: Duration::from_secs(7 * 24 * 3600),
             max_wait: Duration::from_secs(30),
             max_result_size: 1 << 20,
@@ -74,7 +74,7 @@ impl Ledger {
             allowed.contains(&lease),
             "a lease must be from 3 ms to a year"
         );
-        self.with(|shared| (shared.lease, shared.store_timeout) = (lease, lease / 3))
+        self.with(|shared| shared.lease = lease)
     }
 
     /// How long a run's finished records last. The default is 7 days.
@@ -110,36 +110,32 @@ impl Ledger {
         self
     }
 
-    #[inline]
     fn store(&self) -> &dyn Store {
         &*self.0.store
     }
 
     /// How long a call waits for the store. A claim that took longer has too little lease left.
-    #[inline]
     pub(crate) fn store_timeout(&self) -> Duration {
-        self.0.store_timeout
+        self.0.lease / 3
     }
 
-    #[inline]
     pub(crate) fn lease_ms(&self) -> u64 {
         millis(self.0.lease)
     }
 
-    pub(crate) fn patience(&self) -> crate::wait::Patience {
-        crate::wait::Patience::new(self.0.max_wait)
+    pub(crate) fn wait_budget(&self) -> crate::wait::WaitBudget {
+        crate::wait::WaitBudget::new(self.0.max_wait)
     }
 
     #[cfg(feature = "http")]
-    #[inline]
     pub(crate) fn result_limit(&self) -> usize {
         self.0.max_result_size
     }
 
     /// A result as it is stored, if it can be.
-    #[inline]
-    pub(crate) fn keepable(&self, result: &impl Keep) -> Option<Json> {
-        result.keep(self.0.max_result_size)
+    pub(crate) fn keepable(&self, result: &impl Serialize) -> Option<Json> {
+        let json = to_raw_value(result).ok();
+        json.filter(|json| json.get().len() <= self.0.max_result_size)
     }
 }
 

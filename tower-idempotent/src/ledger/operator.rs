@@ -1,12 +1,11 @@
 //! Looking at records, and settling those in doubt.
 
 use serde_json::Value;
-use tower_state_store::{Filter, Key};
+use tower_state_store::{Filter, Key, records::MAX_PAGE};
 
 use super::{
     Found, Ledger, Page, PageToken,
     doubts::{ByTool, MAX_COUNTED},
-    page::MAX_PAGE,
     target::group_of,
 };
 use crate::{
@@ -77,7 +76,7 @@ impl Ledger {
 
     /// Counts the actions in doubt, and sets `tool_records_in_doubt` from the store.
     ///
-    /// By itself the gauge knows only what this process has seen. Call this on a timer to take in
+    /// By itself the gauge knows only what this process has seen. LedgerCall this on a timer to take in
     /// crashes and other processes.
     pub async fn count_in_doubt(&self) -> Result<usize, LedgerError> {
         let (mut by_tool, mut count, mut after) = (ByTool::new(), 0, None);

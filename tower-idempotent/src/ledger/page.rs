@@ -2,12 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Filter, Query, Record};
+use tower_state_store::{Cursor, Filter, records::{self, MAX_PAGE}};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, body::SPACE};
-
-pub(super) const MAX_PAGE: usize = 1000;
 
 /// Part of a listing.
 #[derive(Clone, Debug)]
@@ -21,21 +19,7 @@ pub struct Page {
 
 /// A place in a listing. As text, it is safe in a URL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct PageToken(Cursor);
-
-impl PageToken {
-    /// The place in the store's `space`, for listing records that are kept beside the ledger's.
-    pub fn in_space(mut self, space: &'static str) -> Cursor {
-        self.0.key.space = space;
-        self.0
-    }
-}
-
-impl From<&Record> for PageToken {
-    fn from(last: &Record) -> Self {
-        Self(last.into())
-    }
-}
+pub struct PageToken(#[doc(hidden)] pub Cursor);
 
 impl fmt::Display for PageToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -54,7 +38,6 @@ impl FromStr for PageToken {
 }
 
 impl Ledger {
-    /// Reads on until `limit` records are `wanted`, so that only the last page is short.
     pub(super) async fn page(
         &self,
         filter: Filter,
@@ -62,39 +45,14 @@ impl Ledger {
         limit: usize,
         wanted: impl Fn(&Found) -> bool,
     ) -> Result<Page, LedgerError> {
-        let limit = limit.clamp(1, MAX_PAGE);
-        let batch = limit.max(64);
-        let mut after = after.map(|token| token.in_space(SPACE));
-        let mut records = Vec::new();
-        loop {
-            let query = Query {
-                space: SPACE,
-                filter: filter.clone(),
-                after,
-                limit: batch,
-            };
-            let read = self.store().list(query).await?;
-            for record in &read {
-                after = Some(record.into());
-                match Found::read(record) {
-                    Ok(found) if found.body.edited_to.is_none() && wanted(&found) => {
-                        records.push(ActionRecord::new(found));
-                    }
-                    Ok(_) => {}
-                    Err(error @ LedgerError::Unreadable(_)) => tracing::error!(%error),
-                    Err(error) => return Err(error),
-                }
-                if records.len() == limit {
-                    let next = after.map(PageToken);
-                    return Ok(Page { records, next });
-                }
-            }
-            if read.len() < batch {
-                return Ok(Page {
-                    records,
-                    next: None,
-                });
-            }
-        }
+        let read = |record: &_| {
+            let found = Found::read(record)?;
+            let is_listed = found.body.edited_to.is_none() && wanted(&found);
+            Ok(is_listed.then(|| ActionRecord::new(found)))
+        };
+        let (after, limit) = (after.map(|token| token.0), limit.min(MAX_PAGE));
+        let (records, next) = records::page(self.store(), SPACE, filter, after, limit, read).await?;
+        let next = next.map(PageToken);
+        Ok(Page { records, next })
     }
 }

@@ -5,12 +5,12 @@
 
 use serde::{Deserialize, Serialize};
 use tower_classify::Fingerprint;
-use tower_state_store::{Entry, Key, Record, Version, Written};
+use tower_state_store::{Key, Version, records::{self, decode, encode}};
 
-use super::{Ledger, claim::MAX_RACES, target::key_of};
+use super::{Ledger, target::key_of};
 use crate::{
     Intent, LedgerError,
-    body::{Action, FORMAT},
+    body::StoredAction,
 };
 
 const SPACE: &str = "ledger_reopening";
@@ -24,17 +24,6 @@ pub(super) struct Rule {
 #[derive(Serialize, Deserialize)]
 struct Marker {
     last: Option<u64>,
-}
-
-impl Marker {
-    fn read(record: &Record) -> Result<Self, LedgerError> {
-        serde_json::from_str(record.body(FORMAT)?)
-            .map_err(|_| LedgerError::Unreadable(record.key.to_string()))
-    }
-
-    fn entry(&self) -> Entry {
-        Entry::new(FORMAT, serde_json::json!(self).to_string())
-    }
 }
 
 impl Ledger {
@@ -51,6 +40,7 @@ impl Ledger {
     }
 
     /// Whether anything [reopens](Self::reopened_by) this action.
+    #[doc(hidden)]
     pub fn can_reopen(&self, intent: &Intent) -> bool {
         (self.0.reopenings.iter()).any(|rule| *rule.tool == *intent.action.tool)
     }
@@ -92,7 +82,7 @@ impl Ledger {
 
     pub(super) async fn last_reopening(&self, marker: &str) -> Result<Option<u64>, LedgerError> {
         match self.store().get(Key::parse(SPACE, marker)?).await? {
-            Some(record) => Ok(Marker::read(&record)?.last),
+            Some(record) => Ok(decode::<Marker>(&record)?.last),
             None => Ok(None),
         }
     }
@@ -100,7 +90,7 @@ impl Ledger {
     /// Reopens what `action` does, and gives the last reopening of `action` itself.
     pub(super) async fn mark_success(
         &self,
-        action: &Action,
+        action: &StoredAction,
         attempt: u64,
     ) -> Result<Option<u64>, LedgerError> {
         self.move_markers(&action.reopens, attempt).await?;
@@ -108,21 +98,19 @@ impl Ledger {
     }
 
     /// Makes the action's marker last as long as the action, and gives its last reopening.
-    pub(super) async fn watch(&self, action: &Action) -> Result<Option<u64>, LedgerError> {
+    pub(super) async fn watch(&self, action: &StoredAction) -> Result<Option<u64>, LedgerError> {
         let Some(marker) = &action.watches else {
             return Ok(None);
         };
-        let mut last = None;
-        self.update_marker(marker, |record| {
-            let mut ttl = action.keep();
+        records::update(self.store(), Key::parse(SPACE, marker)?, |record| {
+            let (mut last, mut ttl) = (None, action.keep());
             if let Some(record) = record {
-                last = Marker::read(record)?.last;
+                last = decode::<Marker>(record)?.last;
                 ttl = ttl.zip(record.entry.ttl).map(|(ours, its)| ours.max(its));
             }
-            Ok(Some(Marker { last }.entry().expires_in(ttl)))
+            Ok((Some(encode(&Marker { last }).expires_in(ttl)), last))
         })
-        .await?;
-        Ok(last)
+        .await
     }
 
     /// A marker that is absent has no action to reopen, and stays absent.
@@ -131,33 +119,13 @@ impl Ledger {
             last: Some(attempt),
         };
         for marker in markers {
-            self.update_marker(marker, |record| {
-                Ok(record.map(|record| moved.entry().expires_in(record.entry.ttl)))
+            records::update(self.store(), Key::parse(SPACE, marker)?, |record| {
+                let entry = record.map(|record| encode(&moved).expires_in(record.entry.ttl));
+                Ok::<_, LedgerError>((entry, ()))
             })
             .await?;
         }
         Ok(())
-    }
-
-    async fn update_marker(
-        &self,
-        marker: &str,
-        mut change: impl FnMut(Option<&Record>) -> Result<Option<Entry>, LedgerError>,
-    ) -> Result<(), LedgerError> {
-        let key = Key::parse(SPACE, marker)?;
-        let mut current = self.store().get(key).await?;
-        for _ in 0..MAX_RACES {
-            let write = match (change(current.as_ref())?, current) {
-                (None, _) => return Ok(()),
-                (Some(entry), None) => self.store().insert(key, entry),
-                (Some(entry), Some(record)) => self.store().swap(key, record.entry.version, entry),
-            };
-            match write.await? {
-                Written::Stored { .. } => return Ok(()),
-                Written::Refused(record) => current = record.map(|record| *record),
-            }
-        }
-        Err(LedgerError::Changed)
     }
 }
 

@@ -3,23 +3,26 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
-use tower_state_store::Store;
+use tower_state_store::{Store, Version, records::{self, MAX_PAGE}};
 
-use super::{Found, Ledger, claim::MAX_RACES, page::MAX_PAGE};
+use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, transition::Status};
 
 impl Ledger {
     /// The store, for records that belong beside the ledger's.
+    #[doc(hidden)]
     pub fn shared_store(&self) -> &Arc<dyn Store> {
         &self.0.store
     }
 
     /// What [`lease`](Self::lease) has set.
+    #[doc(hidden)]
     pub fn lease_time(&self) -> Duration {
         self.0.lease
     }
 
     /// What [`retention`](Self::retention) has set.
+    #[doc(hidden)]
     pub fn retention_time(&self) -> Duration {
         self.0.retention
     }
@@ -58,20 +61,22 @@ impl Ledger {
         }
     }
 
-    async fn release(&self, mut found: Found) -> Result<(), LedgerError> {
-        for _ in 0..MAX_RACES {
-            if !found.body.action.held || found.body.state == Status::Running {
-                return Ok(());
-            }
-            found.body.action.to_mut().held = false;
-            if self.rewrite(&mut found.fence(), &found.body).await? {
-                return Ok(());
-            }
-            match self.store().get(found.key).await? {
-                Some(record) => found = Found::read(&record)?,
-                None => return Ok(()),
-            }
+    async fn release(&self, found: Found) -> Result<(), LedgerError> {
+        if !found.body.action.held {
+            return Ok(());
         }
-        Err(LedgerError::Changed)
+        let released = records::update(self.store(), found.key, |record| {
+            let body = record.map(Found::read).transpose()?.map(|found| found.body);
+            let mut body = body.filter(|body| body.action.held && body.state != Status::Running);
+            let entry = body.as_mut().map(|body| {
+                body.action_mut().held = false;
+                body.entry(Version::fresh())
+            });
+            Ok::<_, LedgerError>((entry, body))
+        });
+        match released.await? {
+            Some(body) => self.update_pointer(found.key, &body).await,
+            None => Ok(()),
+        }
     }
 }

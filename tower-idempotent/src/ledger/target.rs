@@ -1,40 +1,35 @@
 //! From an intent to the record that it names.
 
+use std::sync::Arc;
+
 use tower_classify::Fingerprint;
-use tower_state_store::{Key, Record};
+use tower_state_store::Key;
 use tracing::{Span, level_filters::LevelFilter};
 
 use super::Ledger;
 use crate::{
     Intent, LedgerError,
-    body::{Alias, Done, Edit, SPACE, Sealed, millis},
+    body::{StoredAction, Link, Edit, SPACE, millis},
     intent::Scope,
 };
 
 /// A valid intent, with its key.
 pub(crate) struct Target {
     pub(crate) key: Key,
-    pub(crate) action: Sealed,
+    pub(crate) action: Arc<StoredAction>,
     /// The intent before an edit, if it has another key.
     pub(crate) original: Option<Box<Target>>,
 }
 
 impl Target {
-    pub(super) fn alias(&self) -> Alias {
-        Alias {
+    pub(super) fn link(&self) -> Link {
+        Link {
             id: self.key.to_string(),
             matches: self.action.matches,
         }
     }
-
-    /// Takes the record's body if it is plainly this action's result.
-    pub(super) fn done(&self, record: &mut Record) -> Option<Done> {
-        let is_plain = self.action.watches.is_none() && self.action.edit.is_none();
-        is_plain.then(|| Done::take(record, self.action.matches))?
-    }
 }
 
-#[inline]
 pub(crate) fn record_on_span(key: Key) {
     if LevelFilter::current() != LevelFilter::OFF {
         Span::current().record("tool.idempotency_key", tracing::field::display(key));
@@ -42,7 +37,6 @@ pub(crate) fn record_on_span(key: Key) {
 }
 
 /// The key of the record that `hash` names, among those of its run if it has one.
-#[inline]
 pub(crate) fn key_of(hash: Fingerprint, run: Option<&str>) -> Key {
     Key {
         space: SPACE,
@@ -52,7 +46,6 @@ pub(crate) fn key_of(hash: Fingerprint, run: Option<&str>) -> Key {
 }
 
 impl Ledger {
-    #[inline]
     pub(crate) fn target(&self, mut intent: Intent) -> Result<Target, LedgerError> {
         let invalid = |tool: &str, fault: &str| {
             LedgerError::InvalidIntent(format!("the call to `{tool}` has {fault}"))
@@ -91,7 +84,7 @@ impl Ledger {
             let (unedited, change) = *edited_from;
             let unedited = self.target(unedited)?;
             action.edit = Some(Box::new(Edit {
-                original: unedited.alias(),
+                original: unedited.link(),
                 change: Some(change),
                 result: None,
             }));
@@ -99,7 +92,7 @@ impl Ledger {
         }
         Ok(Target {
             key,
-            action: Sealed::new(action),
+            action: action.into(),
             original,
         })
     }

@@ -20,7 +20,6 @@ impl Fence {
     const STEP: u64 = 1 << 44;
 
     /// For a writer whose first write has the version `first`.
-    #[inline]
     pub(super) fn starting_with(key: Key, first: Version) -> Self {
         Self {
             key,
@@ -29,7 +28,6 @@ impl Fence {
         }
     }
 
-    #[inline]
     fn next(&mut self) -> Version {
         self.last = Version(self.last.0.wrapping_add(Self::STEP));
         self.last
@@ -45,7 +43,7 @@ impl Ledger {
     pub(super) async fn write(
         &self,
         fence: &mut Fence,
-        body: &Body<'_>,
+        body: &Body,
     ) -> Result<bool, LedgerError> {
         loop {
             let entry = body.entry(fence.next());
@@ -69,7 +67,7 @@ impl Ledger {
     pub(super) async fn conclude(
         &self,
         fence: &mut Fence,
-        body: &mut Body<'_>,
+        body: &mut Body,
     ) -> Result<bool, LedgerError> {
         // Markers go first. A crash in between leaves a doubt, whose end brings us here again.
         let action = &body.action;
@@ -83,11 +81,12 @@ impl Ledger {
     pub(super) async fn rewrite(
         &self,
         fence: &mut Fence,
-        body: &Body<'_>,
+        body: &Body,
     ) -> Result<bool, LedgerError> {
         if !self.write(fence, body).await? {
             return Ok(false);
         }
+        tracing::debug!(id = %fence.key, tool = &*body.action.tool, state = %body.state, "recorded the outcome");
         self.0
             .doubts
             .observe(fence.key, &body.action.tool, body.state);

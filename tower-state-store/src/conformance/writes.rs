@@ -44,11 +44,6 @@ pub(super) async fn a_swap_needs_the_current_version(a: &dyn Store, b: &dyn Stor
 
     let record = read(a, key).await.expect("a swap lost the record");
     assert_eq!(record.entry, second);
-    let peeked = a.peek(key).map(|record| record.entry);
-    assert!(
-        peeked.is_none_or(|entry| entry == second),
-        "a peek is stale"
-    );
     assert_eq!((record.created_at, record.written_at), (created, written));
 }
 

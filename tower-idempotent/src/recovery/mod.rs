@@ -1,11 +1,14 @@
+mod budget;
+
 use std::{fmt, future::poll_fn, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::Value;
+use serde_json::{Value, value::to_raw_value};
 use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
+pub(crate) use self::budget::RecoveryBudget;
 use crate::{DownstreamKey, ResponseFuture, body::Json};
 
 type Check<Req, Res> = dyn Fn(Inquiry<Req>) -> ResponseFuture<Verdict<Res>> + Send + Sync;
@@ -75,7 +78,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Req: Clone + Serialize + DeserializeOwned,
     {
         Self::with_codec(
-            Arc::new(|request| Json::of(request)),
+            Arc::new(|request| to_raw_value(request)),
             Arc::new(|_, json| serde_json::from_str(json.get()).ok()),
         )
     }
@@ -90,7 +93,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Req: Clone,
     {
         Self::with_codec(
-            Arc::new(move |request| Json::of(&save(request))),
+            Arc::new(move |request| to_raw_value(&save(request))),
             restoring(restore),
         )
     }
@@ -105,7 +108,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Req: Clone,
     {
         Self::with_codec(
-            Arc::new(move |request| Ok(Json::write(512, |out| out.tree(save(request))))),
+            Arc::new(move |request| to_raw_value(save(request))),
             restoring(restore),
         )
     }

@@ -8,19 +8,18 @@ const MOST_OWED: u32 = 100 * TRY;
 ///
 /// It counts debt, so a healthy service's calls only read it.
 #[derive(Debug, Default)]
-pub(crate) struct Budget {
+pub(crate) struct RecoveryBudget {
     owed: AtomicU32,
 }
 
-impl Budget {
-    pub(super) fn spend(&self) -> bool {
+impl RecoveryBudget {
+    pub(crate) fn spend(&self) -> bool {
         let spend = |owed| Some(owed + TRY).filter(|owed| *owed <= MOST_OWED);
         self.owed.try_update(Relaxed, Relaxed, spend).is_ok()
     }
 
     /// A success earns a little, and repays the `tries` that led to it.
-    #[inline]
-    pub(super) fn earn(&self, tries: u32) {
+    pub(crate) fn earn(&self, tries: u32) {
         let earned = tries.saturating_mul(TRY).saturating_add(1);
         let repay = |owed: u32| (owed > 0).then(|| owed.saturating_sub(earned));
         let _ = self.owed.try_update(Relaxed, Relaxed, repay);

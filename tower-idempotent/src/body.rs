@@ -1,0 +1,183 @@
+//! A record's body, as it is stored.
+
+use std::{ops::Not, sync::Arc, time::Duration};
+
+use metrics::SharedString;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_json::value::RawValue;
+use tower_state_store::{Entry, Version, records};
+
+use crate::transition::Status;
+
+pub(crate) const SPACE: &str = "ledger";
+/// The tag of running records too, since one whose owner dies is in doubt with no further write.
+pub(crate) const OPEN: &str = "open";
+
+pub(crate) type Json = Box<RawValue>;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Body {
+    pub(crate) state: Status,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub(crate) result: Option<Json>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<Json>,
+    /// Tells apart the tries at an action, each of which has its own downstream key.
+    pub(crate) attempt: u64,
+    /// When the attempt began, if that is not when the record was made.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) began_ms: Option<u64>,
+    /// The last reopening before the action was done.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) reopening: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) settled_by: Option<String>,
+    /// Makes this record a pointer to that of the edited call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) edited_to: Option<Box<Link>>,
+    pub(crate) action: Arc<StoredAction>,
+}
+
+/// What a record is about, with all that another process needs to finish it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct StoredAction {
+    #[serde(with = "name")]
+    pub(crate) tool: SharedString,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) run: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) caller: Option<String>,
+    #[serde(default)]
+    pub(crate) identity: Vec<Json>,
+    pub(crate) lease_ms: u64,
+    /// How long the finished record lasts. `None` is for ever.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) keep_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) held: bool,
+    /// How long the downstream keeps the key, if the request was sent with one that it honours.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resend_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) status_check: bool,
+    /// The markers that this action's success moves.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) reopens: Vec<String>,
+    pub(crate) matches: Option<Digest>,
+    /// The marker that tells whether this action has been reopened.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) watches: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) edit: Option<Box<Edit>>,
+}
+
+/// Names another record of the same call.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Link {
+    pub(crate) id: String,
+    pub(crate) matches: Option<Digest>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Edit {
+    pub(crate) original: Link,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) change: Option<Json>,
+    /// The result as the original's caller saw it, if that is not the record's.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub(crate) result: Option<Json>,
+}
+
+/// A hash of all that a repeat may not change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Digest(pub(crate) u128);
+
+impl Body {
+    pub(crate) fn new(state: Status, action: Arc<StoredAction>, attempt: u64) -> Self {
+        Self {
+            state,
+            action,
+            attempt,
+            began_ms: None,
+            reopening: None,
+            settled_by: None,
+            edited_to: None,
+            request: None,
+            result: None,
+        }
+    }
+
+    pub(crate) fn action_mut(&mut self) -> &mut StoredAction {
+        Arc::make_mut(&mut self.action)
+    }
+
+    /// Records the effect. The request was only kept to recover it.
+    pub(crate) fn succeed(&mut self, result: Option<Json>) {
+        self.state = Status::Done;
+        self.result = result;
+        self.request = None;
+    }
+
+    pub(crate) fn entry(&self, version: Version) -> Entry {
+        let is_open = matches!(self.state, Status::Running | Status::InDoubt);
+        let mut entry = records::encode(self).expires_in(self.ttl());
+        entry.version = version;
+        entry.tag = (is_open && self.edited_to.is_none()).then_some(OPEN.into());
+        entry
+    }
+
+    fn ttl(&self) -> Option<Duration> {
+        match self.state {
+            Status::Running | Status::InDoubt => None,
+            // No record says as much, unless there is an operator's word to keep.
+            Status::NotDone if self.settled_by.is_none() => Some(Duration::ZERO),
+            _ if self.action.held => None,
+            _ => self.action.keep(),
+        }
+    }
+}
+
+impl StoredAction {
+    pub(crate) fn lease(&self) -> Duration {
+        Duration::from_millis(self.lease_ms)
+    }
+
+    pub(crate) fn keep(&self) -> Option<Duration> {
+        self.keep_ms.map(Duration::from_millis)
+    }
+}
+
+pub(crate) fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// Keeps a stored `null`, such as the result `()`, apart from a missing field.
+fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Json>, D::Error> {
+    Json::deserialize(deserializer).map(Some)
+}
+
+impl Serialize for Digest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(const_hex::Buffer::<16>::new().format(&self.0.to_be_bytes()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Digest {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = const_hex::decode_to_array(<&str>::deserialize(deserializer)?);
+        Ok(Self(u128::from_be_bytes(bytes.map_err(de::Error::custom)?)))
+    }
+}
+
+mod name {
+    use metrics::SharedString;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(name: &SharedString, out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(name)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SharedString, D::Error> {
+        String::deserialize(from).map(Into::into)
+    }
+}
