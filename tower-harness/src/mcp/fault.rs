@@ -9,6 +9,7 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
+use super::transport::ANSWER_TOO_LONG;
 use crate::{Code, Failure};
 
 pub(super) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
@@ -34,7 +35,7 @@ pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
 /// The failure of a request that was handed to the transport.
 pub(super) fn of_request(error: ServiceError) -> Failure {
     match error {
-        ServiceError::McpError(error) if error.message.starts_with(OVERSIZED) => too_large(),
+        ServiceError::McpError(error) if error.message == ANSWER_TOO_LONG => too_large(),
         ServiceError::McpError(error) => of_protocol(error),
         ServiceError::TransportSend(error) => of_transport(error),
         ServiceError::TransportClosed => {
@@ -52,9 +53,6 @@ pub(super) fn not_a_result() -> Failure {
     let message = "the server's answer is not a valid MCP result";
     Failure::new(Code::InvalidResult, message)
 }
-
-/// How rmcp's transport words the error that stands for an answer past its limit.
-const OVERSIZED: &str = "Incoming response exceeded the maximum line length";
 
 fn too_large() -> Failure {
     Failure::new(Code::InvalidResult, "the server's answer is over 16 MiB").without_retries()
@@ -86,7 +84,7 @@ pub(super) fn of_transport(error: DynamicTransportError) -> Failure {
     }
 }
 
-pub(super) fn of_pipe(error: &io::Error) -> Failure {
+fn of_pipe(error: &io::Error) -> Failure {
     match error.kind() {
         io::ErrorKind::BrokenPipe => Failure::retryable("the server had quit"),
         _ => connection_failed(),

@@ -27,10 +27,10 @@ mod environment;
 mod error;
 mod fault;
 mod gateway;
-mod lines;
 mod listing;
 mod outcome;
 mod starter;
+mod transport;
 mod upstream;
 
 use rmcp::{
@@ -42,9 +42,9 @@ pub use self::{
     client::tools,
     error::SetupError,
     gateway::{Caller, Gateway, HttpGateway},
-    lines::stdio,
     listing::list_tools,
     starter::{StarterPolicy, parse_servers},
+    transport::stdio,
 };
 use crate::ToolDefinition;
 

@@ -82,6 +82,33 @@ fn a_result_arrives_however_its_line_is_written() {
 }
 
 #[test]
+fn an_answer_past_the_limit_is_matched_wherever_its_id_is() {
+    let site = Site::new("");
+    let mut gateway = site.start();
+    for lines in [
+        r#"{"result":{"id":0,"content":[{"text":"\"}]}FILL\\"}]},"jsonrpc":"2.0","id":ID}"#,
+        r#"{"result":"FILL","jsonrpc":"2.0","id":ID}"#,
+    ] {
+        let answer = gateway.ask(&recite(lines, 17 << 20));
+        assert!(answer.contains("16 MiB"), "{lines}: {answer}");
+    }
+}
+
+#[test]
+fn a_request_past_the_limit_is_refused_by_its_id() {
+    let site = Site::new("");
+    let mut gateway = site.start();
+    let request = refund(&"x".repeat(17 << 20));
+    gateway.send(&request);
+    let refusal = gateway.message();
+    assert_eq!(refusal["id"], request["id"]);
+    assert_eq!(refusal["error"]["code"], -32600);
+
+    assert!(gateway.ask(&recite(&says("heard"), 0)).contains("heard"));
+    assert_eq!(site.effects(), 0);
+}
+
+#[test]
 fn progress_that_shares_a_write_with_the_result_comes_before_it() {
     let site = Site::new("");
     let mut gateway = site.start();

@@ -15,7 +15,6 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Upstream,
-    direct::Direct,
     endpoint::Endpoint,
     questions::Questions,
     tap::{Signals, Tap},
@@ -25,7 +24,6 @@ use crate::{Code, Failure, mcp::fault};
 /// Requests share it, so it closes only when the last of them has ended.
 pub(in crate::mcp) struct Connection {
     pub(super) session: RunningService<RoleClient, Questions>,
-    pub(super) direct: Option<Direct>,
     pub(super) closed: CancellationToken,
     /// Whether it speaks 2026-07-28, which has no handshake and no requests from the server.
     pub(super) is_modern: bool,
@@ -73,13 +71,10 @@ impl Upstream {
             closed: closed.clone(),
         };
         let client = Questions { handshake };
-        let mut direct = None;
         let session = match &self.endpoint {
             Endpoint::Child(child) => {
                 let child = child.spawn().map_err(not_spawned)?;
-                let (outbox, tap) = (child.outbox(), Tap::new(child, signals));
-                direct = Some(Direct::new(outbox, tap.in_flight.clone(), closed.clone()));
-                start(client, tap, lifecycle).await
+                start(client, Tap::new(child, signals), lifecycle).await
             }
             Endpoint::Remote(remote) => {
                 start(client, Tap::new(remote.open(), signals), lifecycle).await
@@ -94,7 +89,6 @@ impl Upstream {
         Ok(Arc::new(Connection {
             is_modern: info.is_some_and(|info| !info.protocol_version.has_initialize()),
             session,
-            direct,
             closed,
         }))
     }

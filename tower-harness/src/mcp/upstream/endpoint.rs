@@ -16,7 +16,7 @@ use tokio::process::Command;
 
 use super::pipe::ClientEnd;
 use crate::{
-    mcp::{SetupError, environment, lines::ChildProcess},
+    mcp::{SetupError, environment, transport::ChildProcess},
     policy::ServerPolicy,
 };
 

@@ -2,11 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use rmcp::{
-    ServiceError,
-    model::{ProgressToken, RequestId, ServerResult},
-};
-use tokio::{sync::oneshot, time::Instant};
+use rmcp::model::{ProgressToken, RequestId};
+use tokio::time::Instant;
 
 use super::Route;
 
@@ -24,47 +21,27 @@ pub(super) struct InFlight {
 struct Request {
     progress: Option<ProgressToken>,
     route: Route,
-    reply: Option<Reply>,
 }
 
-/// Where the answer goes, if rmcp's session does not know of the request.
-pub(super) type Reply = oneshot::Sender<Result<ServerResult, ServiceError>>;
-
 impl InFlight {
-    pub(super) fn len(&self) -> usize {
-        self.requests.len()
+    pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
+        self.requests.insert(id, Request { progress, route });
     }
 
-    pub(super) fn begin(
-        &mut self,
-        id: RequestId,
-        progress: Option<ProgressToken>,
-        route: Route,
-        reply: Option<Reply>,
-    ) {
-        self.requests.insert(
-            id,
-            Request {
-                progress,
-                route,
-                reply,
-            },
-        );
-    }
-
-    pub(super) fn answer(&mut self, id: &RequestId) -> Option<Reply> {
+    pub(super) fn end(&mut self, id: &RequestId) {
         // Some servers send a number back as a string.
         let as_number = || Some(RequestId::Number(id.to_string().parse().ok()?));
-        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?))?;
-        self.ended.note(request.route.caller);
-        request.reply
+        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?));
+        if let Some(request) = request {
+            self.ended.note(request.route.caller);
+        }
     }
 
     pub(super) fn give_up(&mut self, id: &RequestId) {
         if let Some(request) = self.requests.get(id) {
             self.given_up.note(request.route.caller.clone());
         }
-        self.answer(id);
+        self.end(id);
     }
 
     pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {

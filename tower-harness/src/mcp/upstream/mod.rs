@@ -1,7 +1,6 @@
 //! One MCP server behind the gateway.
 
 mod connect;
-mod direct;
 mod endpoint;
 mod in_flight;
 mod pipe;

@@ -7,12 +7,12 @@
 
 use std::pin::pin;
 
-use futures_util::{FutureExt, TryFutureExt};
+use futures_util::TryFutureExt;
 use rmcp::{
     ErrorData, Peer, RoleClient,
     model::{
         ClientCapabilities, ClientRequest, CustomNotification, ErrorCode, Extensions,
-        GetExtensions, LoggingLevel, PingRequest, ProtocolVersion, RequestMetaObject, ServerResult,
+        GetExtensions, LoggingLevel, PingRequest, RequestMetaObject, ServerResult,
     },
     service::{PeerRequestOptions, RequestHandle},
 };
@@ -22,7 +22,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Connection, Endpoint, Route, Upstream};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, awaited::Awaited, fault, implementation},
+    mcp::{TIMEOUT_KEY, awaited::Awaited, fault},
 };
 
 /// Bounds a list whose server never stops naming a next page.
@@ -55,35 +55,18 @@ impl Upstream {
     /// returns is cancelled, the server is told, and its answer is still waited for.
     pub(in crate::mcp) async fn exchange<'a>(
         &self,
-        mut request: ClientRequest,
+        request: ClientRequest,
         origin: Option<&Origin>,
         admit: impl FnOnce() -> Result<Option<&'a CancellationToken>, Failure>,
     ) -> Result<ServerResult, Failure> {
         let connection = self.connection().await?;
         let cancel = admit()?;
-        let (peer, mut meta) = (connection.session.peer(), self.meta(&connection, origin));
-        let direct = connection.direct.as_ref().zip(origin);
-        let is_call = matches!(request, ClientRequest::CallToolRequest(_));
-        let (id, awaited, response);
-        if let Some((direct, origin)) = direct.filter(|_| is_call) {
-            if connection.is_modern {
-                meta.set_protocol_version(ProtocolVersion::V_2026_07_28);
-                meta.set_client_info(implementation());
-            }
-            request.extensions_mut().insert(meta);
-            id = direct.next_id();
-            awaited = Awaited::new(peer, id.clone());
-            response = direct
-                .send(&id, request, origin.route.clone())
-                .left_future();
-        } else {
-            let handle = Box::pin(self.send_in_session(peer, request, meta, origin)).await?;
-            id = handle.id.clone();
-            awaited = Awaited::new(peer, id.clone());
-            response = Box::pin(handle.await_response().map_err(fault::of_request)).right_future();
-        }
+        let (peer, meta) = (connection.session.peer(), self.meta(&connection, origin));
+        let handle = self.enqueue(peer, request, meta, origin).await?;
+        let id = handle.id.clone();
+        let awaited = Awaited::new(peer, id.clone());
 
-        let mut response = pin!(response);
+        let mut response = pin!(handle.await_response().map_err(fault::of_request));
         let uncancelled = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut response).await,
             None => Some((&mut response).await),
@@ -115,7 +98,7 @@ impl Upstream {
         outcome
     }
 
-    async fn send_in_session(
+    async fn enqueue(
         &self,
         peer: &Peer<RoleClient>,
         mut request: ClientRequest,

@@ -9,7 +9,7 @@ use std::{future::Future, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::{
-    RoleClient, ServiceError,
+    RoleClient,
     model::{
         CancelledNotification, ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta,
         JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam,
@@ -58,7 +58,7 @@ pub(super) struct Signals {
 pub(super) struct Tap<T> {
     inner: T,
     signals: Signals,
-    pub(super) in_flight: Arc<Mutex<InFlight>>,
+    in_flight: Arc<Mutex<InFlight>>,
     in_process: bool,
 }
 
@@ -139,7 +139,7 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                     let progress = sent.request.get_meta().get_progress_token();
                     self.in_flight
                         .lock()
-                        .begin(sent.id.clone(), progress, route, None);
+                        .begin(sent.id.clone(), progress, route);
                     registered = Some((sent.id.clone(), self.in_flight.clone()));
                 }
             }
@@ -180,12 +180,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                     None
                 }
             };
-            let Some(reply) = answered.and_then(|id| self.in_flight.lock().answer(id)) else {
-                return Some(message);
-            };
-            if let Some((answer, _)) = message.into_result() {
-                let _ = reply.send(answer.map_err(ServiceError::McpError));
+            if let Some(id) = answered {
+                self.in_flight.lock().end(id);
             }
+            return Some(message);
         }
     }
 

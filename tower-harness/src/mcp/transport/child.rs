@@ -1,3 +1,5 @@
+//! The transport to a server that is a child process.
+
 #[cfg(unix)]
 use std::os::fd::OwnedFd as Descriptor;
 #[cfg(windows)]
@@ -14,11 +16,11 @@ use rmcp::{
 };
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use super::{Lines, Outbox};
+use super::LineTransport;
 
 /// A server's process. rmcp starts and stops it, with all that it has started in turn.
 pub(in crate::mcp) struct ChildProcess {
-    lines: Lines<RoleClient, ChildStdout, ChildStdin>,
+    lines: LineTransport<ChildStdout>,
     process: TokioChildProcess,
 }
 
@@ -29,12 +31,8 @@ impl ChildProcess {
         command.wrap(TakePipes(taken));
         let process = TokioChildProcess::new(command)?;
         let (output, input) = pipes.try_recv().map_err(io::Error::other)?;
-        let lines = Lines::new(output, input);
+        let lines = LineTransport::new(output, input);
         Ok(Self { lines, process })
-    }
-
-    pub(in crate::mcp) fn outbox(&self) -> Outbox<ChildStdin> {
-        self.lines.outbox.clone()
     }
 }
 
@@ -65,15 +63,15 @@ impl Transport<RoleClient> for ChildProcess {
         &mut self,
         message: ClientJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.lines.send(message)
+        Transport::<RoleClient>::send(&mut self.lines, message)
     }
 
     fn receive(&mut self) -> impl Future<Output = Option<ServerJsonRpcMessage>> + Send {
-        self.lines.receive()
+        Transport::<RoleClient>::receive(&mut self.lines)
     }
 
     async fn close(&mut self) -> io::Result<()> {
-        self.lines.close().await?;
+        self.lines.writer.close().await;
         self.process.close().await
     }
 }

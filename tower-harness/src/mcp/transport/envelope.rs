@@ -1,0 +1,74 @@
+//! Finds out what kind of message a line is, without building a tree of it.
+
+use rmcp::model::RequestId;
+use serde::{Deserialize, de::IgnoredAny};
+
+const MAX_OUTLINE_BYTES: usize = 8 << 10;
+
+pub(super) enum Envelope {
+    Request(RequestId),
+    Response(RequestId),
+    Notification,
+}
+
+impl Envelope {
+    pub(super) fn of(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Fields {
+            id: Option<RequestId>,
+            method: Option<String>,
+            result: Option<IgnoredAny>,
+            error: Option<IgnoredAny>,
+        }
+
+        let fields: Fields = serde_json::from_slice(json).ok()?;
+        match (fields.id, fields.method, fields.result.or(fields.error)) {
+            (Some(id), Some(_), None) => Some(Self::Request(id)),
+            (Some(id), None, Some(_)) => Some(Self::Response(id)),
+            (None, Some(_), _) => Some(Self::Notification),
+            _ => None,
+        }
+    }
+}
+
+/// The top level of a JSON text that is too long to keep: `{"result":{},"id":7}`.
+///
+/// The start of the text would not do, since the TypeScript SDK writes a response's id last.
+#[derive(Default)]
+pub(super) struct Outline {
+    kept: Vec<u8>,
+    depth: usize,
+    /// Within a string, where its content begins in `kept`.
+    string_start: Option<usize>,
+    is_escaped: bool,
+}
+
+impl Outline {
+    pub(super) fn extend(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            let (depth_before, is_full) = (self.depth, self.kept.len() >= MAX_OUTLINE_BYTES);
+            match (byte, self.string_start) {
+                _ if self.is_escaped => self.is_escaped = false,
+                (b'\\', Some(_)) => self.is_escaped = true,
+                (b'"', Some(start)) => {
+                    self.string_start = None;
+                    // A long string is emptied, to leave room for the fields after it.
+                    if is_full {
+                        self.kept.truncate(start);
+                    }
+                }
+                (b'"', None) => self.string_start = Some(self.kept.len() + 1),
+                (b'{' | b'[', None) => self.depth += 1,
+                (b'}' | b']', None) => self.depth = self.depth.saturating_sub(1),
+                _ => {}
+            }
+            if depth_before.min(self.depth) <= 1 && self.kept.len() < MAX_OUTLINE_BYTES {
+                self.kept.push(byte);
+            }
+        }
+    }
+
+    pub(super) fn as_json(&self) -> &[u8] {
+        &self.kept
+    }
+}

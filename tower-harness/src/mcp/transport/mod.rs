@@ -1,0 +1,94 @@
+//! MCP as lines of JSON, for standard input and output and for child processes.
+//!
+//! rmcp has such a transport too, but it does not let its user decide what becomes of a line that
+//! waits to be written, is too long, or cannot be parsed.
+
+mod child;
+mod codec;
+mod envelope;
+mod incoming;
+mod writer;
+
+use std::io;
+
+use futures_util::StreamExt;
+use rmcp::{
+    ErrorData, RoleServer,
+    model::RequestId,
+    service::{RxJsonRpcMessage, ServiceRole, TxJsonRpcMessage},
+    transport::{Transport, stdio_pipes},
+};
+use tokio::{
+    io::{AsyncRead, AsyncWrite},
+    task::JoinSet,
+};
+use tokio_util::codec::FramedRead;
+
+pub(super) use self::{child::ChildProcess, incoming::ANSWER_TOO_LONG};
+use self::{codec::LineCodec, incoming::Incoming, writer::LineWriter};
+
+/// What a pipe holds on Linux, so that one read can empty it.
+const READ_SIZE: usize = 64 << 10;
+/// A peer that sends bad lines and reads nothing gets no more refusals than this.
+const MAX_UNSENT_REFUSALS: usize = 64;
+
+/// Serves on standard input and output. Call it within a tokio runtime.
+pub fn stdio() -> impl Transport<RoleServer, Error = io::Error> + 'static {
+    let (input, output) = stdio_pipes();
+    LineTransport::new(input, output)
+}
+
+struct LineTransport<R> {
+    lines: FramedRead<R, LineCodec>,
+    writer: LineWriter,
+    /// Reading does not wait for them: the peer may not read until its own lines have been read.
+    refusals: JoinSet<io::Result<()>>,
+}
+
+impl<R: AsyncRead> LineTransport<R> {
+    fn new(input: R, output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
+        Self {
+            lines: FramedRead::with_capacity(input, LineCodec::default(), READ_SIZE),
+            writer: LineWriter::spawn(output),
+            refusals: JoinSet::new(),
+        }
+    }
+
+    fn refuse<Role: ServiceRole>(&mut self, id: Option<RequestId>) {
+        while self.refusals.try_join_next().is_some() {}
+        if self.refusals.len() < MAX_UNSENT_REFUSALS {
+            let error = ErrorData::invalid_request("Invalid request", None);
+            let refusal = TxJsonRpcMessage::<Role>::error(error, id);
+            self.refusals
+                .spawn(self.writer.send(codec::encode(&refusal)));
+        }
+    }
+}
+
+impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTransport<R> {
+    type Error = io::Error;
+
+    fn send(
+        &mut self,
+        message: TxJsonRpcMessage<Role>,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.writer.send(codec::encode(&message))
+    }
+
+    async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
+        loop {
+            let line = self.lines.next().await?;
+            let line = line.inspect_err(|error| tracing::warn!(%error, "cannot read a line"));
+            match incoming::interpret::<Role>(line.ok()?) {
+                Incoming::Deliver(message) => return Some(message),
+                Incoming::Refuse(id) => self.refuse::<Role>(id),
+                Incoming::Skip => {}
+            }
+        }
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.writer.close().await;
+        Ok(())
+    }
+}
