@@ -23,6 +23,7 @@
 
 mod awaited;
 mod client;
+mod departure;
 mod environment;
 mod error;
 mod fault;

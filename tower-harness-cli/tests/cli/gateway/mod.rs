@@ -3,5 +3,7 @@ mod init;
 mod lines;
 mod rig;
 mod shop;
+#[cfg(unix)]
+mod stalls;
 mod stdio;
 mod tools;

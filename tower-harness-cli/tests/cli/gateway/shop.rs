@@ -37,6 +37,12 @@ fn append(file: &str) {
     file.write_all(b".").unwrap();
 }
 
+fn wait_while(file: &str) {
+    while Path::new(file).exists() {
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
 fn reply(request: &Value, result: Value) {
     println!(
         "{}",
@@ -58,9 +64,7 @@ fn call(request: &Value) {
         if Path::new("crash").exists() {
             process::exit(1);
         }
-        while Path::new("hold").exists() {
-            thread::sleep(Duration::from_millis(10));
-        }
+        wait_while("hold");
         "refunded".into()
     } else {
         format!("{:?}", env::vars().collect::<Vec<_>>())
@@ -79,6 +83,7 @@ fn serve() {
         return;
     }
     println!();
+    wait_while("slow_start");
     let mut initialized = false;
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
@@ -92,13 +97,18 @@ fn serve() {
             "" => {}
             _ if !initialized => break,
             "tools/list" => {
+                append("lists");
                 let schema =
                     json!({ "type": "object", "properties": { "order": {}, "reason": {} } });
                 let tools = ["refund", "environment"]
                     .map(|name| json!({ "name": name, "inputSchema": schema }));
                 reply(&request, json!({ "tools": tools }));
             }
-            "tools/call" => drop(thread::spawn(move || call(&request))),
+            "tools/call" => {
+                append("calls");
+                thread::spawn(move || call(&request));
+                wait_while("stall");
+            }
             "notifications/cancelled" => append("cancellations"),
             _ => {}
         }

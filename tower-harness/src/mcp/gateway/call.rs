@@ -19,11 +19,14 @@ use super::{
     confirm::Confirmer,
     exchange::Exchange,
     parked::Subject,
-    remote_tool::{Link, RemoteTool, Write},
+    remote_tool::{Link, RemoteTool},
     render,
     rounds::{self, Input},
 };
-use crate::{Failure, ToolCall, mcp::upstream::Origin};
+use crate::{
+    Failure, ToolCall,
+    mcp::upstream::{Origin, WriteControl},
+};
 
 /// What stays the same from one round of a call to the next.
 struct Call {
@@ -36,7 +39,7 @@ struct Call {
     run: Option<String>,
     deadline: Option<Instant>,
     is_modern: bool,
-    write: Option<Arc<Write>>,
+    write: Option<Arc<WriteControl>>,
 }
 
 impl Gateway {
@@ -61,7 +64,7 @@ impl Gateway {
         let catalog = self.hub.catalog();
         let remote = catalog.remote(&subject.name).cloned();
         let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
-        let write = is_write.then(Arc::<Write>::default);
+        let write = is_write.then(Arc::<WriteControl>::default);
         // Counted before the check, so that a shutdown either waits for this call or refuses it.
         let counted = is_write.then(|| self.hub.writes.token());
         if is_write && self.hub.closing.is_cancelled() {

@@ -7,15 +7,15 @@ use rmcp::{ErrorData, model::ServerResult};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Gateway, client::Client, parked::Subject, remote_tool::Write};
-use crate::mcp::upstream::Event;
+use super::{Gateway, client::Client, parked::Subject};
+use crate::mcp::upstream::{Event, WriteControl};
 
 type Answer = Result<ServerResult, ErrorData>;
 
 pub(super) struct Exchange {
     pub(super) work: BoxFuture<'static, Answer>,
     pub(super) events: mpsc::Receiver<Box<Event>>,
-    pub(super) write: Option<Arc<Write>>,
+    pub(super) write: Option<Arc<WriteControl>>,
 }
 
 impl Exchange {

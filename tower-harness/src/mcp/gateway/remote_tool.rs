@@ -1,17 +1,10 @@
 //! A server's tool, as the harness calls it.
 
-use std::{
-    borrow::Cow,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{borrow::Cow, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 use tower_schema::Schema;
 
 use super::rounds::Input;
@@ -19,7 +12,7 @@ use crate::{
     Code, Failure, Invocation,
     mcp::{
         outcome,
-        upstream::{Origin, Upstream},
+        upstream::{Origin, Upstream, WriteControl},
     },
 };
 
@@ -39,31 +32,9 @@ pub(super) struct Link {
     pub(super) called: Arc<RemoteTool>,
     pub(super) origin: Arc<Origin>,
     pub(super) input: Input,
-    pub(super) write: Option<Arc<Write>>,
+    pub(super) write: Option<Arc<WriteControl>>,
     /// A read's result, which then need not be made again from its value.
     pub(super) fresh: Arc<Mutex<Option<CallToolResult>>>,
-}
-
-/// A call that may have an effect. It is never dropped, since that would leave doubt: before it is
-/// sent it is refused, and afterwards its result is recorded for the client's next try.
-#[derive(Default)]
-pub(super) struct Write {
-    /// The client has gone, or the gateway is going.
-    pub(super) abandoned: CancellationToken,
-    /// The client has said that it wants the call stopped.
-    pub(super) cancelled: CancellationToken,
-    sent: AtomicBool,
-}
-
-impl Write {
-    fn admit(&self) -> Result<&CancellationToken, Failure> {
-        let unwanted = self.abandoned.is_cancelled() && !self.sent.load(Ordering::Relaxed);
-        if unwanted || self.cancelled.is_cancelled() {
-            return Err(Failure::retryable("the call was withdrawn").without_retries());
-        }
-        self.sent.store(true, Ordering::Relaxed);
-        Ok(&self.cancelled)
-    }
 }
 
 impl RemoteTool {
@@ -84,11 +55,10 @@ impl RemoteTool {
             .filter(|_| !self.is_read);
         let origin = link.map(|link| &*link.origin);
         let request = CallToolRequest::new(params).into();
-        let admit = || write.map(Write::admit).transpose();
         if !self.is_read {
             Box::pin(self.upstream.check_session()).await?;
         }
-        let mut answer = self.upstream.exchange(request, origin, admit).await?;
+        let mut answer = self.upstream.exchange(request, origin, write).await?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state
             && state.starts_with("tower-harness/")

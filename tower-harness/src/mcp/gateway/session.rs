@@ -22,15 +22,14 @@ use rmcp::{
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::remote_tool::Write;
-use crate::mcp::upstream::{Change, Watch};
+use crate::mcp::upstream::{Change, Watch, WriteControl};
 
 pub(super) const MAX_WATCHES: usize = 1024;
 
 pub(super) struct Session {
     pub(super) id: u64,
     log_level: Mutex<LoggingLevel>,
-    writes: Mutex<HashMap<RequestId, Arc<Write>>>,
+    writes: Mutex<HashMap<RequestId, Arc<WriteControl>>>,
     watches: Arc<Mutex<HashMap<String, Watch>>>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
 }
@@ -64,7 +63,7 @@ impl Session {
         *self.log_level.lock() = level;
     }
 
-    pub(super) fn track<'a>(&'a self, id: &'a RequestId, write: &Arc<Write>) -> Tracked<'a> {
+    pub(super) fn track<'a>(&'a self, id: &'a RequestId, write: &Arc<WriteControl>) -> Tracked<'a> {
         self.writes.lock().insert(id.clone(), write.clone());
         Tracked(self, id)
     }

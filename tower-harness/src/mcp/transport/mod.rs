@@ -9,12 +9,12 @@ mod envelope;
 mod incoming;
 mod writer;
 
-use std::io;
+use std::{collections::HashMap, io};
 
-use futures_util::StreamExt;
+use futures_util::{FutureExt, StreamExt, future};
 use rmcp::{
     ErrorData, RoleServer,
-    model::RequestId,
+    model::{CancelledNotification, GetExtensions, JsonRpcMessage, RequestId},
     service::{RxJsonRpcMessage, ServiceRole, TxJsonRpcMessage},
     transport::{Transport, stdio_pipes},
 };
@@ -26,6 +26,7 @@ use tokio_util::codec::FramedRead;
 
 pub(super) use self::{child::ChildProcess, incoming::ANSWER_TOO_LONG};
 use self::{codec::LineCodec, incoming::Incoming, writer::LineWriter};
+use super::departure::Departure;
 
 /// What a pipe holds on Linux, so that one read can empty it.
 const READ_SIZE: usize = 64 << 10;
@@ -41,6 +42,8 @@ pub fn stdio() -> impl Transport<RoleServer, Error = io::Error> + 'static {
 struct LineTransport<R> {
     lines: FramedRead<R, LineCodec>,
     writer: LineWriter,
+    /// The requests that may not have been written yet, for their cancellations to find.
+    unsent: HashMap<RequestId, Departure>,
     /// Reading does not wait for them: the peer may not read until its own lines have been read.
     refusals: JoinSet<io::Result<()>>,
 }
@@ -50,8 +53,16 @@ impl<R: AsyncRead> LineTransport<R> {
         Self {
             lines: FramedRead::with_capacity(input, LineCodec::default(), READ_SIZE),
             writer: LineWriter::spawn(output),
+            unsent: HashMap::new(),
             refusals: JoinSet::new(),
         }
+    }
+
+    /// Whether `cancellation` came in time to keep its request from being sent.
+    fn withdraws(&mut self, cancellation: &CancelledNotification) -> bool {
+        let id = cancellation.params.request_id.as_ref();
+        let request = id.and_then(|id| self.unsent.remove(id));
+        request.is_some_and(|request| request.withdraw())
     }
 
     fn refuse<Role: ServiceRole>(&mut self, id: Option<RequestId>) {
@@ -59,8 +70,10 @@ impl<R: AsyncRead> LineTransport<R> {
         if self.refusals.len() < MAX_UNSENT_REFUSALS {
             let error = ErrorData::invalid_request("Invalid request", None);
             let refusal = TxJsonRpcMessage::<Role>::error(error, id);
-            self.refusals
-                .spawn(self.writer.send(codec::encode(&refusal)));
+            self.refusals.spawn(
+                self.writer
+                    .send(codec::encode(&refusal), Departure::default()),
+            );
         }
     }
 }
@@ -70,9 +83,29 @@ impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTra
 
     fn send(
         &mut self,
-        message: TxJsonRpcMessage<Role>,
+        mut message: TxJsonRpcMessage<Role>,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.writer.send(codec::encode(&message))
+        let mut departure = Departure::default();
+        let mut is_needless = false;
+        match &mut message {
+            JsonRpcMessage::Request(sent) => {
+                departure = sent.request.extensions_mut().remove().unwrap_or(departure);
+                self.unsent.retain(|_, request| request.is_waiting());
+                self.unsent.insert(sent.id.clone(), departure.clone());
+            }
+            JsonRpcMessage::Notification(sent) => {
+                let cancellation = sent.notification.clone().try_into();
+                is_needless = cancellation.is_ok_and(|it| self.withdraws(&it));
+            }
+            _ => {}
+        }
+        if is_needless {
+            tracing::debug!("withdrew a request in place of cancelling it");
+            return future::ok(()).left_future();
+        }
+        self.writer
+            .send(codec::encode(&message), departure)
+            .right_future()
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {

@@ -1,6 +1,6 @@
 //! Writes whole lines, one after another.
 
-use std::{io, time::Duration};
+use std::{future::poll_fn, io, pin::Pin, time::Duration};
 
 use tokio::{
     io::{AsyncWrite, AsyncWriteExt},
@@ -8,6 +8,8 @@ use tokio::{
     time::timeout,
 };
 use tokio_util::task::AbortOnDropHandle;
+
+use crate::mcp::departure::{self, Departure};
 
 /// Further lines wait with whoever sends them.
 const MAX_QUEUED_LINES: usize = 64;
@@ -22,6 +24,7 @@ pub(super) struct LineWriter {
 
 struct QueuedLine {
     bytes: Vec<u8>,
+    departure: Departure,
     written: oneshot::Sender<io::Result<()>>,
 }
 
@@ -37,19 +40,21 @@ impl LineWriter {
     pub(super) fn send(
         &self,
         line: io::Result<Vec<u8>>,
+        departure: Departure,
     ) -> impl Future<Output = io::Result<()>> + Send + use<> {
         let queue = self.running.as_ref().map(|(queue, _)| queue.clone());
-        async move {
+        departure.clone().unless_withdrawn(async move {
             let closed = || io::Error::from(io::ErrorKind::NotConnected);
             let (written, result) = oneshot::channel();
             let line = QueuedLine {
                 bytes: line?,
+                departure,
                 written,
             };
             let queued = queue.ok_or_else(closed)?.send(line).await;
             queued.map_err(|_| closed())?;
             result.await.map_err(|_| closed())?
-        }
+        })
     }
 
     /// Writes what is queued, and lets go of the output.
@@ -66,11 +71,11 @@ async fn write_lines(mut lines: mpsc::Receiver<QueuedLine>, mut output: impl Asy
     let mut failure: Option<io::ErrorKind> = None;
     while let Some(line) = lines.recv().await {
         if failure.is_none() {
-            failure = output
-                .write_all(&line.bytes)
-                .await
-                .err()
-                .map(|it| it.kind());
+            let Some(written) = write_line(&line, &mut output).await else {
+                let _ = line.written.send(Err(departure::withdrawn()));
+                continue;
+            };
+            failure = written.err().map(|error| error.kind());
         }
         let result = failure.map_or(Ok(()), |kind| Err(kind.into()));
         // A failed flush does not show that nothing was sent, so only later lines meet it.
@@ -79,4 +84,20 @@ async fn write_lines(mut lines: mpsc::Receiver<QueuedLine>, mut output: impl Asy
         }
         let _ = line.written.send(result);
     }
+}
+
+/// `None` if the line was taken back. That is possible until the output accepts its first byte,
+/// which is why no buffer lies in between. A line that is begun is finished.
+async fn write_line(
+    line: &QueuedLine,
+    output: &mut (impl AsyncWrite + Unpin),
+) -> Option<io::Result<()>> {
+    let begun = poll_fn(|cx| {
+        let begin = || Pin::new(&mut *output).poll_write(cx, &line.bytes);
+        line.departure.poll_leave(begin)
+    });
+    Some(match begun.await? {
+        Ok(length) => output.write_all(&line.bytes[length..]).await,
+        Err(error) => Err(error),
+    })
 }

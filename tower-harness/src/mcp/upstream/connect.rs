@@ -17,7 +17,7 @@ use super::{
     Upstream,
     endpoint::Endpoint,
     questions::Questions,
-    tap::{Signals, Tap},
+    tap::{Medium, Signals, Tap},
 };
 use crate::{Code, Failure, mcp::fault};
 
@@ -74,13 +74,23 @@ impl Upstream {
         let session = match &self.endpoint {
             Endpoint::Child(child) => {
                 let child = child.spawn().map_err(not_spawned)?;
-                start(client, Tap::new(child, signals), lifecycle).await
+                start(client, Tap::new(child, Medium::Lines, signals), lifecycle).await
             }
             Endpoint::Remote(remote) => {
-                start(client, Tap::new(remote.open(), signals), lifecycle).await
+                start(
+                    client,
+                    Tap::new(remote.open(), Medium::Http, signals),
+                    lifecycle,
+                )
+                .await
             }
             Endpoint::Local(serve) => {
-                start(client, Tap::new(serve(), signals).in_process(), lifecycle).await
+                start(
+                    client,
+                    Tap::new(serve(), Medium::InProcess, signals),
+                    lifecycle,
+                )
+                .await
             }
         }?;
         let uncached = ClientCacheConfig::disabled();

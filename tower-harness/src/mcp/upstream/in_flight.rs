@@ -44,6 +44,11 @@ impl InFlight {
         self.end(id);
     }
 
+    /// For a request that the server never saw, and so cannot speak of.
+    pub(super) fn forget(&mut self, id: &RequestId) {
+        self.requests.remove(id);
+    }
+
     pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {
         let mut requests = self.requests.values();
         let request = requests.find(|request| request.progress.as_ref() == Some(token))?;

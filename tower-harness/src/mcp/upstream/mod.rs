@@ -9,6 +9,7 @@ mod request;
 mod subscriptions;
 mod supervise;
 mod tap;
+mod write;
 
 use std::{path::Path, sync::Arc, time::Duration};
 
@@ -25,6 +26,7 @@ pub(super) use self::{
     request::{MAX_PAGES, Origin},
     subscriptions::Watch,
     tap::{Change, Event, Route},
+    write::WriteControl,
 };
 use super::{SetupError, fault};
 use crate::{Failure, policy::ServerPolicy};

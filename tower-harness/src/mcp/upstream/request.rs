@@ -5,24 +5,24 @@
     reason = "logging is part of every protocol version so far"
 )]
 
-use std::pin::pin;
+use std::{future, pin::pin};
 
-use futures_util::TryFutureExt;
+use futures_util::future::OptionFuture;
 use rmcp::{
-    ErrorData, Peer, RoleClient,
+    ErrorData, Peer, RoleClient, ServiceError,
     model::{
         ClientCapabilities, ClientRequest, CustomNotification, ErrorCode, Extensions,
-        GetExtensions, LoggingLevel, PingRequest, RequestMetaObject, ServerResult,
+        GetExtensions, LoggingLevel, PingRequest, RequestId, RequestMetaObject, ServerResult,
     },
-    service::{PeerRequestOptions, RequestHandle},
+    service::PeerRequestOptions,
 };
 use serde_json::json;
-use tokio_util::sync::CancellationToken;
+use tower_deadline::Expired;
 
-use super::{Connection, Endpoint, Route, Upstream};
+use super::{Connection, Endpoint, Route, Upstream, WriteControl, write};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, awaited::Awaited, fault},
+    mcp::{TIMEOUT_KEY, awaited::Awaited, departure::Departure, fault},
 };
 
 /// Bounds a list whose server never stops naming a next page.
@@ -42,81 +42,74 @@ pub(in crate::mcp) struct Origin {
 }
 
 impl Upstream {
-    /// Sends `request` once. Dropping the future cancels it.
+    /// Sends `request` once. Dropping the future withdraws it, or cancels it if it has left.
     pub(in crate::mcp) async fn request(
         &self,
         request: ClientRequest,
         origin: Option<&Origin>,
     ) -> Result<ServerResult, Failure> {
-        self.exchange(request, origin, || Ok(None)).await
+        self.exchange(request, origin, None).await
     }
 
-    /// Like `request`, but `admit` has the last word before anything is sent. If the token that it
-    /// returns is cancelled, the server is told, and its answer is still waited for.
-    pub(in crate::mcp) async fn exchange<'a>(
+    /// Like `request`, but the client of a `write` may withdraw or cancel it.
+    pub(in crate::mcp) async fn exchange(
         &self,
-        request: ClientRequest,
+        mut request: ClientRequest,
         origin: Option<&Origin>,
-        admit: impl FnOnce() -> Result<Option<&'a CancellationToken>, Failure>,
+        write: Option<&WriteControl>,
     ) -> Result<ServerResult, Failure> {
         let connection = self.connection().await?;
-        let cancel = admit()?;
-        let (peer, meta) = (connection.session.peer(), self.meta(&connection, origin));
-        let handle = self.enqueue(peer, request, meta, origin).await?;
-        let id = handle.id.clone();
-        let awaited = Awaited::new(peer, id.clone());
-
-        let mut response = pin!(handle.await_response().map_err(fault::of_request));
-        let uncancelled = match cancel {
-            Some(cancel) => cancel.run_until_cancelled(&mut response).await,
-            None => Some((&mut response).await),
-        };
-        let outcome = match uncancelled {
-            Some(response) => response,
-            None => {
-                // rmcp would stop listening for the answer if it knew this for a cancellation.
-                let params = json!({ "requestId": id });
-                let notice = CustomNotification::new(CANCELLED, Some(params));
-                let peer = peer.clone();
-                tokio::spawn(async move { peer.send_notification(notice.into()).await });
-                match response.await {
-                    Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => {
-                        Ok(done.into())
-                    }
-                    // An error now may only mean that the work was cut short.
-                    _ => Err(Failure::new(
-                        Code::Cancelled,
-                        "the client cancelled the call",
-                    )),
-                }
+        let departure = Departure::before(tower_deadline::current());
+        if let Some(write) = write {
+            write.admit(&departure)?;
+        }
+        if let Some(origin) = origin {
+            if self.is_local() {
+                request.extensions_mut().extend(origin.extensions.clone());
             }
+            request.extensions_mut().insert(origin.route.clone());
+        }
+        request.extensions_mut().insert(departure.clone());
+
+        let peer = connection.session.peer();
+        let options = PeerRequestOptions::no_options().with_meta(self.meta(&connection, origin));
+        let queued = tower_deadline::within(peer.send_request_with_option(request, options));
+        let handle = queued.await?.map_err(|_| self.closed_before_sending())?;
+        let (server, id) = (self.name.as_str(), handle.id.clone());
+        let awaited = Awaited::new(peer, id.clone()).or_withdraw(departure.clone());
+        tracing::debug!(server, %id, "queued a request");
+
+        let mut response = pin!(handle.await_response());
+        let cancelled = OptionFuture::from(write.map(|write| write.cancelled.cancelled()));
+        let outcome = tokio::select! {
+            biased;
+            response = &mut response => response.map_err(|error| match departure.withdraw() {
+                true if departure.is_overdue() => Expired.into(),
+                true => self.closed_before_sending(),
+                false => fault::of_request(error),
+            }),
+            failure = withdraw_when_unwanted(&departure, write) => Err(failure),
+            Some(()) = cancelled => match departure.withdraw() {
+                true => Err(write::withdrawn()),
+                false => cancel_and_wait(peer, &id, response).await,
+            },
         };
         awaited.answered();
-        if outcome.is_err() && matches!(self.endpoint, Endpoint::Remote(_)) {
-            self.stale.notify_one();
+        if let Err(failure) = &outcome {
+            let code = failure.code().as_str();
+            match departure.has_left() {
+                true => tracing::debug!(server, %id, code, "a request failed"),
+                false => tracing::debug!(server, %id, code, "withdrew a request that had not left"),
+            }
+            if matches!(self.endpoint, Endpoint::Remote(_)) {
+                self.stale.notify_one();
+            }
         }
         outcome
     }
 
-    async fn enqueue(
-        &self,
-        peer: &Peer<RoleClient>,
-        mut request: ClientRequest,
-        meta: RequestMetaObject,
-        origin: Option<&Origin>,
-    ) -> Result<RequestHandle<RoleClient>, Failure> {
-        if let Some(origin) = origin {
-            let extensions = request.extensions_mut();
-            if self.is_local() {
-                extensions.extend(origin.extensions.clone());
-            }
-            extensions.insert(origin.route.clone());
-        }
-        let options = PeerRequestOptions::no_options().with_meta(meta);
-        let handle = peer.send_request_with_option(request, options).await;
-        handle.map_err(|_| {
-            fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
-        })
+    fn closed_before_sending(&self) -> Failure {
+        fault::of_server_down(&self.name, Failure::retryable("it closed the connection"))
     }
 
     /// Finds out whether an HTTP session still exists, before a write is risked on it. Servers refuse
@@ -160,5 +153,45 @@ impl Upstream {
             meta.insert(TIMEOUT_KEY.into(), millis.into());
         }
         meta
+    }
+}
+
+/// Takes the request back at its deadline, or when its client leaves. If it has left by then, this
+/// never returns.
+async fn withdraw_when_unwanted(departure: &Departure, write: Option<&WriteControl>) -> Failure {
+    let abandoned = async {
+        match write {
+            Some(write) => write.abandoned_unsent().await,
+            None => future::pending().await,
+        }
+    };
+    let failure = match tower_deadline::within(abandoned).await {
+        Ok(()) => write::withdrawn(),
+        Err(expired) => expired.into(),
+    };
+    match departure.withdraw() {
+        true => failure,
+        false => future::pending().await,
+    }
+}
+
+/// Tells the server of a cancellation, and still takes a result if one comes.
+async fn cancel_and_wait(
+    peer: &Peer<RoleClient>,
+    id: &RequestId,
+    response: impl Future<Output = Result<ServerResult, ServiceError>>,
+) -> Result<ServerResult, Failure> {
+    tracing::debug!(%id, "passing on the cancellation of a write that was sent");
+    // rmcp would stop listening for the answer if it knew this for a cancellation.
+    let notice = CustomNotification::new(CANCELLED, Some(json!({ "requestId": id })));
+    let peer = peer.clone();
+    tokio::spawn(async move { peer.send_notification(notice.into()).await });
+    match response.await {
+        Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => Ok(done.into()),
+        // An error now may only mean that the work was cut short.
+        _ => Err(Failure::new(
+            Code::Cancelled,
+            "the client cancelled the call",
+        )),
     }
 }

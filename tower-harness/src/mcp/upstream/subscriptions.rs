@@ -75,7 +75,8 @@ impl Upstream {
         if !connection.is_modern && offered.logging.is_some() {
             // Each client's own level is applied on the way back.
             let everything = SetLevelRequestParams::new(LoggingLevel::Debug);
-            let _ = timeout(PATIENCE, session.set_level(everything)).await;
+            let peer = session.peer().clone();
+            tell(async move { peer.set_level(everything).await }).await;
         }
 
         let mut wanted = self.watched.wanted.subscribe();
@@ -102,12 +103,13 @@ impl Upstream {
                 }
             } else if !connection.is_modern {
                 for uri in uris.difference(&asked) {
-                    let request = session.subscribe(SubscribeRequestParams::new(uri));
-                    let _ = timeout(PATIENCE, request).await;
+                    let (peer, params) = (session.peer().clone(), SubscribeRequestParams::new(uri));
+                    tell(async move { peer.subscribe(params).await }).await;
                 }
                 for uri in asked.difference(&uris) {
-                    let request = session.unsubscribe(UnsubscribeRequestParams::new(uri));
-                    let _ = timeout(PATIENCE, request).await;
+                    let (peer, params) =
+                        (session.peer().clone(), UnsubscribeRequestParams::new(uri));
+                    tell(async move { peer.unsubscribe(params).await }).await;
                 }
             }
             asked = uris;
@@ -118,6 +120,12 @@ impl Upstream {
             }
         }
     }
+}
+
+/// Waits a while for the answer, but never withdraws the request: it is made only once, and a server
+/// that has stalled still needs it when it reads again.
+async fn tell(request: impl Future<Output: Send> + Send + 'static) {
+    let _ = timeout(PATIENCE, tokio::spawn(request)).await;
 }
 
 /// Returns a while after the stream has ended. What it carries is taken by the tap.

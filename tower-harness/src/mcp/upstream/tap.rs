@@ -5,7 +5,7 @@
 
 #![expect(deprecated, reason = "logging is part of the older protocol versions")]
 
-use std::{future::Future, sync::Arc};
+use std::{io, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::{
@@ -22,6 +22,7 @@ use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::{in_flight::InFlight, questions::Question};
+use crate::mcp::departure::{self, Departure};
 
 /// What a server says while it works on a request.
 pub(in crate::mcp) enum Event {
@@ -55,26 +56,29 @@ pub(super) struct Signals {
     pub(super) closed: CancellationToken,
 }
 
+/// What carries a connection's messages.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Medium {
+    Lines,
+    Http,
+    InProcess,
+}
+
 pub(super) struct Tap<T> {
     inner: T,
     signals: Signals,
     in_flight: Arc<Mutex<InFlight>>,
-    in_process: bool,
+    medium: Medium,
 }
 
 impl<T> Tap<T> {
-    pub(super) fn new(inner: T, signals: Signals) -> Self {
+    pub(super) fn new(inner: T, medium: Medium, signals: Signals) -> Self {
         Self {
             inner,
             signals,
             in_flight: Arc::default(),
-            in_process: false,
+            medium,
         }
-    }
-
-    pub(super) fn in_process(mut self) -> Self {
-        self.in_process = true;
-        self
     }
 
     /// Deals with a notification, unless it is one for rmcp.
@@ -114,7 +118,8 @@ impl<T> Tap<T> {
             }
             // On a wire, serializing does this.
             ClientNotification::CustomNotification(custom)
-                if self.in_process && custom.method == super::request::CANCELLED =>
+                if self.medium == Medium::InProcess
+                    && custom.method == super::request::CANCELLED =>
             {
                 if let Ok(Some(params)) = custom.params_as() {
                     *notification = CancelledNotification::new(params).into();
@@ -125,16 +130,17 @@ impl<T> Tap<T> {
     }
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient> for Tap<T> {
     type Error = T::Error;
 
     fn send(
         &mut self,
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let mut registered = None;
+        let (mut registered, mut departure) = (None, None);
         match &mut message {
             JsonRpcMessage::Request(sent) => {
+                departure = sent.request.extensions().get::<Departure>().cloned();
                 if let Some(route) = sent.request.extensions_mut().remove::<Route>() {
                     let progress = sent.request.get_meta().get_progress_token();
                     self.in_flight
@@ -146,13 +152,23 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
             JsonRpcMessage::Notification(sent) => self.on_notification(&mut sent.notification),
             _ => {}
         }
-        let sending = self.inner.send(message);
+        // Only the line transport knows when the first byte leaves, so with the others a request
+        // counts as sent from here on. A cancellation still stops a POST that has not begun.
+        let may_go =
+            self.medium == Medium::Lines || departure.as_ref().is_none_or(Departure::leave);
+        let sending = may_go.then(|| self.inner.send(message));
         async move {
-            sending.await.inspect_err(|_| {
-                if let Some((id, in_flight)) = registered {
-                    in_flight.lock().give_up(&id);
+            let sent = match sending {
+                Some(sending) => sending.await,
+                None => Err(departure::withdrawn().into()),
+            };
+            if let (Err(_), Some((id, in_flight))) = (&sent, registered) {
+                match departure.is_some_and(|it| it.withdraw()) {
+                    true => in_flight.lock().forget(&id),
+                    false => in_flight.lock().give_up(&id),
                 }
-            })
+            }
+            sent
         }
     }
 

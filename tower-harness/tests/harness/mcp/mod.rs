@@ -8,5 +8,7 @@ mod results;
 mod rig;
 mod servers;
 mod shop;
+#[cfg(target_os = "linux")]
+mod stalls;
 mod starter;
 mod writes;
