@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer,
     model::{CallToolRequestParams, ElicitationCapability, ServerResult},
@@ -136,7 +135,6 @@ impl Call {
         }
         // An older client never sees a round's errors, so the model must get them with their doubt.
         let had_input = self.is_modern && (input.state.is_some() || input.responses.is_some());
-        let fresh = Arc::<Mutex<_>>::default();
         if let Some(called) = self.remote.clone() {
             let (origin, write) = (self.origin.clone(), self.write.clone());
             call = call.with_attachment(Link {
@@ -144,7 +142,6 @@ impl Call {
                 origin,
                 input,
                 write,
-                fresh: fresh.clone(),
             });
         }
 
@@ -154,14 +151,7 @@ impl Call {
             None => answer.await,
         };
         match result.outcome {
-            Ok(output) => {
-                let fresh = fresh
-                    .lock()
-                    .take()
-                    .filter(|_| output.notes().next().is_none());
-                let render = || render::output(&output, self.remote.as_deref());
-                Ok(fresh.unwrap_or_else(render).into())
-            }
+            Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
             Err(failure) => render::failure_or_request(&failure, had_input),
         }
     }

@@ -46,7 +46,7 @@ impl Client {
     pub(super) fn new(
         mut context: RequestContext<RoleServer>,
         session: &Session,
-    ) -> Result<(Self, mpsc::Receiver<Box<Event>>), ErrorData> {
+    ) -> Result<(Self, mpsc::Receiver<Event>), ErrorData> {
         let is_modern = context
             .protocol_version()
             .is_some_and(|it| !it.has_initialize());

@@ -14,7 +14,7 @@ type Answer = Result<ServerResult, ErrorData>;
 
 pub(super) struct Exchange {
     pub(super) work: BoxFuture<'static, Answer>,
-    pub(super) events: mpsc::Receiver<Box<Event>>,
+    pub(super) events: mpsc::Receiver<Event>,
     pub(super) write: Option<Arc<WriteControl>>,
 }
 
@@ -62,7 +62,7 @@ impl Gateway {
                     return exchange.work.await;
                 }
             };
-            let Some(question) = Box::pin(client.relay(*event)).await else {
+            let Some(question) = client.relay(event).await else {
                 continue;
             };
             let able = client.can_answer(&question.request);
@@ -81,7 +81,7 @@ impl Gateway {
         };
         // What the server said before its answer comes before it here too.
         while let Ok(event) = exchange.events.try_recv() {
-            Box::pin(client.relay(*event)).await;
+            client.relay(event).await;
         }
         answer
     }

@@ -1,7 +1,7 @@
 //! The gateway as an MCP server.
 //!
 //! rmcp makes one future of all these methods, and copies it several times for each request. So the
-//! large parts are boxed.
+//! large parts are boxed: unboxed, that copying is a third of the instructions of a call.
 
 #![expect(deprecated, reason = "the older protocol versions need these methods")]
 

@@ -2,7 +2,6 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use parking_lot::Mutex;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
 use tower_schema::Schema;
@@ -33,8 +32,6 @@ pub(super) struct Link {
     pub(super) origin: Arc<Origin>,
     pub(super) input: Input,
     pub(super) write: Option<Arc<WriteControl>>,
-    /// A read's result, which then need not be made again from its value.
-    pub(super) fresh: Arc<Mutex<Option<CallToolResult>>>,
 }
 
 impl RemoteTool {
@@ -56,7 +53,7 @@ impl RemoteTool {
         let origin = link.map(|link| &*link.origin);
         let request = CallToolRequest::new(params).into();
         if !self.is_read {
-            Box::pin(self.upstream.check_session()).await?;
+            self.upstream.check_session().await?;
         }
         let mut answer = self.upstream.exchange(request, origin, write).await?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
@@ -67,11 +64,7 @@ impl RemoteTool {
         }
         let result = outcome::success(answer)?;
         self.check(&result)?;
-        let value = outcome::to_value(&result)?;
-        if let Some(link) = own.filter(|_| self.is_read) {
-            *link.fresh.lock() = Some(result);
-        }
-        Ok(value)
+        outcome::to_value(&result)
     }
 
     pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {

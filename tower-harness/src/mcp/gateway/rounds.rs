@@ -31,9 +31,7 @@ where
     let mut input = Input::default();
     for _ in 0..MAX_ROUNDS {
         match round(input).await? {
-            ServerResult::InputRequiredResult(asked) => {
-                input = Box::pin(gather(route, asked)).await?
-            }
+            ServerResult::InputRequiredResult(asked) => input = gather(route, asked).await?,
             result => return Ok(result),
         }
     }

@@ -161,7 +161,7 @@ impl Upstream {
         {
             return Ok(connection.clone());
         }
-        let settled = Box::pin(tower_deadline::within(self.settled())).await;
+        let settled = tower_deadline::within(self.settled()).await;
         settled
             .unwrap_or_else(|_| Err(Failure::retryable("it is still starting")))
             .map_err(|cause| fault::of_server_down(&self.name, cause))

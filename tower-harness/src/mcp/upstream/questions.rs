@@ -25,7 +25,7 @@ impl Route {
     pub(in crate::mcp) async fn ask(&self, request: InputRequest) -> Result<Value, ErrorData> {
         let (answer, answered) = oneshot::channel();
         let question = Event::Question(Question { request, answer });
-        let _ = self.events.send(Box::new(question)).await;
+        let _ = self.events.send(question).await;
         let gone = |_| ErrorData::internal_error("the client has gone", None);
         answered.await.map_err(gone)?
     }

@@ -36,7 +36,7 @@ pub(in crate::mcp) enum Event {
 pub(in crate::mcp) struct Route {
     pub(in crate::mcp) session: u64,
     pub(in crate::mcp) caller: Option<Arc<str>>,
-    pub(in crate::mcp) events: mpsc::Sender<Box<Event>>,
+    pub(in crate::mcp) events: mpsc::Sender<Event>,
 }
 
 /// What a server says to all of its clients.
@@ -85,7 +85,7 @@ impl<T> Tap<T> {
     fn takes(&self, notification: &ServerNotification) -> bool {
         // A client that cannot keep up misses some, and holds up no other client.
         let relay = |route: Option<Route>, event| {
-            let _ = route.map(|route| route.events.try_send(Box::new(event)));
+            let _ = route.map(|route| route.events.try_send(event));
         };
         let announce = |change| drop(self.signals.changes.send(change));
         match notification {
