@@ -2,7 +2,7 @@ use rmcp::{Peer, RoleClient, model::CallToolRequestParams};
 use serde_json::Value;
 use tower::service_fn;
 
-use super::{definition, fault, outcome, upstream::MAX_PAGES};
+use super::{definition, fault, tool_result, upstream::MAX_PAGES};
 use crate::{Failure, Invocation, Tool};
 
 /// The tools of the server that `peer` is connected to, for a harness.
@@ -59,6 +59,6 @@ async fn call(peer: Peer<RoleClient>, invocation: Invocation) -> Result<Value, F
             rmcp::ServiceError::TransportSend(error) => fault::of_foreign_transport(error),
             error => fault::of_request(error),
         })?;
-    let result = outcome::to_value(&outcome::success(answer.into())?)?;
-    Ok(outcome::payload(&result).into_owned())
+    let result = tool_result::to_value(&tool_result::success(answer.into())?)?;
+    Ok(tool_result::payload(&result).into_owned())
 }

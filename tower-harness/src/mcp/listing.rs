@@ -7,7 +7,7 @@ use rmcp::model::Tool;
 
 use super::{
     SetupError,
-    upstream::{News, Upstream},
+    upstream::{Announcements, Upstream},
 };
 use crate::{Policy, policy::ServerPolicy};
 
@@ -37,7 +37,7 @@ pub(super) async fn offers(
     folder: &Path,
 ) -> Result<Vec<Arc<[Tool]>>, SetupError> {
     let inspect = async |(name, server): (&String, &ServerPolicy)| {
-        let upstream = Upstream::new(name, server, folder, &News::default())?;
+        let upstream = Upstream::new(name, server, folder, &Announcements::default())?;
         upstream.inspect().await.map_err(|failure| {
             let name = name.clone();
             SetupError::Server { name, failure }

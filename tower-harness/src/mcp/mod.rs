@@ -21,7 +21,7 @@
 //! # Ok(()) }
 //! ```
 
-mod awaited;
+mod cancel_on_drop;
 mod client;
 mod departure;
 mod environment;
@@ -29,8 +29,8 @@ mod error;
 mod fault;
 mod gateway;
 mod listing;
-mod outcome;
 mod starter;
+mod tool_result;
 mod transport;
 mod upstream;
 

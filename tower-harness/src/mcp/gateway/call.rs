@@ -17,10 +17,10 @@ use super::{
     client::Client,
     confirm::Confirmer,
     exchange::Exchange,
-    parked::Subject,
-    remote_tool::{Link, RemoteTool},
+    held::RequestOwner,
+    remote_tool::{CallAttachment, RemoteTool},
     render,
-    rounds::{self, Input},
+    rounds::{self, RoundInput},
 };
 use crate::{
     Failure, ToolCall,
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// What stays the same from one round of a call to the next.
-struct Call {
+struct ClientCall {
     catalog: Arc<Catalog>,
     name: String,
     /// `None` for the harness's own tools, and for one that does not exist.
@@ -48,20 +48,20 @@ impl Gateway {
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, ErrorData> {
         let (mut client, events) = Client::new(context, &self.session)?;
-        let subject = Subject {
+        let owner = RequestOwner {
             caller: client.caller.clone(),
             name: params.name.into_owned(),
         };
-        let input = Input {
+        let input = RoundInput {
             responses: params.input_responses,
             state: params.request_state,
         };
-        if let Some(exchange) = self.hub.parked.resume(&subject, &input)? {
-            return self.attend(exchange, &client, subject).await;
+        if let Some(exchange) = self.hub.held.resume(&owner, &input)? {
+            return self.attend(exchange, &client, owner).await;
         }
 
         let catalog = self.hub.catalog();
-        let remote = catalog.remote(&subject.name).cloned();
+        let remote = catalog.remote(&owner.name).cloned();
         let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
         let write = is_write.then(Arc::<WriteControl>::default);
         // Counted before the check, so that a shutdown either waits for this call or refuses it.
@@ -70,9 +70,9 @@ impl Gateway {
             let closing = Failure::retryable("the gateway is shutting down");
             return Ok(render::failure(&closing).into());
         }
-        let call = Call {
+        let call = ClientCall {
             catalog,
-            name: subject.name.clone(),
+            name: owner.name.clone(),
             remote,
             origin: client.origin.clone(),
             caller: client.caller.clone(),
@@ -94,14 +94,18 @@ impl Gateway {
                 write,
             },
             &client,
-            subject,
+            owner,
         )
         .await
     }
 }
 
-impl Call {
-    async fn complete(&self, arguments: Value, input: Input) -> Result<ServerResult, ErrorData> {
+impl ClientCall {
+    async fn complete(
+        &self,
+        arguments: Value,
+        input: RoundInput,
+    ) -> Result<ServerResult, ErrorData> {
         if self.is_modern {
             return self.round(arguments, input).await;
         }
@@ -117,7 +121,11 @@ impl Call {
             })
     }
 
-    async fn round(&self, arguments: Value, mut input: Input) -> Result<ServerResult, ErrorData> {
+    async fn round(
+        &self,
+        arguments: Value,
+        mut input: RoundInput,
+    ) -> Result<ServerResult, ErrorData> {
         let mut call = ToolCall::new(self.name.clone(), arguments);
         call.run = self.run.clone();
         call.context.caller = self.caller.as_deref().map(str::to_owned);
@@ -137,7 +145,7 @@ impl Call {
         let had_input = self.is_modern && (input.state.is_some() || input.responses.is_some());
         if let Some(called) = self.remote.clone() {
             let (origin, write) = (self.origin.clone(), self.write.clone());
-            call = call.with_attachment(Link {
+            call = call.with_attachment(CallAttachment {
                 called,
                 origin,
                 input,

@@ -13,20 +13,20 @@ use tower_schema::Schema;
 use super::remote_tool::RemoteTool;
 use crate::{
     Effect, Harness, Policy, Tool, ToolDefinition,
-    mcp::{SetupError, definition, outcome, upstream::Upstream},
+    mcp::{SetupError, definition, tool_result, upstream::Upstream},
 };
 
 pub(super) struct Catalog {
     pub(super) harness: Harness,
     /// As clients see them, with the harness's own status tools.
     pub(super) listed: Vec<model::Tool>,
-    entries: HashMap<String, Entry>,
+    entries: HashMap<String, CatalogTool>,
     /// The lists that it was made from.
     sources: Vec<Arc<[model::Tool]>>,
 }
 
 #[derive(Clone)]
-struct Entry {
+struct CatalogTool {
     offered: model::Tool,
     remote: Arc<RemoteTool>,
     tool: Tool,
@@ -80,7 +80,7 @@ impl Catalog {
                 .is_none_or(|it| !Arc::ptr_eq(&it.upstream, upstream))
         });
 
-        let mut entries = HashMap::<String, Entry>::new();
+        let mut entries = HashMap::<String, CatalogTool>::new();
         let mut withheld = Vec::new();
         let mut withhold = |error, is_policy_fault| {
             withheld.push(Withheld {
@@ -155,7 +155,7 @@ impl Catalog {
         upstream: &Arc<Upstream>,
         offered: &model::Tool,
         policy: &Policy,
-    ) -> Result<Entry, SetupError> {
+    ) -> Result<CatalogTool, SetupError> {
         if let Some(known) = self.entries.get(name)
             && known.offered == *offered
             && Arc::ptr_eq(&known.remote.upstream, upstream)
@@ -179,9 +179,9 @@ impl Catalog {
         let service = service_fn(move |invocation| called.clone().call(invocation));
         let definition = definition(name.to_owned(), offered);
         let mut tool = Tool::from_service(definition, service).trust_classes();
-        tool.payload = outcome::payload;
+        tool.payload = tool_result::payload;
         let offered = offered.clone();
-        Ok(Entry {
+        Ok(CatalogTool {
             offered,
             remote,
             tool,
@@ -189,14 +189,14 @@ impl Catalog {
     }
 }
 
-fn describe(definition: &ToolDefinition, entry: Option<&Entry>) -> model::Tool {
+fn describe(definition: &ToolDefinition, entry: Option<&CatalogTool>) -> model::Tool {
     let name = definition.name.clone();
     let schema = definition
         .parameters
         .as_object()
         .cloned()
         .unwrap_or_default();
-    let Some(Entry {
+    let Some(CatalogTool {
         offered, remote, ..
     }) = entry
     else {

@@ -16,9 +16,9 @@ use tokio::{sync::mpsc, time::Instant};
 use super::session::Session;
 use crate::mcp::{
     RUN_HEADER, RUN_KEY, TIMEOUT_KEY,
-    awaited::Awaited,
+    cancel_on_drop::CancelOnDrop,
     no_such_method,
-    upstream::{Event, Origin, Question, Route},
+    upstream::{Origin, Question, RequestEvent, Route},
 };
 
 const MAX_RUN_BYTES: usize = 256;
@@ -46,7 +46,7 @@ impl Client {
     pub(super) fn new(
         mut context: RequestContext<RoleServer>,
         session: &Session,
-    ) -> Result<(Self, mpsc::Receiver<Event>), ErrorData> {
+    ) -> Result<(Self, mpsc::Receiver<RequestEvent>), ErrorData> {
         let is_modern = context
             .protocol_version()
             .is_some_and(|it| !it.has_initialize());
@@ -90,18 +90,18 @@ impl Client {
     }
 
     /// Passes a notification on, if the client wants it. A question is handed back.
-    pub(super) async fn relay(&self, event: Event) -> Option<Question> {
+    pub(super) async fn relay(&self, event: RequestEvent) -> Option<Question> {
         let peer = &self.context.peer;
         match event {
-            Event::Question(question) => return Some(question),
-            Event::Progress(mut progress) => {
+            RequestEvent::Question(question) => return Some(question),
+            RequestEvent::Progress(mut progress) => {
                 progress.progress_token = self.progress.clone()?;
                 let _ = peer.notify_progress(progress).await;
             }
-            Event::Log(log) if log.level as u8 >= self.origin.log_level? as u8 => {
+            RequestEvent::Log(log) if log.level as u8 >= self.origin.log_level? as u8 => {
                 let _ = peer.notify_logging_message(log).await;
             }
-            Event::Log(_) => {}
+            RequestEvent::Log(_) => {}
         }
         None
     }
@@ -165,9 +165,9 @@ async fn send(peer: &Peer<RoleServer>, request: InputRequest) -> Result<Value, E
     };
     let handle = peer.send_request_with_option(request, PeerRequestOptions::no_options());
     let handle = handle.await.map_err(failed)?;
-    let awaited = Awaited::new(peer, handle.id.clone());
+    let guard = CancelOnDrop::new(peer, handle.id.clone());
     let response = handle.await_response().await;
-    awaited.answered();
+    guard.disarm();
     serde_json::to_value(response.map_err(failed)?)
         .map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }

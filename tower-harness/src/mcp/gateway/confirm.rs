@@ -9,10 +9,10 @@ use serde_json::Value;
 use tower_approval::{Answer, Request};
 use tower_classify::Fingerprint;
 
-use super::rounds::Input;
+use super::rounds::RoundInput;
 use crate::{
     Failure,
-    mcp::{outcome::Reported, upstream::Origin},
+    mcp::{tool_result::UnsuccessfulAnswer, upstream::Origin},
 };
 
 const STATE_PREFIX: &str = "tower-harness/confirm/";
@@ -23,12 +23,12 @@ pub(super) enum Confirmer {
     /// Sends the client a request, while the call waits.
     Elicit(Arc<Origin>),
     /// Ends the call with the question. It holds what the client sent back, if anything.
-    RoundTrip(Input),
+    RoundTrip(RoundInput),
 }
 
 impl Confirmer {
     /// Takes an answer to the gateway's own question out of `input`, which the server must not see.
-    pub(super) fn round_trip(input: &mut Input) -> Self {
+    pub(super) fn round_trip(input: &mut RoundInput) -> Self {
         let is_own = input
             .state
             .as_ref()
@@ -36,7 +36,7 @@ impl Confirmer {
         Self::RoundTrip(if is_own {
             std::mem::take(input)
         } else {
-            Input::default()
+            RoundInput::default()
         })
     }
 
@@ -53,7 +53,7 @@ impl Confirmer {
                 let response = response.filter(|_| was_asked).ok_or_else(|| {
                     let requests = [(KEY.to_owned(), question(&request))].into();
                     let asked = InputRequiredResult::new(Some(requests), Some(state));
-                    Reported::InputRequired(asked).into_failure()
+                    UnsuccessfulAnswer::InputRequired(asked).into_failure()
                 });
                 Some(response?)
             }

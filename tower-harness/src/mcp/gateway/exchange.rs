@@ -7,14 +7,14 @@ use rmcp::{ErrorData, model::ServerResult};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Gateway, client::Client, parked::Subject};
-use crate::mcp::upstream::{Event, WriteControl};
+use super::{Gateway, client::Client, held::RequestOwner};
+use crate::mcp::upstream::{RequestEvent, WriteControl};
 
-type Answer = Result<ServerResult, ErrorData>;
+type Response = Result<ServerResult, ErrorData>;
 
 pub(super) struct Exchange {
-    pub(super) work: BoxFuture<'static, Answer>,
-    pub(super) events: mpsc::Receiver<Event>,
+    pub(super) work: BoxFuture<'static, Response>,
+    pub(super) events: mpsc::Receiver<RequestEvent>,
     pub(super) write: Option<Arc<WriteControl>>,
 }
 
@@ -40,8 +40,8 @@ impl Gateway {
         &self,
         mut exchange: Exchange,
         client: &Client,
-        subject: Subject,
-    ) -> Answer {
+        owner: RequestOwner,
+    ) -> Response {
         let write = exchange.write.clone();
         let _cancellable = write
             .as_ref()
@@ -69,12 +69,12 @@ impl Gateway {
             match able.and_then(|()| {
                 client
                     .is_modern
-                    .then(|| self.hub.parked.reserve())
+                    .then(|| self.hub.held.reserve())
                     .transpose()
             }) {
                 Ok(None) => asking.push(client.ask(question)),
                 Ok(Some(state)) => {
-                    return Ok(self.hub.parked.hold(state, subject, exchange, question));
+                    return Ok(self.hub.held.hold(state, owner, exchange, question));
                 }
                 Err(error) => drop(question.answer.send(Err(error))),
             }

@@ -14,9 +14,9 @@ use super::{
     Gateway,
     client::Client,
     exchange::Exchange,
-    parked::Subject,
+    held::RequestOwner,
     render,
-    rounds::{self, Input},
+    rounds::{self, RoundInput},
 };
 use crate::{
     Code, Failure,
@@ -29,15 +29,15 @@ impl Gateway {
         &self,
         upstream: Arc<Upstream>,
         name: String,
-        input: Input,
-        request: impl Fn(Input) -> ClientRequest + Send + Sync + 'static,
+        input: RoundInput,
+        request: impl Fn(RoundInput) -> ClientRequest + Send + Sync + 'static,
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, ErrorData> {
         let (client, events) = Client::new(context, &self.session)?;
         let caller = client.caller.clone();
-        let subject = Subject { caller, name };
-        if let Some(exchange) = self.hub.parked.resume(&subject, &input)? {
-            return self.attend(exchange, &client, subject).await;
+        let owner = RequestOwner { caller, name };
+        if let Some(exchange) = self.hub.held.resume(&owner, &input)? {
+            return self.attend(exchange, &client, owner).await;
         }
 
         let (origin, is_modern) = (client.origin.clone(), client.is_modern);
@@ -71,7 +71,7 @@ impl Gateway {
                 write,
             },
             &client,
-            subject,
+            owner,
         )
         .await
     }
@@ -86,7 +86,13 @@ impl Gateway {
         let method = request.method().to_owned();
         let wrapped = self.wrapped().ok_or_else(|| no_such_method(&method))?;
         let request = move |_| request.clone();
-        self.forward(wrapped.clone(), method, Input::default(), request, context)
-            .await
+        self.forward(
+            wrapped.clone(),
+            method,
+            RoundInput::default(),
+            request,
+            context,
+        )
+        .await
     }
 }

@@ -11,7 +11,7 @@ use rmcp::{
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 
-use super::{Gateway, render, rounds::Input, session};
+use super::{Gateway, render, rounds::RoundInput, session};
 use crate::mcp::fault;
 
 type Context = RequestContext<RoleServer>;
@@ -75,13 +75,18 @@ impl ServerHandler for Gateway {
         let (owner, own_name) = Box::pin(self.hub.prompt_owner(&params.name)).await?;
         let name = std::mem::replace(&mut params.name, own_name);
         let (responses, state) = (params.input_responses.take(), params.request_state.take());
-        let request = move |input: Input| {
+        let request = move |input: RoundInput| {
             let mut params = params.clone();
             (params.input_responses, params.request_state) = (input.responses, input.state);
             GetPromptRequest::new(params).into()
         };
-        let answer =
-            Box::pin(self.forward(owner, name, Input { responses, state }, request, context));
+        let answer = Box::pin(self.forward(
+            owner,
+            name,
+            RoundInput { responses, state },
+            request,
+            context,
+        ));
         expect!(answer.await?, GetPromptResult | InputRequiredResult)
     }
 
@@ -118,7 +123,7 @@ impl ServerHandler for Gateway {
             params.request_state,
             params.uri.clone(),
         );
-        let request = move |input: Input| {
+        let request = move |input: RoundInput| {
             let mut params = ReadResourceRequestParams::new(&uri);
             (params.input_responses, params.request_state) = (input.responses, input.state);
             ReadResourceRequest::new(params).into()
@@ -126,7 +131,7 @@ impl ServerHandler for Gateway {
         let answer = Box::pin(self.forward(
             owner,
             params.uri,
-            Input { responses, state },
+            RoundInput { responses, state },
             request,
             context,
         ));
@@ -150,7 +155,14 @@ impl ServerHandler for Gateway {
             _ => return Ok(CompleteResult::default()),
         };
         let request = move |_| CompleteRequest::new(params.clone()).into();
-        match Box::pin(self.forward(owner, String::new(), Input::default(), request, context)).await
+        match Box::pin(self.forward(
+            owner,
+            String::new(),
+            RoundInput::default(),
+            request,
+            context,
+        ))
+        .await
         {
             // Another server may be the reason that the gateway offers completions.
             Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
@@ -188,7 +200,7 @@ impl ServerHandler for Gateway {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let mut changes = self.hub.news.changes.subscribe();
+        let mut changes = self.hub.announcements.changes.subscribe();
         let uris = context
             .accepted()
             .resource_subscriptions
@@ -221,7 +233,7 @@ impl ServerHandler for Gateway {
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         self.session
-            .announce(context.peer, self.hub.news.changes.subscribe());
+            .announce(context.peer, self.hub.announcements.changes.subscribe());
     }
 
     async fn on_cancelled(

@@ -17,13 +17,13 @@ use tokio_util::{
 use super::{
     catalog::{Catalog, Withheld},
     directory::Directory,
-    parked::Parked,
+    held::HeldRequests,
 };
 use crate::{
     Harness,
     mcp::{
         SetupError, fault,
-        upstream::{Change, News, Upstream},
+        upstream::{Announcements, Change, Upstream},
     },
 };
 
@@ -32,9 +32,9 @@ const REFRESH_TIME: Duration = Duration::from_secs(2);
 
 pub(super) struct Hub {
     pub(super) upstreams: Vec<Arc<Upstream>>,
-    pub(super) news: News,
+    pub(super) announcements: Announcements,
     pub(super) directory: Directory,
-    pub(super) parked: Parked,
+    pub(super) held: HeldRequests,
     pub(super) writes: TaskTracker,
     /// No new call is taken.
     pub(super) closing: CancellationToken,
@@ -50,14 +50,14 @@ impl Hub {
     pub(super) async fn start(
         harness: Harness,
         upstreams: Vec<Upstream>,
-        news: News,
+        announcements: Announcements,
     ) -> Result<Arc<Self>, SetupError> {
         let stop = CancellationToken::new();
         let hub = Arc::new(Self {
             upstreams: upstreams.into_iter().map(Arc::new).collect(),
-            news,
+            announcements,
             directory: Directory::default(),
-            parked: Parked::default(),
+            held: HeldRequests::default(),
             writes: TaskTracker::new(),
             closing: stop.child_token(),
             supervisors: TaskTracker::new(),
@@ -74,7 +74,7 @@ impl Hub {
             hub.shutdown().await;
             return Err(error);
         }
-        let following = follow(Arc::downgrade(&hub), hub.news.clone());
+        let following = follow(Arc::downgrade(&hub), hub.announcements.clone());
         tokio::spawn(hub.stop.clone().run_until_cancelled_owned(following));
         Ok(hub)
     }
@@ -129,7 +129,7 @@ impl Hub {
         let changed = new.listed != old.listed;
         *self.catalog.write() = Arc::new(new);
         if changed {
-            let _ = self.news.changes.send(Change::Tools);
+            let _ = self.announcements.changes.send(Change::Tools);
         }
         withheld
     }
@@ -144,9 +144,9 @@ impl Hub {
     }
 }
 
-async fn follow(hub: Weak<Hub>, news: News) {
+async fn follow(hub: Weak<Hub>, announcements: Announcements) {
     loop {
-        news.tools_changed.notified().await;
+        announcements.tools_changed.notified().await;
         let Some(hub) = hub.upgrade() else { return };
         hub.revise().into_iter().for_each(report);
     }

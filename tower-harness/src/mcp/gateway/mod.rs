@@ -6,10 +6,10 @@ mod directory;
 mod exchange;
 mod forward;
 mod handler;
+mod held;
 mod http;
 mod hub;
 mod info;
-mod parked;
 mod remote_tool;
 mod render;
 mod rounds;
@@ -23,7 +23,7 @@ pub use self::{client::Caller, http::HttpGateway};
 use self::{hub::Hub, session::Session};
 use super::{
     SetupError,
-    upstream::{News, Upstream},
+    upstream::{Announcements, Upstream},
 };
 use crate::{Harness, HarnessBuilder};
 
@@ -43,10 +43,11 @@ impl Gateway {
     /// Give a [`Policy`](crate::Policy), or a builder that has no tools. A server that is down is
     /// tried again with backoff, and its tools appear when it is up.
     pub async fn start(harness: impl Into<HarnessBuilder>) -> Result<Self, SetupError> {
-        let (harness, news) = (harness.into().build().await?, News::default());
+        let (harness, announcements) = (harness.into().build().await?, Announcements::default());
         let policy = harness.policy();
-        let upstream =
-            |(name, server): (&String, _)| Upstream::new(name, server, policy.folder(), &news);
+        let upstream = |(name, server): (&String, _)| {
+            Upstream::new(name, server, policy.folder(), &announcements)
+        };
         let upstreams = policy
             .servers
             .iter()
@@ -57,7 +58,7 @@ impl Gateway {
                 "the policy names none; add a [servers.NAME] table with a `command` or a `url`";
             return Err(SetupError::setting("servers", cause));
         }
-        Self::over(harness, upstreams, news).await
+        Self::over(harness, upstreams, announcements).await
     }
 
     /// Puts the harness in front of a server in this process.
@@ -68,17 +69,17 @@ impl Gateway {
         server: impl ServerHandler,
         harness: impl Into<HarnessBuilder>,
     ) -> Result<Self, SetupError> {
-        let (harness, news) = (harness.into().build().await?, News::default());
-        let upstream = Upstream::local(server, &news);
-        Self::over(harness, vec![upstream], news).await
+        let (harness, announcements) = (harness.into().build().await?, Announcements::default());
+        let upstream = Upstream::local(server, &announcements);
+        Self::over(harness, vec![upstream], announcements).await
     }
 
     async fn over(
         harness: Harness,
         upstreams: Vec<Upstream>,
-        news: News,
+        announcements: Announcements,
     ) -> Result<Self, SetupError> {
-        let hub = Hub::start(harness, upstreams, news).await?;
+        let hub = Hub::start(harness, upstreams, announcements).await?;
         Ok(Self {
             hub,
             session: Session::new(),

@@ -6,11 +6,11 @@ use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, Server
 use serde_json::Value;
 use tower_schema::Schema;
 
-use super::rounds::Input;
+use super::rounds::RoundInput;
 use crate::{
     Code, Failure, Invocation,
     mcp::{
-        outcome,
+        tool_result,
         upstream::{Origin, Upstream, WriteControl},
     },
 };
@@ -26,31 +26,31 @@ pub(super) struct RemoteTool {
     pub(super) output: Option<Schema>,
 }
 
-/// The attachment that leads from a harness call back to the client's request.
-pub(super) struct Link {
+/// Leads from a harness call back to the client's request.
+pub(super) struct CallAttachment {
     pub(super) called: Arc<RemoteTool>,
     pub(super) origin: Arc<Origin>,
-    pub(super) input: Input,
+    pub(super) input: RoundInput,
     pub(super) write: Option<Arc<WriteControl>>,
 }
 
 impl RemoteTool {
     /// The value is the whole MCP result, so that a replay has all of its content.
     pub(super) async fn call(self: Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
-        let link = invocation.attachment::<Link>();
+        let attachment = invocation.attachment::<CallAttachment>();
         let mut params = CallToolRequestParams::new(self.name.clone());
         params.arguments = invocation.arguments().as_object().cloned();
-        // A status check or a fallback has the same link, but did not ask for the input.
-        let own = link.filter(|link| Arc::ptr_eq(&link.called, &self));
-        if let Some(link) = own {
-            params.input_responses = link.input.responses.clone();
-            let state = link.input.state.as_deref();
+        // A status check or a fallback has the same attachment, but did not ask for the input.
+        let own = attachment.filter(|attachment| Arc::ptr_eq(&attachment.called, &self));
+        if let Some(attachment) = own {
+            params.input_responses = attachment.input.responses.clone();
+            let state = attachment.input.state.as_deref();
             params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
         }
-        let write = link
-            .and_then(|link| link.write.as_deref())
+        let write = attachment
+            .and_then(|attachment| attachment.write.as_deref())
             .filter(|_| !self.is_read);
-        let origin = link.map(|link| &*link.origin);
+        let origin = attachment.map(|attachment| &*attachment.origin);
         let request = CallToolRequest::new(params).into();
         if !self.is_read {
             self.upstream.check_session().await?;
@@ -62,9 +62,9 @@ impl RemoteTool {
         {
             state.insert_str(0, ESCAPE);
         }
-        let result = outcome::success(answer)?;
+        let result = tool_result::success(answer)?;
         self.check(&result)?;
-        outcome::to_value(&result)
+        tool_result::to_value(&result)
     }
 
     pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::remote_tool::RemoteTool;
 use crate::{
     Code, Failure, ToolOutput,
-    mcp::{fault, outcome::Reported},
+    mcp::{fault, tool_result::UnsuccessfulAnswer},
 };
 
 pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallToolResult {
@@ -58,7 +58,7 @@ pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallTool
 
 pub(super) fn failure(failure: &Failure) -> CallToolResult {
     let mut result = CallToolResult::error(vec![ContentBlock::text(format!("Error {failure}"))]);
-    if let Some(Reported::Error(reported)) = fault::source(failure) {
+    if let Some(UnsuccessfulAnswer::Error(reported)) = fault::source(failure) {
         // Its text is in the failure's message, unless another failure has taken its place.
         let is_new = |block: &&ContentBlock| {
             block
@@ -87,7 +87,7 @@ pub(super) fn failure_or_request(
     failed: &Failure,
     had_input: bool,
 ) -> Result<ServerResult, ErrorData> {
-    if let Some(Reported::InputRequired(asked)) = fault::source(failed) {
+    if let Some(UnsuccessfulAnswer::InputRequired(asked)) = fault::source(failed) {
         return Ok(asked.clone().into());
     }
     let is_for_program = |error: &&ErrorData| match error.code {

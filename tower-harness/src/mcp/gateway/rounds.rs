@@ -15,7 +15,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 
 /// What a request brings back from the round before.
 #[derive(Clone, Default)]
-pub(super) struct Input {
+pub(super) struct RoundInput {
     pub(super) responses: Option<InputResponses>,
     pub(super) state: Option<String>,
 }
@@ -23,12 +23,12 @@ pub(super) struct Input {
 /// Repeats `round` until it has a result, and puts its questions to the client as requests.
 pub(super) async fn complete<F>(
     route: &Route,
-    mut round: impl FnMut(Input) -> F,
+    mut round: impl FnMut(RoundInput) -> F,
 ) -> Result<ServerResult, ErrorData>
 where
     F: Future<Output = Result<ServerResult, ErrorData>>,
 {
-    let mut input = Input::default();
+    let mut input = RoundInput::default();
     for _ in 0..MAX_ROUNDS {
         match round(input).await? {
             ServerResult::InputRequiredResult(asked) => input = gather(route, asked).await?,
@@ -39,7 +39,7 @@ where
     Err(ErrorData::internal_error(message, None))
 }
 
-async fn gather(route: &Route, asked: InputRequiredResult) -> Result<Input, ErrorData> {
+async fn gather(route: &Route, asked: InputRequiredResult) -> Result<RoundInput, ErrorData> {
     let mut responses = InputResponses::new();
     for (key, request) in asked.input_requests.into_iter().flatten() {
         responses.insert(key, route.ask(request).await?);
@@ -47,7 +47,7 @@ async fn gather(route: &Route, asked: InputRequiredResult) -> Result<Input, Erro
     if responses.is_empty() {
         tokio::time::sleep(PAUSE).await;
     }
-    Ok(Input {
+    Ok(RoundInput {
         responses: Some(responses).filter(|responses| !responses.is_empty()),
         state: asked.request_state,
     })

@@ -35,9 +35,9 @@ pub(super) struct Session {
 }
 
 /// Keeps a write where the client's cancellation can find it.
-pub(super) struct Tracked<'a>(&'a Session, &'a RequestId);
+pub(super) struct TrackedWrite<'a>(&'a Session, &'a RequestId);
 
-impl Drop for Tracked<'_> {
+impl Drop for TrackedWrite<'_> {
     fn drop(&mut self) {
         self.0.writes.lock().remove(self.1);
     }
@@ -63,9 +63,13 @@ impl Session {
         *self.log_level.lock() = level;
     }
 
-    pub(super) fn track<'a>(&'a self, id: &'a RequestId, write: &Arc<WriteControl>) -> Tracked<'a> {
+    pub(super) fn track<'a>(
+        &'a self,
+        id: &'a RequestId,
+        write: &Arc<WriteControl>,
+    ) -> TrackedWrite<'a> {
         self.writes.lock().insert(id.clone(), write.clone());
-        Tracked(self, id)
+        TrackedWrite(self, id)
     }
 
     pub(super) fn cancel(&self, id: &RequestId) {

@@ -5,14 +5,14 @@ use serde::Deserialize;
 use crate::{mcp::SetupError, policy::ServerPolicy};
 
 #[derive(Deserialize)]
-struct File {
+struct ServersFile {
     #[serde(rename = "mcpServers", alias = "servers")]
-    servers: BTreeMap<String, Entry>,
+    servers: BTreeMap<String, ServerConfig>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Entry {
+struct ServerConfig {
     #[serde(rename = "type")]
     transport: String,
     command: Option<String>,
@@ -28,7 +28,7 @@ struct Entry {
 /// Reads the servers of an MCP client's configuration: JSON with an `mcpServers` object. Those that
 /// are marked as disabled are left out.
 pub fn parse_servers(json: &str) -> Result<BTreeMap<String, ServerPolicy>, SetupError> {
-    let file: File = serde_json::from_str(json.trim_start_matches('\u{feff}'))
+    let file: ServersFile = serde_json::from_str(json.trim_start_matches('\u{feff}'))
         .map_err(|error| SetupError::setting("mcpServers", error))?;
     let mut servers = BTreeMap::new();
     for (name, entry) in file

@@ -16,14 +16,14 @@ use tokio_util::sync::CancellationToken;
 use super::{
     Upstream,
     endpoint::Endpoint,
-    questions::Questions,
-    tap::{Medium, Signals, Tap},
+    questions::QuestionRelay,
+    routing::{ConnectionSignals, Medium, RoutingTransport},
 };
 use crate::{Code, Failure, mcp::fault};
 
 /// Requests share it, so it closes only when the last of them has ended.
 pub(in crate::mcp) struct Connection {
-    pub(super) session: RunningService<RoleClient, Questions>,
+    pub(super) session: RunningService<RoleClient, QuestionRelay>,
     pub(super) closed: CancellationToken,
     /// Whether it speaks 2026-07-28, which has no handshake and no requests from the server.
     pub(super) is_modern: bool,
@@ -65,21 +65,26 @@ impl Upstream {
         handshake: ProtocolVersion,
     ) -> Result<Arc<Connection>, Failure> {
         let closed = CancellationToken::new();
-        let signals = Signals {
+        let signals = ConnectionSignals {
             stale: self.stale.clone(),
             changes: self.changes.clone(),
             closed: closed.clone(),
         };
-        let client = Questions { handshake };
+        let client = QuestionRelay { handshake };
         let session = match &self.endpoint {
             Endpoint::Child(child) => {
                 let child = child.spawn().map_err(not_spawned)?;
-                start(client, Tap::new(child, Medium::Lines, signals), lifecycle).await
+                start(
+                    client,
+                    RoutingTransport::new(child, Medium::Lines, signals),
+                    lifecycle,
+                )
+                .await
             }
             Endpoint::Remote(remote) => {
                 start(
                     client,
-                    Tap::new(remote.open(), Medium::Http, signals),
+                    RoutingTransport::new(remote.open(), Medium::Http, signals),
                     lifecycle,
                 )
                 .await
@@ -87,7 +92,7 @@ impl Upstream {
             Endpoint::Local(serve) => {
                 start(
                     client,
-                    Tap::new(serve(), Medium::InProcess, signals),
+                    RoutingTransport::new(serve(), Medium::InProcess, signals),
                     lifecycle,
                 )
                 .await
@@ -105,10 +110,10 @@ impl Upstream {
 }
 
 async fn start(
-    client: Questions,
+    client: QuestionRelay,
     transport: impl Transport<RoleClient> + 'static,
     lifecycle: ClientLifecycleMode,
-) -> Result<RunningService<RoleClient, Questions>, Failure> {
+) -> Result<RunningService<RoleClient, QuestionRelay>, Failure> {
     let started = client.serve_with_lifecycle(transport, lifecycle).await;
     started.map_err(not_started)
 }

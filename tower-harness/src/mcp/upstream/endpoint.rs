@@ -21,13 +21,13 @@ use crate::{
 };
 
 pub(in crate::mcp) enum Endpoint {
-    Child(Child),
-    Remote(Remote),
+    Child(ChildCommand),
+    Remote(HttpEndpoint),
     /// Starts a session of a server in this process.
     Local(Box<dyn Fn() -> ClientEnd + Send + Sync>),
 }
 
-pub(in crate::mcp) struct Child {
+pub(in crate::mcp) struct ChildCommand {
     /// The command before expansion, which holds no secret.
     written: String,
     program: PathBuf,
@@ -36,7 +36,7 @@ pub(in crate::mcp) struct Child {
     cwd: PathBuf,
 }
 
-pub(in crate::mcp) struct Remote {
+pub(in crate::mcp) struct HttpEndpoint {
     client: reqwest::Client,
     config: StreamableHttpClientTransportConfig,
 }
@@ -51,8 +51,8 @@ impl Endpoint {
         folder: &Path,
     ) -> Result<Self, SetupError> {
         match (&server.command, &server.url) {
-            (Some(command), None) => Child::new(command, server, folder).map(Self::Child),
-            (None, Some(url)) => Remote::new(url, server).map(Self::Remote),
+            (Some(command), None) => ChildCommand::new(command, server, folder).map(Self::Child),
+            (None, Some(url)) => HttpEndpoint::new(url, server).map(Self::Remote),
             _ => Err(("command", "give either `command` or `url`".into())),
         }
         .map_err(|(key, cause)| SetupError::setting(format_args!("servers.{name}.{key}"), cause))
@@ -63,7 +63,7 @@ fn expand(key: &'static str, text: &str) -> Result<String, Misconfigured> {
     environment::expand(text).map_err(|cause| (key, cause))
 }
 
-impl Child {
+impl ChildCommand {
     fn new(command: &str, server: &ServerPolicy, folder: &Path) -> Result<Self, Misconfigured> {
         let cwd = folder.join(server.cwd.as_deref().unwrap_or(Path::new("")));
         let cwd = path::absolute(cwd).map_err(|error| ("cwd", error.to_string()))?;
@@ -102,7 +102,7 @@ impl Child {
     }
 }
 
-impl Remote {
+impl HttpEndpoint {
     fn new(url: &str, server: &ServerPolicy) -> Result<Self, Misconfigured> {
         let url = Url::parse(&expand("url", url)?)
             .ok()

@@ -12,20 +12,20 @@ const AFTERMATH: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct InFlight {
-    requests: HashMap<RequestId, Request>,
-    ended: Latest,
+    requests: HashMap<RequestId, RoutedRequest>,
+    ended: RecentCallers,
     /// Those that ended without an answer, and may still be running.
-    given_up: Latest,
+    given_up: RecentCallers,
 }
 
-struct Request {
+struct RoutedRequest {
     progress: Option<ProgressToken>,
     route: Route,
 }
 
 impl InFlight {
     pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
-        self.requests.insert(id, Request { progress, route });
+        self.requests.insert(id, RoutedRequest { progress, route });
     }
 
     pub(super) fn end(&mut self, id: &RequestId) {
@@ -69,7 +69,7 @@ impl InFlight {
     }
 
     /// The one client with requests in flight, unless another caller has one among `over`.
-    fn guess(&self, over: &Latest) -> Option<Route> {
+    fn guess(&self, over: &RecentCallers) -> Option<Route> {
         let mut routes = self.requests.values().map(|request| &request.route);
         let first = routes.next()?;
         let alone = routes.all(|route| route.session == first.session);
@@ -79,9 +79,9 @@ impl InFlight {
 
 /// The last two callers. Whoever asks, one of them is the last that was somebody else.
 #[derive(Default)]
-struct Latest([Option<(Option<Arc<str>>, Instant)>; 2]);
+struct RecentCallers([Option<(Option<Arc<str>>, Instant)>; 2]);
 
-impl Latest {
+impl RecentCallers {
     fn note(&mut self, caller: Option<Arc<str>>) {
         if self.0[0].as_ref().is_some_and(|(last, _)| *last != caller) {
             self.0.swap(0, 1);

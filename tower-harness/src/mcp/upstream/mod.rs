@@ -6,9 +6,9 @@ mod in_flight;
 mod pipe;
 mod questions;
 mod request;
+mod routing;
 mod subscriptions;
 mod supervise;
-mod tap;
 mod write;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -20,12 +20,12 @@ use rmcp::{
 };
 use tokio::sync::{Mutex, Notify, broadcast, watch};
 
-use self::{connect::Connection, endpoint::Endpoint, subscriptions::Watched};
+use self::{connect::Connection, endpoint::Endpoint, subscriptions::Subscriptions};
 pub(super) use self::{
     questions::Question,
     request::{MAX_PAGES, Origin},
+    routing::{Change, RequestEvent, Route},
     subscriptions::Watch,
-    tap::{Change, Event, Route},
     write::WriteControl,
 };
 use super::{SetupError, fault};
@@ -43,7 +43,7 @@ pub(super) struct Upstream {
     /// Keeps an older list from replacing a newer one.
     listing: Mutex<()>,
     stale: Arc<Notify>,
-    watched: Watched,
+    subscriptions: Subscriptions,
     changes: broadcast::Sender<Change>,
     tools_changed: Arc<Notify>,
 }
@@ -64,13 +64,13 @@ pub(super) struct Offer {
 
 /// Where the servers of one gateway report.
 #[derive(Clone)]
-pub(super) struct News {
+pub(super) struct Announcements {
     pub(super) changes: broadcast::Sender<Change>,
     /// Clients hear of new tools only once the harness has them.
     pub(super) tools_changed: Arc<Notify>,
 }
 
-impl Default for News {
+impl Default for Announcements {
     fn default() -> Self {
         Self {
             changes: broadcast::Sender::new(256),
@@ -84,24 +84,29 @@ impl Upstream {
         name: &str,
         policy: &ServerPolicy,
         folder: &Path,
-        news: &News,
+        announcements: &Announcements,
     ) -> Result<Self, SetupError> {
         let endpoint = Endpoint::new(name, policy, folder)?;
-        Ok(Self::at(endpoint, name, policy, news))
+        Ok(Self::at(endpoint, name, policy, announcements))
     }
 
-    pub(super) fn local(server: impl ServerHandler, news: &News) -> Self {
+    pub(super) fn local(server: impl ServerHandler, announcements: &Announcements) -> Self {
         let name = server.get_info().server_info.name;
         let server = Arc::new(server);
         let endpoint = Endpoint::Local(Box::new(move || pipe::serve(server.clone())));
         // After a handshake, rmcp serves each request in the version that it names, if any.
         Self {
             protocol: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
-            ..Self::at(endpoint, &name, &ServerPolicy::default(), news)
+            ..Self::at(endpoint, &name, &ServerPolicy::default(), announcements)
         }
     }
 
-    fn at(endpoint: Endpoint, name: &str, policy: &ServerPolicy, news: &News) -> Self {
+    fn at(
+        endpoint: Endpoint,
+        name: &str,
+        policy: &ServerPolicy,
+        announcements: &Announcements,
+    ) -> Self {
         let is_pinned =
             |version: &&ProtocolVersion| policy.protocol.as_deref() == Some(version.as_str());
         Self {
@@ -117,9 +122,9 @@ impl Upstream {
             offer: RwLock::default(),
             listing: Mutex::default(),
             stale: Arc::default(),
-            watched: Watched::default(),
-            changes: news.changes.clone(),
-            tools_changed: news.tools_changed.clone(),
+            subscriptions: Subscriptions::default(),
+            changes: announcements.changes.clone(),
+            tools_changed: announcements.tools_changed.clone(),
         }
     }
 

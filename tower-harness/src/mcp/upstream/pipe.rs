@@ -14,17 +14,17 @@ use rmcp::{
 };
 use tokio::sync::mpsc;
 
-pub(in crate::mcp) struct End<Out, In> {
+pub(in crate::mcp) struct PipeEnd<Out, In> {
     outgoing: mpsc::UnboundedSender<Out>,
     incoming: mpsc::UnboundedReceiver<In>,
 }
 
-pub(in crate::mcp) type ClientEnd = End<ClientJsonRpcMessage, ServerJsonRpcMessage>;
+pub(in crate::mcp) type ClientEnd = PipeEnd<ClientJsonRpcMessage, ServerJsonRpcMessage>;
 
 /// Serves a session of `server` for as long as the end that is returned lives.
 pub(super) fn serve(server: Arc<impl ServerHandler>) -> ClientEnd {
     let (requests, replies) = (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-    let far = End {
+    let far = PipeEnd {
         outgoing: replies.0,
         incoming: requests.1,
     };
@@ -33,13 +33,13 @@ pub(super) fn serve(server: Arc<impl ServerHandler>) -> ClientEnd {
             let _ = session.waiting().await;
         }
     });
-    End::<TxJsonRpcMessage<RoleClient>, _> {
+    PipeEnd::<TxJsonRpcMessage<RoleClient>, _> {
         outgoing: requests.0,
         incoming: replies.1,
     }
 }
 
-impl<R: ServiceRole> Transport<R> for End<TxJsonRpcMessage<R>, RxJsonRpcMessage<R>> {
+impl<R: ServiceRole> Transport<R> for PipeEnd<TxJsonRpcMessage<R>, RxJsonRpcMessage<R>> {
     type Error = io::Error;
 
     fn send(

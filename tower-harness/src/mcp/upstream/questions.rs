@@ -12,7 +12,7 @@ use rmcp::{
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{Event, Route};
+use super::{RequestEvent, Route};
 use crate::mcp::implementation;
 
 /// A request for the client, and where its answer goes.
@@ -24,18 +24,18 @@ pub(in crate::mcp) struct Question {
 impl Route {
     pub(in crate::mcp) async fn ask(&self, request: InputRequest) -> Result<Value, ErrorData> {
         let (answer, answered) = oneshot::channel();
-        let question = Event::Question(Question { request, answer });
+        let question = RequestEvent::Question(Question { request, answer });
         let _ = self.events.send(question).await;
         let gone = |_| ErrorData::internal_error("the client has gone", None);
         answered.await.map_err(gone)?
     }
 }
 
-pub(in crate::mcp) struct Questions {
+pub(in crate::mcp) struct QuestionRelay {
     pub(super) handshake: ProtocolVersion,
 }
 
-impl Service<RoleClient> for Questions {
+impl Service<RoleClient> for QuestionRelay {
     async fn handle_request(
         &self,
         request: ServerRequest,

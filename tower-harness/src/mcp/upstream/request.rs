@@ -22,7 +22,7 @@ use tower_deadline::Expired;
 use super::{Connection, Endpoint, Route, Upstream, WriteControl, write};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, awaited::Awaited, departure::Departure, fault},
+    mcp::{TIMEOUT_KEY, cancel_on_drop::CancelOnDrop, departure::Departure, fault},
 };
 
 /// Bounds a list whose server never stops naming a next page.
@@ -76,7 +76,7 @@ impl Upstream {
         let queued = tower_deadline::within(peer.send_request_with_option(request, options));
         let handle = queued.await?.map_err(|_| self.closed_before_sending())?;
         let (server, id) = (self.name.as_str(), handle.id.clone());
-        let awaited = Awaited::new(peer, id.clone()).or_withdraw(departure.clone());
+        let guard = CancelOnDrop::new(peer, id.clone()).or_withdraw(departure.clone());
         tracing::debug!(server, %id, "queued a request");
 
         let mut response = pin!(handle.await_response());
@@ -94,7 +94,7 @@ impl Upstream {
                 false => cancel_and_wait(peer, &id, response).await,
             },
         };
-        awaited.answered();
+        guard.disarm();
         if let Err(failure) = &outcome {
             let code = failure.code().as_str();
             match departure.has_left() {

@@ -23,10 +23,10 @@ use tokio::{
 
 use super::{Connection, Upstream};
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const ANSWER_TIME: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-pub(super) struct Watched {
+pub(super) struct Subscriptions {
     /// The number of clients that watch each resource.
     wanted: watch::Sender<BTreeMap<String, usize>>,
     /// The resources that the server has been asked about.
@@ -41,20 +41,23 @@ pub(in crate::mcp) struct Watch {
 
 impl Drop for Watch {
     fn drop(&mut self) {
-        self.upstream.watched.wanted.send_if_modified(|wanted| {
-            let watchers = wanted.remove(&self.uri).unwrap_or(1) - 1;
-            if watchers > 0 {
-                wanted.insert(self.uri.clone(), watchers);
-            }
-            watchers == 0
-        });
+        self.upstream
+            .subscriptions
+            .wanted
+            .send_if_modified(|wanted| {
+                let watchers = wanted.remove(&self.uri).unwrap_or(1) - 1;
+                if watchers > 0 {
+                    wanted.insert(self.uri.clone(), watchers);
+                }
+                watchers == 0
+            });
     }
 }
 
 impl Upstream {
     /// Returns once the server has been asked, so that the next update is not missed.
     pub(in crate::mcp) async fn watch(self: &Arc<Self>, uri: &str) -> Watch {
-        self.watched.wanted.send_if_modified(|wanted| {
+        self.subscriptions.wanted.send_if_modified(|wanted| {
             let watchers = wanted.entry(uri.to_owned()).or_default();
             *watchers += 1;
             *watchers == 1
@@ -63,8 +66,8 @@ impl Upstream {
             upstream: self.clone(),
             uri: uri.to_owned(),
         };
-        let mut asked = self.watched.asked.subscribe();
-        let _ = timeout(PATIENCE, asked.wait_for(|asked| asked.contains(uri))).await;
+        let mut asked = self.subscriptions.asked.subscribe();
+        let _ = timeout(ANSWER_TIME, asked.wait_for(|asked| asked.contains(uri))).await;
         watch
     }
 
@@ -79,7 +82,7 @@ impl Upstream {
             tell(async move { peer.set_level(everything).await }).await;
         }
 
-        let mut wanted = self.watched.wanted.subscribe();
+        let mut wanted = self.subscriptions.wanted.subscribe();
         let mut asked = BTreeSet::<String>::new();
         let mut stream = None;
         loop {
@@ -95,7 +98,7 @@ impl Upstream {
             let listens = connection.is_modern && filter != SubscriptionFilter::new();
             if listens {
                 // The old stream ends only when the new one is open.
-                let opened = timeout(PATIENCE, session.listen(filter)).await;
+                let opened = timeout(ANSWER_TIME, session.listen(filter)).await;
                 stream = opened.ok().and_then(Result::ok);
                 // The tools may have changed while nobody listened.
                 if stream.is_some() {
@@ -113,7 +116,7 @@ impl Upstream {
                 }
             }
             asked = uris;
-            self.watched.asked.send_replace(asked.clone());
+            self.subscriptions.asked.send_replace(asked.clone());
             tokio::select! {
                 _ = wanted.changed() => {}
                 () = ended(stream.as_mut()), if listens => {}
@@ -125,14 +128,14 @@ impl Upstream {
 /// Waits a while for the answer, but never withdraws the request: it is made only once, and a server
 /// that has stalled still needs it when it reads again.
 async fn tell(request: impl Future<Output: Send> + Send + 'static) {
-    let _ = timeout(PATIENCE, tokio::spawn(request)).await;
+    let _ = timeout(ANSWER_TIME, tokio::spawn(request)).await;
 }
 
-/// Returns a while after the stream has ended. What it carries is taken by the tap.
+/// Returns a while after the stream has ended. What it carries is taken by `RoutingTransport`.
 async fn ended(stream: Option<&mut Subscription>) {
     match stream {
         Some(stream) => while let Ok(Some(_)) = stream.next().await {},
-        None => sleep(5 * PATIENCE).await,
+        None => sleep(5 * ANSWER_TIME).await,
     }
-    sleep(PATIENCE / 2).await;
+    sleep(ANSWER_TIME / 2).await;
 }

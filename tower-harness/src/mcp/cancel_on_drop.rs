@@ -8,13 +8,13 @@ use tokio::runtime::Handle;
 use super::departure::Departure;
 
 /// Cancels a request when it is dropped, unless the answer has come.
-pub(super) struct Awaited<'a, R: ServiceRole> {
+pub(super) struct CancelOnDrop<'a, R: ServiceRole> {
     peer: &'a Peer<R>,
     id: Option<RequestId>,
     departure: Option<Departure>,
 }
 
-impl<'a, R: ServiceRole> Awaited<'a, R> {
+impl<'a, R: ServiceRole> CancelOnDrop<'a, R> {
     pub(super) fn new(peer: &'a Peer<R>, id: RequestId) -> Self {
         Self {
             peer,
@@ -29,12 +29,12 @@ impl<'a, R: ServiceRole> Awaited<'a, R> {
         self
     }
 
-    pub(super) fn answered(mut self) {
+    pub(super) fn disarm(mut self) {
         self.id = None;
     }
 }
 
-impl<R: ServiceRole> Drop for Awaited<'_, R> {
+impl<R: ServiceRole> Drop for CancelOnDrop<'_, R> {
     fn drop(&mut self) {
         let Some(id) = self.id.take() else { return };
         if self.departure.as_ref().is_some_and(Departure::withdraw) {

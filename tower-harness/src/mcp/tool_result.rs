@@ -9,12 +9,12 @@ use super::fault;
 use crate::{Code, Failure};
 
 /// An answer that is not a success, kept whole as its failure's source.
-pub(super) enum Reported {
+pub(super) enum UnsuccessfulAnswer {
     Error(CallToolResult),
     InputRequired(InputRequiredResult),
 }
 
-impl Reported {
+impl UnsuccessfulAnswer {
     pub(super) fn into_failure(self) -> Failure {
         match &self {
             Self::Error(result) => Failure::new(Code::ToolError, error_text(result)),
@@ -24,20 +24,20 @@ impl Reported {
     }
 }
 
-impl fmt::Display for Reported {
+impl fmt::Display for UnsuccessfulAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the server's answer")
     }
 }
 
 // Results stay out of logs.
-impl fmt::Debug for Reported {
+impl fmt::Debug for UnsuccessfulAnswer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
 
-impl Error for Reported {}
+impl Error for UnsuccessfulAnswer {}
 
 fn error_text(result: &CallToolResult) -> String {
     let texts = result.content.iter().filter_map(ContentBlock::as_text);
@@ -52,11 +52,11 @@ fn error_text(result: &CallToolResult) -> String {
 pub(super) fn success(answer: ServerResult) -> Result<CallToolResult, Failure> {
     match answer {
         ServerResult::CallToolResult(result) if result.is_error == Some(true) => {
-            Err(Reported::Error(result).into_failure())
+            Err(UnsuccessfulAnswer::Error(result).into_failure())
         }
         ServerResult::CallToolResult(result) => Ok(result),
         ServerResult::InputRequiredResult(asked) => {
-            Err(Reported::InputRequired(asked).into_failure())
+            Err(UnsuccessfulAnswer::InputRequired(asked).into_failure())
         }
         // How rmcp reads a result that leaves its empty `content` out.
         ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {

@@ -25,7 +25,7 @@ use super::{in_flight::InFlight, questions::Question};
 use crate::mcp::departure::{self, Departure};
 
 /// What a server says while it works on a request.
-pub(in crate::mcp) enum Event {
+pub(in crate::mcp) enum RequestEvent {
     Progress(ProgressNotificationParam),
     Log(LoggingMessageNotificationParam),
     Question(Question),
@@ -36,7 +36,7 @@ pub(in crate::mcp) enum Event {
 pub(in crate::mcp) struct Route {
     pub(in crate::mcp) session: u64,
     pub(in crate::mcp) caller: Option<Arc<str>>,
-    pub(in crate::mcp) events: mpsc::Sender<Event>,
+    pub(in crate::mcp) events: mpsc::Sender<RequestEvent>,
 }
 
 /// What a server says to all of its clients.
@@ -49,7 +49,7 @@ pub(in crate::mcp) enum Change {
 }
 
 #[derive(Clone)]
-pub(super) struct Signals {
+pub(super) struct ConnectionSignals {
     /// The tools must be listed again, which also shows whether the connection still works.
     pub(super) stale: Arc<Notify>,
     pub(super) changes: broadcast::Sender<Change>,
@@ -64,15 +64,15 @@ pub(super) enum Medium {
     InProcess,
 }
 
-pub(super) struct Tap<T> {
+pub(super) struct RoutingTransport<T> {
     inner: T,
-    signals: Signals,
+    signals: ConnectionSignals,
     in_flight: Arc<Mutex<InFlight>>,
     medium: Medium,
 }
 
-impl<T> Tap<T> {
-    pub(super) fn new(inner: T, medium: Medium, signals: Signals) -> Self {
+impl<T> RoutingTransport<T> {
+    pub(super) fn new(inner: T, medium: Medium, signals: ConnectionSignals) -> Self {
         Self {
             inner,
             signals,
@@ -92,11 +92,11 @@ impl<T> Tap<T> {
             ServerNotification::ProgressNotification(progress) => {
                 let token = &progress.params.progress_token;
                 let route = self.in_flight.lock().for_progress(token);
-                relay(route, Event::Progress(progress.params.clone()));
+                relay(route, RequestEvent::Progress(progress.params.clone()));
             }
             ServerNotification::LoggingMessageNotification(log) => {
                 let route = self.in_flight.lock().for_log();
-                relay(route, Event::Log(log.params.clone()));
+                relay(route, RequestEvent::Log(log.params.clone()));
             }
             ServerNotification::ToolListChangedNotification(_) => self.signals.stale.notify_one(),
             ServerNotification::PromptListChangedNotification(_) => announce(Change::Prompts),
@@ -130,7 +130,9 @@ impl<T> Tap<T> {
     }
 }
 
-impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
+    for RoutingTransport<T>
+{
     type Error = T::Error;
 
     fn send(

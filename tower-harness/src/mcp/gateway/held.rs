@@ -14,7 +14,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{exchange::Exchange, rounds::Input};
+use super::{exchange::Exchange, rounds::RoundInput};
 use crate::mcp::upstream::Question;
 
 const STATE_PREFIX: &str = "tower-harness/held/";
@@ -24,22 +24,22 @@ const LIFETIME: Duration = Duration::from_mins(10);
 
 /// Whose request it is, and for which tool, prompt or resource.
 #[derive(PartialEq)]
-pub(super) struct Subject {
+pub(super) struct RequestOwner {
     pub(super) caller: Option<Arc<str>>,
     pub(super) name: String,
 }
 
-struct Held {
-    subject: Subject,
+struct HeldRequest {
+    owner: RequestOwner,
     exchange: Exchange,
     answer: oneshot::Sender<Result<Value, ErrorData>>,
     _expiry: AbortOnDropHandle<()>,
 }
 
 #[derive(Default)]
-pub(super) struct Parked(Arc<Mutex<HashMap<String, Held>>>);
+pub(super) struct HeldRequests(Arc<Mutex<HashMap<String, HeldRequest>>>);
 
-impl Parked {
+impl HeldRequests {
     /// A state that nobody can guess, if there is room for one more.
     pub(super) fn reserve(&self) -> Result<String, ErrorData> {
         let mut random = [0; 16];
@@ -56,7 +56,7 @@ impl Parked {
     pub(super) fn hold(
         &self,
         state: String,
-        subject: Subject,
+        owner: RequestOwner,
         exchange: Exchange,
         Question { request, answer }: Question,
     ) -> ServerResult {
@@ -65,8 +65,8 @@ impl Parked {
             tokio::time::sleep(LIFETIME).await;
             let _ = held.upgrade().map(|held| held.lock().remove(&key));
         });
-        let held = Held {
-            subject,
+        let held = HeldRequest {
+            owner,
             exchange: exchange.detached(),
             answer,
             _expiry: AbortOnDropHandle::new(expiry),
@@ -79,8 +79,8 @@ impl Parked {
     /// The request that `input` answers, if it is such an answer. Each can be taken up once.
     pub(super) fn resume(
         &self,
-        subject: &Subject,
-        input: &Input,
+        owner: &RequestOwner,
+        input: &RoundInput,
     ) -> Result<Option<Exchange>, ErrorData> {
         let Some(state) = input
             .state
@@ -89,12 +89,10 @@ impl Parked {
         else {
             return Ok(None);
         };
-        let mut parked = self.0.lock();
-        let is_own = parked
-            .get(state)
-            .is_some_and(|held| held.subject == *subject);
+        let mut requests = self.0.lock();
+        let is_own = requests.get(state).is_some_and(|held| held.owner == *owner);
         let held = is_own
-            .then(|| parked.remove(state))
+            .then(|| requests.remove(state))
             .flatten()
             .ok_or_else(|| {
                 let message = "this requestState is spent or unknown; send the request without it";
