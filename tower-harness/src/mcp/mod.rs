@@ -6,7 +6,6 @@
 //! | stand in front of other programs or URLs | [`Gateway::start`] |
 //! | give a harness the tools of a server | [`tools`] |
 //! | see what a policy's servers offer | [`list_tools`] |
-//! | write a first policy | [`StarterPolicy`] |
 //!
 //! ```no_run
 //! use rmcp::ServiceExt;
@@ -44,9 +43,11 @@ pub use self::{
     error::SetupError,
     gateway::{Caller, Gateway, HttpGateway},
     listing::list_tools,
-    starter::{StarterPolicy, parse_servers},
     transport::stdio,
 };
+// For the `tower-harness` program's `init`.
+#[doc(hidden)]
+pub use self::starter::{StarterPolicy, parse_servers};
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.

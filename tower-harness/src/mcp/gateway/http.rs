@@ -116,6 +116,7 @@ impl Gateway {
 
 impl crate::policy::GatewayPolicy {
     /// Each caller's name, and its token from the environment.
+    #[doc(hidden)]
     pub fn tokens(&self) -> Result<Vec<(&str, String)>, SetupError> {
         let read = |(caller, variable): (&String, &String)| {
             let key = format_args!("HTTP needs a bearer token for caller {caller:?}");
