@@ -67,6 +67,7 @@ impl Gateway {
         // Counted before the check, so that a shutdown either waits for this call or refuses it.
         let counted = is_write.then(|| self.hub.writes.token());
         if is_write && self.hub.closing.is_cancelled() {
+            tracing::debug!(tool = owner.name, "refused a write during the shutdown");
             let closing = Failure::retryable("the gateway is shutting down");
             return Ok(render::failure(&closing).into());
         }
@@ -158,6 +159,15 @@ impl ClientCall {
             Some(deadline) => tower_deadline::scope(deadline, answer).await,
             None => answer.await,
         };
+        let (tool, run) = (self.name.as_str(), self.run.as_deref());
+        match &result.outcome {
+            Ok(output) => {
+                tracing::debug!(tool, run, replayed = output.is_replay(), "a call succeeded")
+            }
+            Err(failure) => {
+                tracing::debug!(tool, run, code = failure.code().as_str(), "a call failed")
+            }
+        }
         match result.outcome {
             Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
             Err(failure) => render::failure_or_request(&failure, had_input),

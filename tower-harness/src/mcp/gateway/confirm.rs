@@ -62,7 +62,9 @@ impl Confirmer {
             Some(caller) => format!("the user of MCP client {caller}"),
             None => "the user of the MCP client".to_owned(),
         };
-        match response.as_ref().and_then(is_yes) {
+        let confirmed = response.as_ref().and_then(is_yes);
+        tracing::debug!(?confirmed, "asked the client's user to confirm a call");
+        match confirmed {
             Some(true) => Ok(Answer::Yes { by }),
             Some(false) => Ok(Answer::No {
                 by,

@@ -55,8 +55,10 @@ impl Gateway {
                 Some(()) = asking.next(), if !asking.is_empty() => continue,
                 () = self.unwanted(client, write.is_some()) => {
                     let Some(write) = &write else {
+                        tracing::debug!("dropped a request that its client no longer wants");
                         return Err(ErrorData::internal_error("cancelled", None));
                     };
+                    tracing::debug!(tool = owner.name, "abandoned a write, which finishes if it was sent");
                     write.abandoned.cancel();
                     drop((asking, exchange.events));
                     return exchange.work.await;
@@ -72,11 +74,18 @@ impl Gateway {
                     .then(|| self.hub.held.reserve())
                     .transpose()
             }) {
-                Ok(None) => asking.push(client.ask(question)),
+                Ok(None) => {
+                    tracing::debug!("put a question to the client");
+                    asking.push(client.ask(question));
+                }
                 Ok(Some(state)) => {
+                    tracing::debug!("holding a request until its client answers a question");
                     return Ok(self.hub.held.hold(state, owner, exchange, question));
                 }
-                Err(error) => drop(question.answer.send(Err(error))),
+                Err(error) => {
+                    tracing::debug!(cause = &*error.message, "refused a question");
+                    let _ = question.answer.send(Err(error));
+                }
             }
         };
         // What the server said before its answer comes before it here too.

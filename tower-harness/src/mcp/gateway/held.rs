@@ -103,6 +103,7 @@ impl HeldRequests {
             .as_ref()
             .and_then(|it| it.get(ANSWER_KEY).cloned());
         let unanswered = || ErrorData::internal_error("the client gave no answer", None);
+        tracing::debug!("resumed a held request with its client's answer");
         let _ = held.answer.send(answer.ok_or_else(unanswered));
         Ok(Some(held.exchange))
     }

@@ -165,6 +165,7 @@ where
         let credentials = request.headers_mut().remove(AUTHORIZATION);
         let hash = credentials.as_ref().and_then(token_hash);
         let Some(hash) = hash.filter(|hash| self.callers.contains_key(hash)) else {
+            tracing::debug!("refused an HTTP request with no valid token");
             return future::ok(unauthorized()).boxed();
         };
         let callers = self.callers.clone();

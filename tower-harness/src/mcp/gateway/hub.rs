@@ -129,12 +129,17 @@ impl Hub {
         let changed = new.listed != old.listed;
         *self.catalog.write() = Arc::new(new);
         if changed {
+            tracing::debug!("telling clients that the tools have changed");
             let _ = self.announcements.changes.send(Change::Tools);
         }
         withheld
     }
 
     pub(super) async fn shutdown(&self) {
+        tracing::debug!(
+            writes = self.writes.len(),
+            "shutting down once the writes have ended"
+        );
         self.closing.cancel();
         self.writes.close();
         self.writes.wait().await;

@@ -51,6 +51,10 @@ impl Upstream {
                 match self.open(probe, handshake.clone()).await {
                     // Some older servers quit when the first request is not `initialize`.
                     Err(failure) if failure.code() == Code::Failed => {
+                        tracing::debug!(
+                            server = self.name,
+                            "the probe failed, so trying a handshake"
+                        );
                         self.open(legacy, handshake).await
                     }
                     opened => opened,

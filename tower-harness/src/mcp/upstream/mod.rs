@@ -166,6 +166,10 @@ impl Upstream {
         {
             return Ok(connection.clone());
         }
+        tracing::debug!(
+            server = self.name,
+            "a request finds its server not connected"
+        );
         let settled = tower_deadline::within(self.settled()).await;
         settled
             .unwrap_or_else(|_| Err(Failure::retryable("it is still starting")))

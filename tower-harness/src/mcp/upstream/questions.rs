@@ -49,6 +49,7 @@ impl Service<RoleClient> for QuestionRelay {
             other => return Err(crate::mcp::no_such_method(other.method())),
         };
         let route = context.extensions.get::<Route>().ok_or_else(|| {
+            tracing::debug!("refused a question that could be for more than one client");
             ErrorData::internal_error("the gateway cannot tell which client this is for", None)
         })?;
         let answer = context.ct.run_until_cancelled(route.ask(request)).await;

@@ -22,6 +22,7 @@ impl WriteControl {
     /// Notes one more attempt, unless the write is no longer wanted.
     pub(super) fn admit(&self, attempt: &Departure) -> Result<(), Failure> {
         if self.cancelled.is_cancelled() || (self.abandoned.is_cancelled() && !self.was_sent()) {
+            tracing::debug!("not sending a write that its client has withdrawn");
             return Err(withdrawn());
         }
         self.attempts.lock().push(attempt.clone());
