@@ -22,7 +22,11 @@ use std::{
 };
 
 use clap::Parser;
-use tracing_subscriber::EnvFilter;
+use tracing_subscriber::{
+    EnvFilter,
+    filter::{LevelFilter, Targets},
+    prelude::*,
+};
 
 /// Reliable tool calls for AI agents.
 #[derive(Parser)]
@@ -74,16 +78,22 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
     outcome
 }
 
-/// `RUST_LOG` sets the levels. rmcp's own log stays off, since it quotes messages and URLs.
+/// `RUST_LOG` sets the levels, up to a limit for libraries that quote what they carry: rmcp's log has
+/// messages and URLs, and the PostgreSQL client's has whole records.
 fn log_to_stderr() -> anyhow::Result<()> {
     let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn".into());
-    let filter = EnvFilter::new(levels).add_directive("rmcp=off".parse()?);
+    let limits = Targets::new()
+        .with_target("tower_", LevelFilter::TRACE)
+        .with_target("rmcp", LevelFilter::OFF)
+        .with_default(LevelFilter::WARN);
     tracing_subscriber::fmt()
-        .with_env_filter(filter)
+        .with_env_filter(EnvFilter::new(levels))
         .with_writer(io::stderr)
         // Reporting a closed standard error would panic, perhaps in the middle of a write.
         .log_internal_errors(false)
         .with_ansi(io::stderr().is_terminal())
-        .init();
+        .finish()
+        .with(limits)
+        .try_init()?;
     Ok(())
 }

@@ -1,6 +1,7 @@
 mod http;
 mod init;
 mod lines;
+mod log;
 mod rig;
 mod shop;
 #[cfg(unix)]
