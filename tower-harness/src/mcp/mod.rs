@@ -6,7 +6,6 @@
 //! | stand in front of other programs or URLs | [`Gateway::start`] |
 //! | give a harness the tools of a server | [`tools`] |
 //! | see what a policy's servers offer | [`list_tools`] |
-//! | write a first policy | [`StarterPolicy`] |
 //!
 //! ```no_run
 //! use rmcp::ServiceExt;
@@ -21,16 +20,17 @@
 //! # Ok(()) }
 //! ```
 
-mod awaited;
+mod cancel_on_drop;
 mod client;
+mod departure;
 mod environment;
 mod error;
 mod fault;
 mod gateway;
-mod lines;
 mod listing;
-mod outcome;
 mod starter;
+mod tool_result;
+mod transport;
 mod upstream;
 
 use rmcp::{
@@ -42,10 +42,12 @@ pub use self::{
     client::tools,
     error::SetupError,
     gateway::{Caller, Gateway, HttpGateway},
-    lines::stdio,
     listing::list_tools,
-    starter::{StarterPolicy, parse_servers},
+    transport::stdio,
 };
+// For the `tower-harness` program's `init`.
+#[doc(hidden)]
+pub use self::starter::{StarterPolicy, parse_servers};
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use parking_lot::Mutex;
 use rmcp::{
     ErrorData, RoleServer,
     model::{CallToolRequestParams, ElicitationCapability, ServerResult},
@@ -18,15 +17,18 @@ use super::{
     client::Client,
     confirm::Confirmer,
     exchange::Exchange,
-    parked::Subject,
-    remote_tool::{Link, RemoteTool, Write},
+    held::RequestOwner,
+    remote_tool::{CallAttachment, RemoteTool},
     render,
-    rounds::{self, Input},
+    rounds::{self, RoundInput},
 };
-use crate::{Failure, ToolCall, mcp::upstream::Origin};
+use crate::{
+    Failure, ToolCall,
+    mcp::upstream::{Origin, WriteControl},
+};
 
 /// What stays the same from one round of a call to the next.
-struct Call {
+struct ClientCall {
     catalog: Arc<Catalog>,
     name: String,
     /// `None` for the harness's own tools, and for one that does not exist.
@@ -36,7 +38,7 @@ struct Call {
     run: Option<String>,
     deadline: Option<Instant>,
     is_modern: bool,
-    write: Option<Arc<Write>>,
+    write: Option<Arc<WriteControl>>,
 }
 
 impl Gateway {
@@ -46,31 +48,32 @@ impl Gateway {
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, ErrorData> {
         let (mut client, events) = Client::new(context, &self.session)?;
-        let subject = Subject {
+        let owner = RequestOwner {
             caller: client.caller.clone(),
             name: params.name.into_owned(),
         };
-        let input = Input {
+        let input = RoundInput {
             responses: params.input_responses,
             state: params.request_state,
         };
-        if let Some(exchange) = self.hub.parked.resume(&subject, &input)? {
-            return self.attend(exchange, &client, subject).await;
+        if let Some(exchange) = self.hub.held.resume(&owner, &input)? {
+            return self.attend(exchange, &client, owner).await;
         }
 
         let catalog = self.hub.catalog();
-        let remote = catalog.remote(&subject.name).cloned();
+        let remote = catalog.remote(&owner.name).cloned();
         let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
-        let write = is_write.then(Arc::<Write>::default);
+        let write = is_write.then(Arc::<WriteControl>::default);
         // Counted before the check, so that a shutdown either waits for this call or refuses it.
         let counted = is_write.then(|| self.hub.writes.token());
         if is_write && self.hub.closing.is_cancelled() {
+            tracing::debug!(tool = owner.name, "refused a write during the shutdown");
             let closing = Failure::retryable("the gateway is shutting down");
             return Ok(render::failure(&closing).into());
         }
-        let call = Call {
+        let call = ClientCall {
             catalog,
-            name: subject.name.clone(),
+            name: owner.name.clone(),
             remote,
             origin: client.origin.clone(),
             caller: client.caller.clone(),
@@ -92,14 +95,18 @@ impl Gateway {
                 write,
             },
             &client,
-            subject,
+            owner,
         )
         .await
     }
 }
 
-impl Call {
-    async fn complete(&self, arguments: Value, input: Input) -> Result<ServerResult, ErrorData> {
+impl ClientCall {
+    async fn complete(
+        &self,
+        arguments: Value,
+        input: RoundInput,
+    ) -> Result<ServerResult, ErrorData> {
         if self.is_modern {
             return self.round(arguments, input).await;
         }
@@ -115,7 +122,11 @@ impl Call {
             })
     }
 
-    async fn round(&self, arguments: Value, mut input: Input) -> Result<ServerResult, ErrorData> {
+    async fn round(
+        &self,
+        arguments: Value,
+        mut input: RoundInput,
+    ) -> Result<ServerResult, ErrorData> {
         let mut call = ToolCall::new(self.name.clone(), arguments);
         call.run = self.run.clone();
         call.context.caller = self.caller.as_deref().map(str::to_owned);
@@ -133,15 +144,13 @@ impl Call {
         }
         // An older client never sees a round's errors, so the model must get them with their doubt.
         let had_input = self.is_modern && (input.state.is_some() || input.responses.is_some());
-        let fresh = Arc::<Mutex<_>>::default();
         if let Some(called) = self.remote.clone() {
             let (origin, write) = (self.origin.clone(), self.write.clone());
-            call = call.with_attachment(Link {
+            call = call.with_attachment(CallAttachment {
                 called,
                 origin,
                 input,
                 write,
-                fresh: fresh.clone(),
             });
         }
 
@@ -150,15 +159,17 @@ impl Call {
             Some(deadline) => tower_deadline::scope(deadline, answer).await,
             None => answer.await,
         };
-        match result.outcome {
+        let (tool, run) = (self.name.as_str(), self.run.as_deref());
+        match &result.outcome {
             Ok(output) => {
-                let fresh = fresh
-                    .lock()
-                    .take()
-                    .filter(|_| output.notes().next().is_none());
-                let render = || render::output(&output, self.remote.as_deref());
-                Ok(fresh.unwrap_or_else(render).into())
+                tracing::debug!(tool, run, replayed = output.is_replay(), "a call succeeded")
             }
+            Err(failure) => {
+                tracing::debug!(tool, run, code = failure.code().as_str(), "a call failed")
+            }
+        }
+        match result.outcome {
+            Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
             Err(failure) => render::failure_or_request(&failure, had_input),
         }
     }

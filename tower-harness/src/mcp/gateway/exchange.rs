@@ -7,15 +7,15 @@ use rmcp::{ErrorData, model::ServerResult};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Gateway, client::Client, parked::Subject, remote_tool::Write};
-use crate::mcp::upstream::Event;
+use super::{Gateway, client::Client, held::RequestOwner};
+use crate::mcp::upstream::{RequestEvent, WriteControl};
 
-type Answer = Result<ServerResult, ErrorData>;
+type Response = Result<ServerResult, ErrorData>;
 
 pub(super) struct Exchange {
-    pub(super) work: BoxFuture<'static, Answer>,
-    pub(super) events: mpsc::Receiver<Box<Event>>,
-    pub(super) write: Option<Arc<Write>>,
+    pub(super) work: BoxFuture<'static, Response>,
+    pub(super) events: mpsc::Receiver<RequestEvent>,
+    pub(super) write: Option<Arc<WriteControl>>,
 }
 
 impl Exchange {
@@ -40,8 +40,8 @@ impl Gateway {
         &self,
         mut exchange: Exchange,
         client: &Client,
-        subject: Subject,
-    ) -> Answer {
+        owner: RequestOwner,
+    ) -> Response {
         let write = exchange.write.clone();
         let _cancellable = write
             .as_ref()
@@ -55,33 +55,42 @@ impl Gateway {
                 Some(()) = asking.next(), if !asking.is_empty() => continue,
                 () = self.unwanted(client, write.is_some()) => {
                     let Some(write) = &write else {
+                        tracing::debug!("dropped a request that its client no longer wants");
                         return Err(ErrorData::internal_error("cancelled", None));
                     };
+                    tracing::debug!(tool = owner.name, "abandoned a write, which finishes if it was sent");
                     write.abandoned.cancel();
                     drop((asking, exchange.events));
                     return exchange.work.await;
                 }
             };
-            let Some(question) = Box::pin(client.relay(*event)).await else {
+            let Some(question) = client.relay(event).await else {
                 continue;
             };
             let able = client.can_answer(&question.request);
             match able.and_then(|()| {
                 client
                     .is_modern
-                    .then(|| self.hub.parked.reserve())
+                    .then(|| self.hub.held.reserve())
                     .transpose()
             }) {
-                Ok(None) => asking.push(client.ask(question)),
-                Ok(Some(state)) => {
-                    return Ok(self.hub.parked.hold(state, subject, exchange, question));
+                Ok(None) => {
+                    tracing::debug!("put a question to the client");
+                    asking.push(client.ask(question));
                 }
-                Err(error) => drop(question.answer.send(Err(error))),
+                Ok(Some(state)) => {
+                    tracing::debug!("holding a request until its client answers a question");
+                    return Ok(self.hub.held.hold(state, owner, exchange, question));
+                }
+                Err(error) => {
+                    tracing::debug!(cause = &*error.message, "refused a question");
+                    let _ = question.answer.send(Err(error));
+                }
             }
         };
         // What the server said before its answer comes before it here too.
         while let Ok(event) = exchange.events.try_recv() {
-            Box::pin(client.relay(*event)).await;
+            client.relay(event).await;
         }
         answer
     }

@@ -116,6 +116,7 @@ impl Gateway {
 
 impl crate::policy::GatewayPolicy {
     /// Each caller's name, and its token from the environment.
+    #[doc(hidden)]
     pub fn tokens(&self) -> Result<Vec<(&str, String)>, SetupError> {
         let read = |(caller, variable): (&String, &String)| {
             let key = format_args!("HTTP needs a bearer token for caller {caller:?}");
@@ -164,6 +165,7 @@ where
         let credentials = request.headers_mut().remove(AUTHORIZATION);
         let hash = credentials.as_ref().and_then(token_hash);
         let Some(hash) = hash.filter(|hash| self.callers.contains_key(hash)) else {
+            tracing::debug!("refused an HTTP request with no valid token");
             return future::ok(unauthorized()).boxed();
         };
         let callers = self.callers.clone();

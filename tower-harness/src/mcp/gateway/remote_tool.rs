@@ -1,25 +1,17 @@
 //! A server's tool, as the harness calls it.
 
-use std::{
-    borrow::Cow,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-};
+use std::{borrow::Cow, sync::Arc};
 
-use parking_lot::Mutex;
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
-use tokio_util::sync::CancellationToken;
 use tower_schema::Schema;
 
-use super::rounds::Input;
+use super::rounds::RoundInput;
 use crate::{
     Code, Failure, Invocation,
     mcp::{
-        outcome,
-        upstream::{Origin, Upstream},
+        tool_result,
+        upstream::{Origin, Upstream, WriteControl},
     },
 };
 
@@ -34,74 +26,45 @@ pub(super) struct RemoteTool {
     pub(super) output: Option<Schema>,
 }
 
-/// The attachment that leads from a harness call back to the client's request.
-pub(super) struct Link {
+/// Leads from a harness call back to the client's request.
+pub(super) struct CallAttachment {
     pub(super) called: Arc<RemoteTool>,
     pub(super) origin: Arc<Origin>,
-    pub(super) input: Input,
-    pub(super) write: Option<Arc<Write>>,
-    /// A read's result, which then need not be made again from its value.
-    pub(super) fresh: Arc<Mutex<Option<CallToolResult>>>,
-}
-
-/// A call that may have an effect. It is never dropped, since that would leave doubt: before it is
-/// sent it is refused, and afterwards its result is recorded for the client's next try.
-#[derive(Default)]
-pub(super) struct Write {
-    /// The client has gone, or the gateway is going.
-    pub(super) abandoned: CancellationToken,
-    /// The client has said that it wants the call stopped.
-    pub(super) cancelled: CancellationToken,
-    sent: AtomicBool,
-}
-
-impl Write {
-    fn admit(&self) -> Result<&CancellationToken, Failure> {
-        let unwanted = self.abandoned.is_cancelled() && !self.sent.load(Ordering::Relaxed);
-        if unwanted || self.cancelled.is_cancelled() {
-            return Err(Failure::retryable("the call was withdrawn").without_retries());
-        }
-        self.sent.store(true, Ordering::Relaxed);
-        Ok(&self.cancelled)
-    }
+    pub(super) input: RoundInput,
+    pub(super) write: Option<Arc<WriteControl>>,
 }
 
 impl RemoteTool {
     /// The value is the whole MCP result, so that a replay has all of its content.
     pub(super) async fn call(self: Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
-        let link = invocation.attachment::<Link>();
+        let attachment = invocation.attachment::<CallAttachment>();
         let mut params = CallToolRequestParams::new(self.name.clone());
         params.arguments = invocation.arguments().as_object().cloned();
-        // A status check or a fallback has the same link, but did not ask for the input.
-        let own = link.filter(|link| Arc::ptr_eq(&link.called, &self));
-        if let Some(link) = own {
-            params.input_responses = link.input.responses.clone();
-            let state = link.input.state.as_deref();
+        // A status check or a fallback has the same attachment, but did not ask for the input.
+        let own = attachment.filter(|attachment| Arc::ptr_eq(&attachment.called, &self));
+        if let Some(attachment) = own {
+            params.input_responses = attachment.input.responses.clone();
+            let state = attachment.input.state.as_deref();
             params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
         }
-        let write = link
-            .and_then(|link| link.write.as_deref())
+        let write = attachment
+            .and_then(|attachment| attachment.write.as_deref())
             .filter(|_| !self.is_read);
-        let origin = link.map(|link| &*link.origin);
+        let origin = attachment.map(|attachment| &*attachment.origin);
         let request = CallToolRequest::new(params).into();
-        let admit = || write.map(Write::admit).transpose();
         if !self.is_read {
-            Box::pin(self.upstream.check_session()).await?;
+            self.upstream.check_session().await?;
         }
-        let mut answer = self.upstream.exchange(request, origin, admit).await?;
+        let mut answer = self.upstream.exchange(request, origin, write).await?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state
             && state.starts_with("tower-harness/")
         {
             state.insert_str(0, ESCAPE);
         }
-        let result = outcome::success(answer)?;
+        let result = tool_result::success(answer)?;
         self.check(&result)?;
-        let value = outcome::to_value(&result)?;
-        if let Some(link) = own.filter(|_| self.is_read) {
-            *link.fresh.lock() = Some(result);
-        }
-        Ok(value)
+        tool_result::to_value(&result)
     }
 
     pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {

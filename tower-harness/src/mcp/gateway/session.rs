@@ -22,23 +22,22 @@ use rmcp::{
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::remote_tool::Write;
-use crate::mcp::upstream::{Change, Watch};
+use crate::mcp::upstream::{Change, Watch, WriteControl};
 
 pub(super) const MAX_WATCHES: usize = 1024;
 
 pub(super) struct Session {
     pub(super) id: u64,
     log_level: Mutex<LoggingLevel>,
-    writes: Mutex<HashMap<RequestId, Arc<Write>>>,
+    writes: Mutex<HashMap<RequestId, Arc<WriteControl>>>,
     watches: Arc<Mutex<HashMap<String, Watch>>>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
 }
 
 /// Keeps a write where the client's cancellation can find it.
-pub(super) struct Tracked<'a>(&'a Session, &'a RequestId);
+pub(super) struct TrackedWrite<'a>(&'a Session, &'a RequestId);
 
-impl Drop for Tracked<'_> {
+impl Drop for TrackedWrite<'_> {
     fn drop(&mut self) {
         self.0.writes.lock().remove(self.1);
     }
@@ -64,9 +63,13 @@ impl Session {
         *self.log_level.lock() = level;
     }
 
-    pub(super) fn track<'a>(&'a self, id: &'a RequestId, write: &Arc<Write>) -> Tracked<'a> {
+    pub(super) fn track<'a>(
+        &'a self,
+        id: &'a RequestId,
+        write: &Arc<WriteControl>,
+    ) -> TrackedWrite<'a> {
         self.writes.lock().insert(id.clone(), write.clone());
-        Tracked(self, id)
+        TrackedWrite(self, id)
     }
 
     pub(super) fn cancel(&self, id: &RequestId) {

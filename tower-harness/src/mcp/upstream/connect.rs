@@ -15,17 +15,15 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Upstream,
-    direct::Direct,
     endpoint::Endpoint,
-    questions::Questions,
-    tap::{Signals, Tap},
+    questions::QuestionRelay,
+    routing::{ConnectionSignals, Medium, RoutingTransport},
 };
 use crate::{Code, Failure, mcp::fault};
 
 /// Requests share it, so it closes only when the last of them has ended.
 pub(in crate::mcp) struct Connection {
-    pub(super) session: RunningService<RoleClient, Questions>,
-    pub(super) direct: Option<Direct>,
+    pub(super) session: RunningService<RoleClient, QuestionRelay>,
     pub(super) closed: CancellationToken,
     /// Whether it speaks 2026-07-28, which has no handshake and no requests from the server.
     pub(super) is_modern: bool,
@@ -53,6 +51,10 @@ impl Upstream {
                 match self.open(probe, handshake.clone()).await {
                     // Some older servers quit when the first request is not `initialize`.
                     Err(failure) if failure.code() == Code::Failed => {
+                        tracing::debug!(
+                            server = self.name,
+                            "the probe failed, so trying a handshake"
+                        );
                         self.open(legacy, handshake).await
                     }
                     opened => opened,
@@ -67,25 +69,37 @@ impl Upstream {
         handshake: ProtocolVersion,
     ) -> Result<Arc<Connection>, Failure> {
         let closed = CancellationToken::new();
-        let signals = Signals {
+        let signals = ConnectionSignals {
             stale: self.stale.clone(),
             changes: self.changes.clone(),
             closed: closed.clone(),
         };
-        let client = Questions { handshake };
-        let mut direct = None;
+        let client = QuestionRelay { handshake };
         let session = match &self.endpoint {
             Endpoint::Child(child) => {
                 let child = child.spawn().map_err(not_spawned)?;
-                let (outbox, tap) = (child.outbox(), Tap::new(child, signals));
-                direct = Some(Direct::new(outbox, tap.in_flight.clone(), closed.clone()));
-                start(client, tap, lifecycle).await
+                start(
+                    client,
+                    RoutingTransport::new(child, Medium::Lines, signals),
+                    lifecycle,
+                )
+                .await
             }
             Endpoint::Remote(remote) => {
-                start(client, Tap::new(remote.open(), signals), lifecycle).await
+                start(
+                    client,
+                    RoutingTransport::new(remote.open(), Medium::Http, signals),
+                    lifecycle,
+                )
+                .await
             }
             Endpoint::Local(serve) => {
-                start(client, Tap::new(serve(), signals).in_process(), lifecycle).await
+                start(
+                    client,
+                    RoutingTransport::new(serve(), Medium::InProcess, signals),
+                    lifecycle,
+                )
+                .await
             }
         }?;
         let uncached = ClientCacheConfig::disabled();
@@ -94,17 +108,16 @@ impl Upstream {
         Ok(Arc::new(Connection {
             is_modern: info.is_some_and(|info| !info.protocol_version.has_initialize()),
             session,
-            direct,
             closed,
         }))
     }
 }
 
 async fn start(
-    client: Questions,
+    client: QuestionRelay,
     transport: impl Transport<RoleClient> + 'static,
     lifecycle: ClientLifecycleMode,
-) -> Result<RunningService<RoleClient, Questions>, Failure> {
+) -> Result<RunningService<RoleClient, QuestionRelay>, Failure> {
     let started = client.serve_with_lifecycle(transport, lifecycle).await;
     started.map_err(not_started)
 }

@@ -2,11 +2,8 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use rmcp::{
-    ServiceError,
-    model::{ProgressToken, RequestId, ServerResult},
-};
-use tokio::{sync::oneshot, time::Instant};
+use rmcp::model::{ProgressToken, RequestId};
+use tokio::time::Instant;
 
 use super::Route;
 
@@ -15,56 +12,41 @@ const AFTERMATH: Duration = Duration::from_mins(10);
 
 #[derive(Default)]
 pub(super) struct InFlight {
-    requests: HashMap<RequestId, Request>,
-    ended: Latest,
+    requests: HashMap<RequestId, RoutedRequest>,
+    ended: RecentCallers,
     /// Those that ended without an answer, and may still be running.
-    given_up: Latest,
+    given_up: RecentCallers,
 }
 
-struct Request {
+struct RoutedRequest {
     progress: Option<ProgressToken>,
     route: Route,
-    reply: Option<Reply>,
 }
 
-/// Where the answer goes, if rmcp's session does not know of the request.
-pub(super) type Reply = oneshot::Sender<Result<ServerResult, ServiceError>>;
-
 impl InFlight {
-    pub(super) fn len(&self) -> usize {
-        self.requests.len()
+    pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
+        self.requests.insert(id, RoutedRequest { progress, route });
     }
 
-    pub(super) fn begin(
-        &mut self,
-        id: RequestId,
-        progress: Option<ProgressToken>,
-        route: Route,
-        reply: Option<Reply>,
-    ) {
-        self.requests.insert(
-            id,
-            Request {
-                progress,
-                route,
-                reply,
-            },
-        );
-    }
-
-    pub(super) fn answer(&mut self, id: &RequestId) -> Option<Reply> {
+    pub(super) fn end(&mut self, id: &RequestId) {
         // Some servers send a number back as a string.
         let as_number = || Some(RequestId::Number(id.to_string().parse().ok()?));
-        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?))?;
-        self.ended.note(request.route.caller);
-        request.reply
+        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?));
+        if let Some(request) = request {
+            self.ended.note(request.route.caller);
+        }
     }
 
     pub(super) fn give_up(&mut self, id: &RequestId) {
         if let Some(request) = self.requests.get(id) {
             self.given_up.note(request.route.caller.clone());
         }
-        self.answer(id);
+        self.end(id);
+    }
+
+    /// For a request that the server never saw, and so cannot speak of.
+    pub(super) fn forget(&mut self, id: &RequestId) {
+        self.requests.remove(id);
     }
 
     pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {
@@ -87,7 +69,7 @@ impl InFlight {
     }
 
     /// The one client with requests in flight, unless another caller has one among `over`.
-    fn guess(&self, over: &Latest) -> Option<Route> {
+    fn guess(&self, over: &RecentCallers) -> Option<Route> {
         let mut routes = self.requests.values().map(|request| &request.route);
         let first = routes.next()?;
         let alone = routes.all(|route| route.session == first.session);
@@ -97,9 +79,9 @@ impl InFlight {
 
 /// The last two callers. Whoever asks, one of them is the last that was somebody else.
 #[derive(Default)]
-struct Latest([Option<(Option<Arc<str>>, Instant)>; 2]);
+struct RecentCallers([Option<(Option<Arc<str>>, Instant)>; 2]);
 
-impl Latest {
+impl RecentCallers {
     fn note(&mut self, caller: Option<Arc<str>>) {
         if self.0[0].as_ref().is_some_and(|(last, _)| *last != caller) {
             self.0.swap(0, 1);

@@ -5,11 +5,11 @@
 
 #![expect(deprecated, reason = "logging is part of the older protocol versions")]
 
-use std::{future::Future, sync::Arc};
+use std::{io, sync::Arc};
 
 use parking_lot::Mutex;
 use rmcp::{
-    RoleClient, ServiceError,
+    RoleClient,
     model::{
         CancelledNotification, ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta,
         JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam,
@@ -22,9 +22,10 @@ use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::{in_flight::InFlight, questions::Question};
+use crate::mcp::departure::{self, Departure};
 
 /// What a server says while it works on a request.
-pub(in crate::mcp) enum Event {
+pub(in crate::mcp) enum RequestEvent {
     Progress(ProgressNotificationParam),
     Log(LoggingMessageNotificationParam),
     Question(Question),
@@ -35,7 +36,7 @@ pub(in crate::mcp) enum Event {
 pub(in crate::mcp) struct Route {
     pub(in crate::mcp) session: u64,
     pub(in crate::mcp) caller: Option<Arc<str>>,
-    pub(in crate::mcp) events: mpsc::Sender<Box<Event>>,
+    pub(in crate::mcp) events: mpsc::Sender<RequestEvent>,
 }
 
 /// What a server says to all of its clients.
@@ -48,51 +49,54 @@ pub(in crate::mcp) enum Change {
 }
 
 #[derive(Clone)]
-pub(super) struct Signals {
+pub(super) struct ConnectionSignals {
     /// The tools must be listed again, which also shows whether the connection still works.
     pub(super) stale: Arc<Notify>,
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) closed: CancellationToken,
 }
 
-pub(super) struct Tap<T> {
-    inner: T,
-    signals: Signals,
-    pub(super) in_flight: Arc<Mutex<InFlight>>,
-    in_process: bool,
+/// What carries a connection's messages.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Medium {
+    Lines,
+    Http,
+    InProcess,
 }
 
-impl<T> Tap<T> {
-    pub(super) fn new(inner: T, signals: Signals) -> Self {
+pub(super) struct RoutingTransport<T> {
+    inner: T,
+    signals: ConnectionSignals,
+    in_flight: Arc<Mutex<InFlight>>,
+    medium: Medium,
+}
+
+impl<T> RoutingTransport<T> {
+    pub(super) fn new(inner: T, medium: Medium, signals: ConnectionSignals) -> Self {
         Self {
             inner,
             signals,
             in_flight: Arc::default(),
-            in_process: false,
+            medium,
         }
-    }
-
-    pub(super) fn in_process(mut self) -> Self {
-        self.in_process = true;
-        self
     }
 
     /// Deals with a notification, unless it is one for rmcp.
     fn takes(&self, notification: &ServerNotification) -> bool {
         // A client that cannot keep up misses some, and holds up no other client.
         let relay = |route: Option<Route>, event| {
-            let _ = route.map(|route| route.events.try_send(Box::new(event)));
+            let _ = route.map(|route| route.events.try_send(event));
         };
         let announce = |change| drop(self.signals.changes.send(change));
         match notification {
             ServerNotification::ProgressNotification(progress) => {
                 let token = &progress.params.progress_token;
                 let route = self.in_flight.lock().for_progress(token);
-                relay(route, Event::Progress(progress.params.clone()));
+                relay(route, RequestEvent::Progress(progress.params.clone()));
             }
             ServerNotification::LoggingMessageNotification(log) => {
                 let route = self.in_flight.lock().for_log();
-                relay(route, Event::Log(log.params.clone()));
+                relay(route, RequestEvent::Log(log.params.clone()));
             }
             ServerNotification::ToolListChangedNotification(_) => self.signals.stale.notify_one(),
             ServerNotification::PromptListChangedNotification(_) => announce(Change::Prompts),
@@ -114,7 +118,8 @@ impl<T> Tap<T> {
             }
             // On a wire, serializing does this.
             ClientNotification::CustomNotification(custom)
-                if self.in_process && custom.method == super::request::CANCELLED =>
+                if self.medium == Medium::InProcess
+                    && custom.method == super::request::CANCELLED =>
             {
                 if let Ok(Some(params)) = custom.params_as() {
                     *notification = CancelledNotification::new(params).into();
@@ -125,34 +130,47 @@ impl<T> Tap<T> {
     }
 }
 
-impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
+impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
+    for RoutingTransport<T>
+{
     type Error = T::Error;
 
     fn send(
         &mut self,
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let mut registered = None;
+        let (mut registered, mut departure) = (None, None);
         match &mut message {
             JsonRpcMessage::Request(sent) => {
+                departure = sent.request.extensions().get::<Departure>().cloned();
                 if let Some(route) = sent.request.extensions_mut().remove::<Route>() {
                     let progress = sent.request.get_meta().get_progress_token();
                     self.in_flight
                         .lock()
-                        .begin(sent.id.clone(), progress, route, None);
+                        .begin(sent.id.clone(), progress, route);
                     registered = Some((sent.id.clone(), self.in_flight.clone()));
                 }
             }
             JsonRpcMessage::Notification(sent) => self.on_notification(&mut sent.notification),
             _ => {}
         }
-        let sending = self.inner.send(message);
+        // Only the line transport knows when the first byte leaves, so with the others a request
+        // counts as sent from here on. A cancellation still stops a POST that has not begun.
+        let may_go =
+            self.medium == Medium::Lines || departure.as_ref().is_none_or(Departure::leave);
+        let sending = may_go.then(|| self.inner.send(message));
         async move {
-            sending.await.inspect_err(|_| {
-                if let Some((id, in_flight)) = registered {
-                    in_flight.lock().give_up(&id);
+            let sent = match sending {
+                Some(sending) => sending.await,
+                None => Err(departure::withdrawn().into()),
+            };
+            if let (Err(_), Some((id, in_flight))) = (&sent, registered) {
+                match departure.is_some_and(|it| it.withdraw()) {
+                    true => in_flight.lock().forget(&id),
+                    false => in_flight.lock().give_up(&id),
                 }
-            })
+            }
+            sent
         }
     }
 
@@ -180,12 +198,10 @@ impl<T: Transport<RoleClient>> Transport<RoleClient> for Tap<T> {
                     None
                 }
             };
-            let Some(reply) = answered.and_then(|id| self.in_flight.lock().answer(id)) else {
-                return Some(message);
-            };
-            if let Some((answer, _)) = message.into_result() {
-                let _ = reply.send(answer.map_err(ServiceError::McpError));
+            if let Some(id) = answered {
+                self.in_flight.lock().end(id);
             }
+            return Some(message);
         }
     }
 
