@@ -12,38 +12,38 @@ use tokio::time::Instant;
 use crate::{
     State,
     gauge::StateGauge,
-    machine::{Machine, Outcome, Ticket},
+    machine::{Health, Machine, Ticket},
     options::{Circuits, Options},
 };
 
 // The summary is the era, above these two flags.
 const CLOSED: u64 = 0b01;
-const SPOTLESS: u64 = 0b10;
+const ALL_HEALTHY: u64 = 0b10;
 const ERA_SHIFT: u32 = 2;
 
 /// A handle to one circuit, to read its state or set it by hand.
 #[derive(Clone, Debug)]
-pub struct Circuit(Arc<Shared>);
+pub struct Circuit(Arc<CircuitState>);
 
 // Aligned away from the `Arc`'s count, which every call writes.
 #[derive(Debug)]
 #[repr(align(128))]
-struct Shared {
+struct CircuitState {
     /// All that a healthy call needs to know of the machine, so that it takes no lock. It guards
     /// no other memory, so relaxed ordering is enough.
     summary: AtomicU64,
     machine: Mutex<Machine>,
-    family: Arc<Family>,
+    layer: Arc<LayerState>,
 }
 
 /// What the circuits of one layer have in common.
 #[derive(Debug)]
-pub(crate) struct Family {
+pub(crate) struct LayerState {
     pub(crate) options: Options,
     gauge: StateGauge,
 }
 
-impl Family {
+impl LayerState {
     pub(crate) fn new(options: Options) -> Arc<Self> {
         let gauge = StateGauge::default();
         Arc::new(Self { options, gauge })
@@ -51,12 +51,12 @@ impl Family {
 }
 
 impl Circuit {
-    pub(crate) fn new(family: Arc<Family>) -> Self {
-        let machine = Machine::new(&family.options);
-        Self(Arc::new(Shared {
+    pub(crate) fn new(layer: Arc<LayerState>) -> Self {
+        let machine = Machine::new(&layer.options);
+        Self(Arc::new(CircuitState {
             summary: AtomicU64::new(summarize(&machine)),
             machine: Mutex::new(machine),
-            family,
+            layer,
         }))
     }
 
@@ -83,7 +83,7 @@ impl Circuit {
 
     #[inline]
     pub(crate) fn options(&self) -> &Options {
-        &self.0.family.options
+        &self.0.layer.options
     }
 
     #[inline]
@@ -92,8 +92,8 @@ impl Circuit {
     }
 
     #[inline]
-    pub(crate) fn is_spotless(&self) -> bool {
-        self.0.summary.load(Relaxed) & SPOTLESS != 0
+    pub(crate) fn is_all_healthy(&self) -> bool {
+        self.0.summary.load(Relaxed) & ALL_HEALTHY != 0
     }
 
     pub(crate) fn is_held_open(&self) -> bool {
@@ -129,8 +129,8 @@ impl Circuit {
         self.update(|machine| machine.admit(self.options(), Instant::now()))
     }
 
-    pub(crate) fn record(&self, ticket: Ticket, outcome: Outcome, slow: bool) {
-        self.update(|machine| machine.record(self.options(), ticket, outcome, slow, Instant::now));
+    pub(crate) fn record(&self, ticket: Ticket, health: Health, slow: bool) {
+        self.update(|machine| machine.record(self.options(), ticket, health, slow, Instant::now));
     }
 
     #[cold]
@@ -139,7 +139,7 @@ impl Circuit {
         let before = machine.state();
         let result = change(&mut machine);
         self.0.summary.store(summarize(&machine), Relaxed);
-        let Family { options, gauge } = &*self.0.family;
+        let LayerState { options, gauge } = &*self.0.layer;
         let after = machine.state();
         gauge.moved(before, after, &options.name);
         drop(machine);
@@ -157,19 +157,19 @@ impl Circuit {
 
 fn summarize(machine: &Machine) -> u64 {
     let closed = u64::from(machine.state() == State::Closed) * CLOSED;
-    let spotless = u64::from(machine.is_spotless()) * SPOTLESS;
-    machine.era() << ERA_SHIFT | closed | spotless
+    let all_healthy = u64::from(machine.is_all_healthy()) * ALL_HEALTHY;
+    machine.era() << ERA_SHIFT | closed | all_healthy
 }
 
-impl Drop for Shared {
+impl Drop for CircuitState {
     fn drop(&mut self) {
-        let Family { options, gauge } = &*self.family;
+        let LayerState { options, gauge } = &*self.layer;
         gauge.moved(self.machine.get_mut().state(), State::Closed, &options.name);
     }
 }
 
 impl Circuits for Circuit {
     fn rebuild(self, options: Options) -> Self {
-        Self::new(Family::new(options))
+        Self::new(LayerState::new(options))
     }
 }

@@ -8,20 +8,20 @@ use std::{
 use pin_project_lite::pin_project;
 use tower_classify::{BoxError, Code, Failure};
 
-use crate::{Judge, machine::Outcome, permit::Permit};
+use crate::{Judge, machine::Health, permit::Permit};
 
 pin_project! {
     /// The future of [`Breaker`](crate::Breaker).
     #[must_use = "futures do nothing unless polled"]
     pub struct ResponseFuture<F, J = ()> {
         #[pin]
-        call: Call<F, J>,
+        admission: Admission<F, J>,
     }
 }
 
 pin_project! {
-    #[project = CallProjection]
-    enum Call<F, J> {
+    #[project = AdmissionProjection]
+    enum Admission<F, J> {
         Admitted { #[pin] future: F, permit: Permit, judge: J },
         Refused { wait: Duration },
     }
@@ -31,7 +31,7 @@ impl<F, J> ResponseFuture<F, J> {
     #[inline(always)]
     pub(crate) fn admitted(future: F, permit: Permit, judge: J) -> Self {
         Self {
-            call: Call::Admitted {
+            admission: Admission::Admitted {
                 future,
                 permit,
                 judge,
@@ -42,7 +42,7 @@ impl<F, J> ResponseFuture<F, J> {
     #[inline(always)]
     pub(crate) fn refused(wait: Duration) -> Self {
         Self {
-            call: Call::Refused { wait },
+            admission: Admission::Refused { wait },
         }
     }
 }
@@ -57,9 +57,9 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        match self.project().call.project() {
-            CallProjection::Refused { wait } => Poll::Ready(Err(refusal(*wait))),
-            CallProjection::Admitted {
+        match self.project().admission.project() {
+            AdmissionProjection::Refused { wait } => Poll::Ready(Err(refusal(*wait))),
+            AdmissionProjection::Admitted {
                 future,
                 permit,
                 judge,
@@ -67,10 +67,10 @@ where
                 let result = future.poll(cx).map_err(Failure::from_error);
                 match &result {
                     Poll::Pending => permit.on_pending(),
-                    Poll::Ready(Err(failure)) => permit.finish(outcome(failure)),
+                    Poll::Ready(Err(failure)) => permit.finish(health(failure)),
                     Poll::Ready(Ok(response)) => {
                         let failure = judge.failure_of(response);
-                        permit.finish(failure.as_ref().map_or(Outcome::Success, outcome));
+                        permit.finish(failure.as_ref().map_or(Health::Good, health));
                     }
                 }
                 result
@@ -79,11 +79,11 @@ where
     }
 }
 
-fn outcome(failure: &Failure) -> Outcome {
+fn health(failure: &Failure) -> Health {
     if failure.is_outage() {
-        Outcome::Failure
+        Health::Bad
     } else {
-        Outcome::Neutral
+        Health::Unknown
     }
 }
 

@@ -5,10 +5,10 @@ use crate::State;
 
 /// Reports the worst state among the circuits of one layer.
 #[derive(Debug, Default)]
-pub(crate) struct StateGauge(Mutex<Census>);
+pub(crate) struct StateGauge(Mutex<CircuitCounts>);
 
 #[derive(Debug, Default)]
-struct Census {
+struct CircuitCounts {
     half_open: usize,
     open: usize,
 }
@@ -18,14 +18,14 @@ impl StateGauge {
         if from == to {
             return;
         }
-        let mut census = self.0.lock();
-        census.half_open += usize::from(to == State::HalfOpen);
-        census.half_open -= usize::from(from == State::HalfOpen);
-        census.open += usize::from(to == State::Open);
-        census.open -= usize::from(from == State::Open);
-        let worst = match *census {
-            Census { open: 1.., .. } => 2,
-            Census { half_open: 1.., .. } => 1,
+        let mut counts = self.0.lock();
+        counts.half_open += usize::from(to == State::HalfOpen);
+        counts.half_open -= usize::from(from == State::HalfOpen);
+        counts.open += usize::from(to == State::Open);
+        counts.open -= usize::from(from == State::Open);
+        let worst = match *counts {
+            CircuitCounts { open: 1.., .. } => 2,
+            CircuitCounts { half_open: 1.., .. } => 1,
             _ => 0,
         };
         metrics::gauge!("tool_breaker_state", "tool" => name.label()).set(worst);

@@ -5,7 +5,7 @@ use tower_layer::Layer;
 
 use crate::{
     Breaker, Circuit, FailureOf, PerKey,
-    circuit::Family,
+    circuit::LayerState,
     options::{Circuits, Options},
     window::Rate,
 };
@@ -27,7 +27,7 @@ impl BreakerLayer {
     pub fn new() -> Self {
         let options = Options::default();
         Self {
-            circuits: Circuit::new(Family::new(options.clone())),
+            circuits: Circuit::new(LayerState::new(options.clone())),
             options,
             judge: (),
         }

@@ -34,11 +34,12 @@ pub(crate) struct Ticket {
     pub(crate) probe: u64,
 }
 
+/// What the end of a call says of the service.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Outcome {
-    Success,
-    Failure,
-    Neutral,
+pub(crate) enum Health {
+    Good,
+    Bad,
+    Unknown,
 }
 
 #[derive(Debug)]
@@ -82,9 +83,9 @@ impl Machine {
     }
 
     /// Whether it is closed, and a prompt success would change nothing.
-    pub(crate) fn is_spotless(&self) -> bool {
+    pub(crate) fn is_all_healthy(&self) -> bool {
         let mut windows = self.failures.iter().chain(&self.slow_calls);
-        self.phase == Phase::Closed && self.streak == 0 && windows.all(Window::is_spotless)
+        self.phase == Phase::Closed && self.streak == 0 && windows.all(Window::is_all_healthy)
     }
 
     /// How long a caller should stay away, or `None` if a call would be admitted.
@@ -116,7 +117,7 @@ impl Machine {
         &mut self,
         options: &Options,
         ticket: Ticket,
-        outcome: Outcome,
+        health: Health,
         slow: bool,
         now: impl FnOnce() -> Instant,
     ) {
@@ -124,17 +125,17 @@ impl Machine {
             return;
         }
         let holds_slot = matches!(self.phase, Phase::Probing { .. }) && ticket.probe == self.probes;
-        match (self.phase, outcome) {
-            (Phase::Closed, Outcome::Neutral) => {}
+        match (self.phase, health) {
+            (Phase::Closed, Health::Unknown) => {}
             (Phase::Closed, _) => {
-                let tripped = self.count(options, outcome == Outcome::Failure, slow);
+                let tripped = self.count(options, health == Health::Bad, slow);
                 if tripped {
                     self.begin_era(Phase::Cooling { since: now() });
                 }
             }
-            (_, Outcome::Success) => self.reset(),
-            (_, Outcome::Failure) if holds_slot => self.phase = Phase::Cooling { since: now() },
-            (_, Outcome::Neutral) if holds_slot => self.phase = Phase::AwaitingProbe,
+            (_, Health::Good) => self.reset(),
+            (_, Health::Bad) if holds_slot => self.phase = Phase::Cooling { since: now() },
+            (_, Health::Unknown) if holds_slot => self.phase = Phase::AwaitingProbe,
             _ => {}
         }
     }

@@ -5,33 +5,33 @@ use tokio::time::Instant;
 
 use crate::{
     Circuit,
-    circuit::Family,
+    circuit::LayerState,
     options::{Circuits, Options},
 };
 
 /// The circuits of [`BreakerLayer::per_key`](crate::BreakerLayer::per_key).
 pub struct PerKey<K, F> {
     key: F,
-    table: Arc<Mutex<Table<K>>>,
+    table: Arc<Mutex<CircuitTable<K>>>,
 }
 
-struct Table<K> {
-    entries: HashMap<K, Entry>,
+struct CircuitTable<K> {
+    entries: HashMap<K, TrackedCircuit>,
     swept: Option<Instant>,
-    family: Arc<Family>,
+    layer: Arc<LayerState>,
 }
 
-struct Entry {
+struct TrackedCircuit {
     circuit: Circuit,
     used: Instant,
 }
 
 impl<K, F> PerKey<K, F> {
     pub(crate) fn new(key: F, options: Options) -> Self {
-        let table = Table {
+        let table = CircuitTable {
             entries: HashMap::new(),
             swept: None,
-            family: Family::new(options),
+            layer: LayerState::new(options),
         };
         let table = Arc::new(Mutex::new(table));
         Self { key, table }
@@ -52,25 +52,25 @@ impl<K: Hash + Eq, F> PerKey<K, F> {
     }
 }
 
-impl<K: Hash + Eq> Table<K> {
+impl<K: Hash + Eq> CircuitTable<K> {
     fn circuit(&mut self, key: K, now: Instant) -> Circuit {
-        let expiry = self.family.options.key_expiry;
+        let expiry = self.layer.options.key_expiry;
         if now - *self.swept.get_or_insert(now) >= expiry {
             self.swept = Some(now);
             self.entries.retain(|_, e| !e.has_expired(expiry, now));
         }
         if let Some(entry) = self.entries.get_mut(&key) {
             if entry.has_expired(expiry, now) {
-                entry.circuit = Circuit::new(self.family.clone());
+                entry.circuit = Circuit::new(self.layer.clone());
             }
             entry.used = now;
             return entry.circuit.clone();
         }
-        if self.entries.len() >= self.family.options.max_keys {
+        if self.entries.len() >= self.layer.options.max_keys {
             self.make_room();
         }
-        let circuit = Circuit::new(self.family.clone());
-        let entry = Entry {
+        let circuit = Circuit::new(self.layer.clone());
+        let entry = TrackedCircuit {
             circuit: circuit.clone(),
             used: now,
         };
@@ -88,7 +88,7 @@ impl<K: Hash + Eq> Table<K> {
     }
 }
 
-impl Entry {
+impl TrackedCircuit {
     fn has_expired(&self, expiry: Duration, now: Instant) -> bool {
         now - self.used >= expiry && !self.circuit.is_in_use() && self.circuit.wait().is_none()
     }

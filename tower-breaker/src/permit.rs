@@ -2,7 +2,7 @@ use tokio::time::Instant;
 
 use crate::{
     Circuit,
-    machine::{Outcome, Ticket},
+    machine::{Health, Ticket},
 };
 
 /// An admitted call. It reports to its circuit exactly once, if need be when it is dropped.
@@ -41,18 +41,18 @@ impl Permit {
     }
 
     #[inline]
-    pub(crate) fn finish(&mut self, outcome: Outcome) {
+    pub(crate) fn finish(&mut self, health: Health) {
         let Some(circuit) = self.circuit.take() else {
             return;
         };
         let slow = circuit.options().slow_call_rate.is_some() && self.is_slow(&circuit);
-        let changes_nothing = match outcome {
-            Outcome::Success => !slow && circuit.is_spotless(),
-            Outcome::Neutral => self.ticket.probe == 0,
-            Outcome::Failure => false,
+        let changes_nothing = match health {
+            Health::Good => !slow && circuit.is_all_healthy(),
+            Health::Unknown => self.ticket.probe == 0,
+            Health::Bad => false,
         };
         if !changes_nothing {
-            circuit.record(self.ticket, outcome, slow);
+            circuit.record(self.ticket, health, slow);
         }
     }
 
@@ -64,9 +64,9 @@ impl Permit {
     #[cold]
     fn abandon(&self, circuit: &Circuit) {
         if self.is_slow(circuit) {
-            circuit.record(self.ticket, Outcome::Failure, true);
+            circuit.record(self.ticket, Health::Bad, true);
         } else {
-            circuit.record(self.ticket, Outcome::Neutral, false);
+            circuit.record(self.ticket, Health::Unknown, false);
         }
     }
 }

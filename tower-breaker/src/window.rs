@@ -47,7 +47,7 @@ impl Window {
     }
 
     /// Whether one more good call would leave it as it is.
-    pub(crate) fn is_spotless(&self) -> bool {
+    pub(crate) fn is_all_healthy(&self) -> bool {
         self.is_full() && self.bad == 0
     }
 

@@ -20,11 +20,11 @@ use tokio::time::{Sleep, sleep_until};
 use crate::moment::Moment;
 
 thread_local! {
-    static REQUESTS: Cell<Requests> = const { Cell::new(Requests { waker: ptr::null(), first: Moment::NEVER }) };
+    static WAKE_REQUESTS: Cell<WakeRequests> = const { Cell::new(WakeRequests { waker: ptr::null(), first: Moment::NEVER }) };
 }
 
 #[derive(Clone, Copy)]
-struct Requests {
+struct WakeRequests {
     /// The waker that the collecting layer was polled with. Compared, never followed.
     waker: *const Waker,
     first: Moment,
@@ -36,29 +36,29 @@ pub(crate) fn collect<T>(
     cx: &mut Context<'_>,
     poll: impl FnOnce(&mut Context<'_>) -> T,
 ) -> (T, Moment) {
-    struct Restore(Requests);
+    struct Restore(WakeRequests);
     impl Drop for Restore {
         #[inline]
         fn drop(&mut self) {
-            REQUESTS.set(self.0);
+            WAKE_REQUESTS.set(self.0);
         }
     }
 
-    let _outer = Restore(REQUESTS.replace(Requests {
+    let _outer = Restore(WAKE_REQUESTS.replace(WakeRequests {
         waker: cx.waker(),
         first: Moment::NEVER,
     }));
-    (poll(cx), REQUESTS.get().first)
+    (poll(cx), WAKE_REQUESTS.get().first)
 }
 
 /// Asks the enclosing layer for a wake-up. False if there is none that wakes the same task.
 #[inline]
 fn delegate(at: Moment, cx: &Context<'_>) -> bool {
-    let Requests { waker, first } = REQUESTS.get();
+    let WakeRequests { waker, first } = WAKE_REQUESTS.get();
     let same_task = ptr::eq(waker, cx.waker());
     if same_task {
         let first = first.min(at);
-        REQUESTS.set(Requests { waker, first });
+        WAKE_REQUESTS.set(WakeRequests { waker, first });
     }
     same_task
 }

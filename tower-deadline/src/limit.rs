@@ -1,6 +1,6 @@
 use tokio::time::Instant;
 
-use crate::moment::{Moment, Span};
+use crate::moment::{Moment, Nanos};
 
 /// Reads a deadline from a request. Closures implement it, and `()` finds none.
 pub trait RequestDeadline<Request> {
@@ -23,7 +23,7 @@ impl<Request, F: Fn(&Request) -> Option<Instant>> RequestDeadline<Request> for F
 /// The limit that a layer puts on every call.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Limit {
-    After(Span),
+    After(Nanos),
     At(Moment),
 }
 

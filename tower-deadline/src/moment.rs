@@ -13,9 +13,9 @@ pub(crate) struct Moment(i64);
 
 /// A duration in the unit of a [`Moment`], so that a layer's limit is converted once.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Span(i64);
+pub(crate) struct Nanos(i64);
 
-impl From<Duration> for Span {
+impl From<Duration> for Nanos {
     #[inline]
     fn from(time: Duration) -> Self {
         Self(time.as_nanos().try_into().unwrap_or(i64::MAX))
@@ -31,10 +31,10 @@ impl Moment {
     }
 
     #[inline]
-    pub(crate) fn plus(self, time: impl Into<Span>) -> Self {
+    pub(crate) fn plus(self, time: impl Into<Nanos>) -> Self {
         match time.into() {
-            Span(i64::MAX) => Self::NEVER,
-            Span(nanos) => Self(self.0.saturating_add(nanos)),
+            Nanos(i64::MAX) => Self::NEVER,
+            Nanos(nanos) => Self(self.0.saturating_add(nanos)),
         }
     }
 

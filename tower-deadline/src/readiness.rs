@@ -16,28 +16,28 @@ const PULSE: Duration = Duration::from_millis(100);
 const ABANDONED_AFTER: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
-pub(crate) struct Wait {
+pub(crate) struct ReadinessWait {
     since: Moment,
     polled: Moment,
     is_ready: bool,
-    pulse: Option<(Pin<Box<Alarm>>, Arc<Pulse>)>,
+    pulse: Option<(Pin<Box<Alarm>>, Arc<TimedWaker>)>,
 }
 
 /// A waker that notes when it was woken. That is long after it was due if the runtime stalled.
 #[derive(Debug)]
-struct Pulse {
+struct TimedWaker {
     task: Waker,
     woken: OnceLock<Moment>,
 }
 
-impl Wake for Pulse {
+impl Wake for TimedWaker {
     fn wake(self: Arc<Self>) {
         self.woken.get_or_init(Moment::now);
         self.task.wake_by_ref();
     }
 }
 
-impl Wait {
+impl ReadinessWait {
     pub(crate) fn start() -> Self {
         let now = Moment::now();
         Self {
@@ -70,7 +70,7 @@ impl Wait {
             return true;
         }
         if deadline != Moment::NEVER {
-            let pulse = Arc::new(Pulse {
+            let pulse = Arc::new(TimedWaker {
                 task: cx.waker().clone(),
                 woken: OnceLock::new(),
             });

@@ -9,7 +9,7 @@ use tower_service::Service;
 
 use crate::{
     DeadlineLayer, RequestDeadline, ResponseFuture, ambient::Ambient, moment::Moment,
-    readiness::Wait, start,
+    readiness::ReadinessWait, start,
 };
 
 const AMPLE: Duration = Duration::from_secs(1);
@@ -18,7 +18,7 @@ const AMPLE: Duration = Duration::from_secs(1);
 pub struct Deadline<S, D = ()> {
     inner: Releasable<S>,
     options: DeadlineLayer<D>,
-    wait: Option<Box<Wait>>,
+    wait: Option<Box<ReadinessWait>>,
 }
 
 impl<S, D> Deadline<S, D> {
@@ -46,7 +46,9 @@ impl<S, D> Deadline<S, D> {
     where
         S: Service<Request, Error: Into<BoxError>>,
     {
-        let wait = self.wait.get_or_insert_with(|| Box::new(Wait::start()));
+        let wait = self
+            .wait
+            .get_or_insert_with(|| Box::new(ReadinessWait::start()));
         if !wait.on_pending(self.options.limit, cx) {
             return Poll::Pending;
         }

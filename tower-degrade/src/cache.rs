@@ -26,18 +26,18 @@ pub struct Cache<T> {
     weigh: fn(&T) -> usize,
     keeps: fn(&T) -> bool,
     copy: fn(&T) -> T,
-    entries: Arc<Mutex<Entries<T>>>,
+    entries: Arc<Mutex<CachedAnswers<T>>>,
 }
 
-struct Entries<T> {
+struct CachedAnswers<T> {
     /// In the order in which they were stored.
-    map: LinkedHashMap<Fingerprint, Entry<T>>,
+    map: LinkedHashMap<Fingerprint, CachedAnswer<T>>,
     weight: usize,
     /// Answers to calls that began before this may predate what was cleared.
     cleared: Option<Instant>,
 }
 
-struct Entry<T> {
+struct CachedAnswer<T> {
     /// Absent where the service has since refused the call.
     value: Option<T>,
     asked: Instant,
@@ -56,7 +56,7 @@ impl<T> Cache<T> {
             weigh: |_| 1,
             keeps: |_| true,
             copy: T::clone,
-            entries: Arc::new(Mutex::new(Entries {
+            entries: Arc::new(Mutex::new(CachedAnswers {
                 map: LinkedHashMap::new(),
                 weight: 0,
                 cleared: None,
@@ -114,7 +114,7 @@ impl<T> Cache<T> {
         if latest.max(entries.cleared) > Some(asked) {
             return;
         }
-        let entry = Entry {
+        let entry = CachedAnswer {
             value,
             asked,
             weight,

@@ -13,18 +13,18 @@ use tracing::debug;
 
 use crate::{
     CacheKey, Served, rules,
-    share::Limited,
-    tiers::{Answer, Tiers},
+    share::TimeLimited,
+    tiers::{AnswerFuture, Tiers},
 };
 
 /// What the other tiers need to know of a call.
-pub(crate) struct Kept<Req, Res> {
+pub(crate) struct FallbackInput<Req, Res> {
     pub(crate) tiers: Arc<Tiers<Req, Res>>,
     pub(crate) request: Option<Req>,
     pub(crate) key: Option<(CacheKey, Instant)>,
 }
 
-impl<Req: Send + 'static, Res: Send + 'static> Kept<Req, Res> {
+impl<Req: Send + 'static, Res: Send + 'static> FallbackInput<Req, Res> {
     fn remember(&self, outcome: Result<&Res, &Failure>) {
         if let (Some((cache, _)), Some((key, asked))) = (&self.tiers.cache, self.key) {
             match outcome {
@@ -35,7 +35,7 @@ impl<Req: Send + 'static, Res: Send + 'static> Kept<Req, Res> {
         }
     }
 
-    fn after(&mut self, failure: Failure) -> Answer<Served<Res>> {
+    fn after(&mut self, failure: Failure) -> AnswerFuture<Served<Res>> {
         if self.tiers.is_empty() {
             return Box::pin(ready(Err(failure)));
         }
@@ -63,24 +63,24 @@ pin_project! {
     enum Stage<F, Req, Res> {
         Live {
             #[pin]
-            call: Limited<F>,
+            call: TimeLimited<F>,
             // Set at the first poll: behind a `Buffer`, `call` does not see the deadline.
             end: Option<Option<Instant>>,
-            kept: Kept<Req, Res>,
+            input: FallbackInput<Req, Res>,
         },
-        Degraded { answer: Answer<Served<Res>> },
+        Degraded { answer: AnswerFuture<Served<Res>> },
     }
 }
 
 impl<F, Req: Send + 'static, Res: Send + 'static> ResponseFuture<F, Req, Res> {
-    pub(crate) fn live(call: F, kept: Kept<Req, Res>) -> Self {
-        let (call, end) = (Limited::new(call), None);
-        let stage = Stage::Live { call, end, kept };
+    pub(crate) fn live(call: F, input: FallbackInput<Req, Res>) -> Self {
+        let (call, end) = (TimeLimited::new(call), None);
+        let stage = Stage::Live { call, end, input };
         Self { stage }
     }
 
-    pub(crate) fn failed(failure: Failure, mut kept: Kept<Req, Res>) -> Self {
-        let answer = kept.after(failure);
+    pub(crate) fn failed(failure: Failure, mut input: FallbackInput<Req, Res>) -> Self {
+        let answer = input.after(failure);
         let stage = Stage::Degraded { answer };
         Self { stage }
     }
@@ -100,13 +100,13 @@ where
         loop {
             let answer = match stage.as_mut().project() {
                 StageProjection::Degraded { answer } => return answer.as_mut().poll(cx),
-                StageProjection::Live { call, end, kept } => {
-                    let end = *end.get_or_insert_with(|| kept.tiers.share(0).end());
+                StageProjection::Live { call, end, input } => {
+                    let end = *end.get_or_insert_with(|| input.tiers.share(0).end());
                     let outcome = ready!(call.poll_until(end, cx));
-                    kept.remember(outcome.as_ref());
+                    input.remember(outcome.as_ref());
                     match outcome {
                         Ok(value) => return Poll::Ready(Ok(Served::live(value))),
-                        Err(failure) => kept.after(failure),
+                        Err(failure) => input.after(failure),
                     }
                 }
             };

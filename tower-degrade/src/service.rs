@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
-use crate::{ResponseFuture, Served, future::Kept, tiers::Tiers};
+use crate::{ResponseFuture, Served, future::FallbackInput, tiers::Tiers};
 
 /// A service behind a [`DegradeLayer`](crate::DegradeLayer).
 pub struct Degrade<S, Req, Res> {
@@ -48,14 +48,14 @@ where
 
     fn call(&mut self, request: Req) -> Self::Future {
         let tiers = self.tiers.clone();
-        let kept = Kept {
+        let input = FallbackInput {
             request: tiers.copy.map(|copy| copy(&request)),
             key: (tiers.cache.as_ref()).map(|(_, key)| (key(&request), Instant::now())),
             tiers,
         };
         match self.broken.take() {
-            None => ResponseFuture::live(self.inner.call(request), kept),
-            Some(failure) => ResponseFuture::failed(failure, kept),
+            None => ResponseFuture::live(self.inner.call(request), input),
+            Some(failure) => ResponseFuture::failed(failure, input),
         }
     }
 }

@@ -13,13 +13,13 @@ use tower_classify::{BoxError, Code, Failure};
 use tower_deadline::{Within, scope, within};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Share {
+pub(crate) struct TimeShare {
     /// Whether a later tier needs time too.
     pub(crate) leaves_time: bool,
     pub(crate) limit: Option<Duration>,
 }
 
-impl Share {
+impl TimeShare {
     /// When a tier that starts now must end.
     pub(crate) fn end(self) -> Option<Instant> {
         let deadline = tower_deadline::current();
@@ -36,7 +36,7 @@ impl Share {
 
 pin_project! {
     /// A call that is given up at the end of its share.
-    pub(crate) struct Limited<F> {
+    pub(crate) struct TimeLimited<F> {
         #[pin]
         call: F,
         #[pin]
@@ -44,7 +44,7 @@ pin_project! {
     }
 }
 
-impl<F> Limited<F> {
+impl<F> TimeLimited<F> {
     pub(crate) fn new(call: F) -> Self {
         let expiry = within(pending());
         Self { call, expiry }

@@ -16,28 +16,28 @@ use tracing::debug;
 
 use crate::{
     Cache, CacheKey, Exhausted, Served, Source, rules,
-    share::{Limited, Share},
+    share::{TimeLimited, TimeShare},
 };
 
-pub(crate) type Answer<T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + Send>>;
-type Sender<Req, Res> = dyn Fn(Req, Option<Instant>) -> Answer<Res> + Send + Sync;
-type Key<Req> = dyn Fn(&Req) -> CacheKey + Send + Sync;
-type State<Req, Res> = dyn Fn(&Req, &Exhausted) -> Res + Send + Sync;
+pub(crate) type AnswerFuture<T> = Pin<Box<dyn Future<Output = Result<T, Failure>> + Send>>;
+type SendFn<Req, Res> = dyn Fn(Req, Option<Instant>) -> AnswerFuture<Res> + Send + Sync;
+type KeyFn<Req> = dyn Fn(&Req) -> CacheKey + Send + Sync;
+type StatementFn<Req, Res> = dyn Fn(&Req, &Exhausted) -> Res + Send + Sync;
 
 pub(crate) struct Tiers<Req, Res> {
     pub(crate) is_read: bool,
     pub(crate) tool: ToolName,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) cache: Option<(Cache<Res>, Arc<Key<Req>>)>,
+    pub(crate) cache: Option<(Cache<Res>, Arc<KeyFn<Req>>)>,
     pub(crate) order: Vec<Tier<Req, Res>>,
-    pub(crate) statement: Option<Arc<State<Req, Res>>>,
+    pub(crate) statement: Option<Arc<StatementFn<Req, Res>>>,
     /// Present if a tier needs the request.
     pub(crate) copy: Option<fn(&Req) -> Req>,
 }
 
 pub(crate) enum Tier<Req, Res> {
     Cache,
-    Fallback(Arc<str>, Arc<Sender<Req, Res>>),
+    Fallback(Arc<str>, Arc<SendFn<Req, Res>>),
 }
 
 impl<Req: Send + 'static, Res> Tier<Req, Res> {
@@ -48,7 +48,7 @@ impl<Req: Send + 'static, Res> Tier<Req, Res> {
     {
         // The lock only spares the service a `Sync` bound.
         let service = Mutex::new(service);
-        let send = move |request, end| -> Answer<Res> {
+        let send = move |request, end| -> AnswerFuture<Res> {
             let mut service = service.lock().clone();
             Box::pin(async move {
                 let ready = poll_fn(|cx| service.poll_ready(cx).map_err(Failure::from_ready_error));
@@ -56,7 +56,7 @@ impl<Req: Send + 'static, Res> Tier<Req, Res> {
                     Some(end) => scope(end, within(ready)).await??,
                     None => ready.await?,
                 }
-                let mut call = pin!(Limited::new(async move { service.call(request).await }));
+                let mut call = pin!(TimeLimited::new(async move { service.call(request).await }));
                 poll_fn(|cx| call.as_mut().poll_until(end, cx)).await
             })
         };
@@ -66,9 +66,9 @@ impl<Req: Send + 'static, Res> Tier<Req, Res> {
 
 impl<Req, Res> Tiers<Req, Res> {
     /// The share of the tier before `order[next]`.
-    pub(crate) fn share(&self, next: usize) -> Share {
+    pub(crate) fn share(&self, next: usize) -> TimeShare {
         let is_service = |tier| matches!(tier, &Tier::Fallback(..));
-        Share {
+        TimeShare {
             // A write that is cut short is in doubt, and no other sender may follow it.
             leaves_time: self.is_read && self.order[next..].iter().any(is_service),
             limit: self.timeout,

@@ -8,7 +8,7 @@ use std::{
 use pin_project_lite::pin_project;
 use tower_classify::{BoxError, Failure};
 
-use crate::{ReadReply, Reply, run::Slot, state::Step};
+use crate::{ReadReply, Reply, run::SharedRun, state::Step};
 
 pin_project! {
     /// The future of [`Guarded`](crate::Guarded).
@@ -21,16 +21,16 @@ pin_project! {
 pin_project! {
     #[project = StageProjection]
     enum Stage<F, R> {
-        Running { #[pin] future: F, ticket: Ticket, replies: R },
+        Running { #[pin] future: F, guard: StepGuard, replies: R },
         Refused { refusal: Option<Failure> },
     }
 }
 
 impl<F, R> ResponseFuture<F, R> {
-    pub(crate) fn running(future: F, ticket: Ticket, replies: R) -> Self {
+    pub(crate) fn running(future: F, guard: StepGuard, replies: R) -> Self {
         let stage = Stage::Running {
             future,
-            ticket,
+            guard,
             replies,
         };
         Self { stage }
@@ -55,14 +55,14 @@ where
         Poll::Ready(match self.project().stage.project() {
             StageProjection::Running {
                 future,
-                ticket,
+                guard,
                 replies,
             } => match ready!(future.poll(cx)) {
                 Ok(response) => {
-                    ticket.succeed(replies.read(&response, Reply::new(ticket.step.is_read)));
+                    guard.succeed(replies.read(&response, Reply::new(guard.step.is_read)));
                     Ok(response)
                 }
-                Err(error) => Err(ticket.fail(Failure::from_error(error))),
+                Err(error) => Err(guard.fail(Failure::from_error(error))),
             },
             StageProjection::Refused { refusal } => {
                 Err(refusal.take().expect("polled after completion"))
@@ -78,26 +78,26 @@ impl<F, R> fmt::Debug for ResponseFuture<F, R> {
 }
 
 /// Settles an admitted call exactly once, also if its future is dropped.
-pub(crate) struct Ticket {
-    slot: Option<Arc<Slot>>,
+pub(crate) struct StepGuard {
+    shared: Option<Arc<SharedRun>>,
     step: Step,
 }
 
-impl Ticket {
-    pub(crate) fn new(slot: Arc<Slot>, step: Step) -> Self {
-        let slot = Some(slot);
-        Self { slot, step }
+impl StepGuard {
+    pub(crate) fn new(shared: Arc<SharedRun>, step: Step) -> Self {
+        let shared = Some(shared);
+        Self { shared, step }
     }
 
     fn succeed(&mut self, reply: Reply) {
-        if let Some(slot) = self.slot.take() {
-            slot.state.lock().succeed(self.step, reply);
+        if let Some(shared) = self.shared.take() {
+            shared.state.lock().succeed(self.step, reply);
         }
     }
 
     fn fail(&mut self, failure: Failure) -> Failure {
         let streak =
-            (self.slot.take()).and_then(|slot| slot.state.lock().fail(self.step, &failure));
+            (self.shared.take()).and_then(|shared| shared.state.lock().fail(self.step, &failure));
         let Some(calls) = streak else {
             return failure;
         };
@@ -109,10 +109,10 @@ impl Ticket {
     }
 }
 
-impl Drop for Ticket {
+impl Drop for StepGuard {
     fn drop(&mut self) {
-        if let Some(slot) = self.slot.take() {
-            slot.state.lock().abandon(self.step);
+        if let Some(shared) = self.shared.take() {
+            shared.state.lock().abandon(self.step);
         }
     }
 }

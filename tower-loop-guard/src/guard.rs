@@ -9,11 +9,11 @@ use crate::{
     Call, Run, Stop,
     budget::Budgets,
     call::Scope,
-    future::Ticket,
+    future::StepGuard,
     history::Window,
-    run::Slot,
+    run::SharedRun,
     state::Refusal,
-    table::{Name, Retention, Table},
+    table::{Retention, RunName, RunTable},
 };
 
 /// The budgets, and the state of every run. Share one among all tools.
@@ -25,7 +25,7 @@ pub struct LoopGuard {
     budgets: Arc<Budgets>,
     retention: Retention,
     window: Duration,
-    table: Arc<Mutex<Table>>,
+    table: Arc<Mutex<RunTable>>,
 }
 
 impl LoopGuard {
@@ -112,35 +112,35 @@ impl LoopGuard {
     /// A retryable failure, if the guard is full of spent runs that are still calling.
     pub fn run(&self, caller: &str, id: &str) -> Result<Run, Failure> {
         Ok(Run {
-            slot: self.open((caller, Some(id)), Instant::now())?,
+            shared: self.open((caller, Some(id)), Instant::now())?,
             budgets: self.budgets.clone(),
         })
     }
 
-    fn open(&self, name: Name<'_>, now: Instant) -> Result<Arc<Slot>, Failure> {
-        let slot = (self.table.lock()).open(name, &self.budgets, self.retention, now);
-        slot.ok_or_else(|| {
+    fn open(&self, name: RunName<'_>, now: Instant) -> Result<Arc<SharedRun>, Failure> {
+        let shared = (self.table.lock()).open(name, &self.budgets, self.retention, now);
+        shared.ok_or_else(|| {
             debug!("refused: the loop guard has no room for another run");
             Failure::retryable("the loop guard has no room for another run")
         })
     }
 
-    pub(crate) fn admit(&self, call: &Call<'_>) -> Result<Ticket, Failure> {
-        let (slot, budgets, window) = match call.scope {
-            Scope::Handle(run) => (run.slot.clone(), &run.budgets, None),
+    pub(crate) fn admit(&self, call: &Call<'_>) -> Result<StepGuard, Failure> {
+        let (shared, budgets, window) = match call.scope {
+            Scope::Handle(run) => (run.shared.clone(), &run.budgets, None),
             Scope::Id(id) => {
-                let slot = self.open((call.caller, Some(id)), Instant::now())?;
-                (slot, &self.budgets, None)
+                let shared = self.open((call.caller, Some(id)), Instant::now())?;
+                (shared, &self.budgets, None)
             }
             Scope::Caller => {
                 let (now, length) = (Instant::now(), self.window);
-                let slot = self.open((call.caller, None), now)?;
-                (slot, &self.budgets, Some(Window { now, length }))
+                let shared = self.open((call.caller, None), now)?;
+                (shared, &self.budgets, Some(Window { now, length }))
             }
         };
-        let decision = slot.state.lock().admit(call, budgets, window);
+        let decision = shared.state.lock().admit(call, budgets, window);
         match decision {
-            Ok(step) => Ok(Ticket::new(slot, step)),
+            Ok(step) => Ok(StepGuard::new(shared, step)),
             Err(refusal) => Err(refuse(refusal, call.tool, window.is_none())),
         }
     }

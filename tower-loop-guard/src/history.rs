@@ -8,18 +8,18 @@ use tokio::time::Instant;
 /// How often one call may run with no progress between.
 const RUNS_ALLOWED: u32 = 2;
 /// At least this many of the latest calls are remembered, and at most twice as many.
-const MEMORY: usize = 256;
+const CALLS_REMEMBERED: usize = 256;
 
-/// How a call ended.
+/// What the end of a call told its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum Learned {
     Read(u64),
     Written,
     Replayed,
     /// A failure that the same call would meet again.
     Failed(u64),
     /// Nothing was learned, so that asking again is reasonable.
-    Transient,
+    Nothing,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,7 +30,7 @@ pub(crate) enum Repeat {
 
 /// An admitted call, to be settled once.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Pass {
+pub(crate) struct CountedCall {
     pub(crate) call: u64,
     epoch: u64,
 }
@@ -44,21 +44,21 @@ pub(crate) struct Window {
 
 #[derive(Debug, Default)]
 pub(crate) struct History {
-    calls: HashMap<u64, Seen>,
+    calls: HashMap<u64, CallHistory>,
     /// Rises with each progress. Counts from an earlier epoch are void.
     epoch: u64,
     asked: u64,
 }
 
 #[derive(Debug, Default)]
-struct Seen {
+struct CallHistory {
     epoch: u64,
     /// Runs in that epoch, finished or not.
     runs: u32,
     running: u32,
     warned: bool,
     written: bool,
-    result: Option<Outcome>,
+    result: Option<Learned>,
     last_asked: u64,
     last_run: Option<Instant>,
 }
@@ -69,12 +69,12 @@ impl History {
         call: u64,
         polled: bool,
         window: Option<Window>,
-    ) -> Result<Pass, Repeat> {
+    ) -> Result<CountedCall, Repeat> {
         self.asked += 1;
         let (asked, epoch) = (self.asked, self.epoch);
-        if self.calls.len() >= 2 * MEMORY {
+        if self.calls.len() >= 2 * CALLS_REMEMBERED {
             self.calls
-                .retain(|_, seen| asked - seen.last_asked <= MEMORY as u64);
+                .retain(|_, seen| asked - seen.last_asked <= CALLS_REMEMBERED as u64);
         }
         let seen = self.calls.entry(call).or_default();
         seen.last_asked = asked;
@@ -97,26 +97,28 @@ impl History {
         seen.running += 1;
         seen.warned = false;
         seen.last_run = window.map(|window| window.now);
-        Ok(Pass { call, epoch })
+        Ok(CountedCall { call, epoch })
     }
 
     /// Records how a call ended, and tells whether that was progress.
-    pub(crate) fn settle(&mut self, pass: Pass, is_read: bool, outcome: Outcome) -> bool {
-        let Some(seen) = self.calls.get_mut(&pass.call) else {
+    pub(crate) fn settle(&mut self, counted: CountedCall, is_read: bool, learned: Learned) -> bool {
+        let Some(seen) = self.calls.get_mut(&counted.call) else {
             return false;
         };
         seen.running = seen.running.saturating_sub(1);
-        let result = match outcome {
-            Outcome::Transient => {
-                seen.runs = seen.runs.saturating_sub((seen.epoch == pass.epoch).into());
+        let result = match learned {
+            Learned::Nothing => {
+                seen.runs = seen
+                    .runs
+                    .saturating_sub((seen.epoch == counted.epoch).into());
                 return false;
             }
-            Outcome::Replayed => Outcome::Written,
+            Learned::Replayed => Learned::Written,
             other => other,
         };
         let changed = seen.result.replace(result).is_some_and(|old| old != result);
-        let first_write = outcome == Outcome::Written && !seen.written;
-        seen.written |= result == Outcome::Written;
+        let first_write = learned == Learned::Written && !seen.written;
+        seen.written |= result == Learned::Written;
         let progress = first_write || (is_read && changed);
         self.epoch += u64::from(progress);
         if progress || changed {

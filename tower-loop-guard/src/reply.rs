@@ -3,7 +3,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use tower_classify::Fingerprint;
 
-use crate::{hash::hash, history::Outcome};
+use crate::{hash::hash, history::Learned};
 
 /// A response as the guard sees it. See [`LoopGuardLayer::replies`](crate::LoopGuardLayer::replies).
 #[derive(Clone, Copy, Debug)]
@@ -65,13 +65,13 @@ impl Reply {
         self
     }
 
-    pub(crate) fn outcome(self) -> Outcome {
+    pub(crate) fn learned(self) -> Learned {
         match self.content {
-            _ if self.interim => Outcome::Transient,
-            None => Outcome::Transient,
-            Some(content) if self.is_read => Outcome::Read(content),
-            Some(_) if self.replayed => Outcome::Replayed,
-            Some(_) => Outcome::Written,
+            _ if self.interim => Learned::Nothing,
+            None => Learned::Nothing,
+            Some(content) if self.is_read => Learned::Read(content),
+            Some(_) if self.replayed => Learned::Replayed,
+            Some(_) => Learned::Written,
         }
     }
 }

@@ -4,26 +4,26 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_classify::Failure;
 
-use crate::{Stop, Usage, budget::Budgets, state::State};
+use crate::{Stop, Usage, budget::Budgets, state::RunState};
 
 /// A handle to one run, from [`LoopGuard::run`](crate::LoopGuard::run).
 ///
 /// The guard never forgets a run while a handle to it exists.
 #[derive(Clone, Debug)]
 pub struct Run {
-    pub(crate) slot: Arc<Slot>,
+    pub(crate) shared: Arc<SharedRun>,
     pub(crate) budgets: Arc<Budgets>,
 }
 
 impl Run {
     /// Reports new input from the user. It is progress, but does not revive a stopped run.
     pub fn user_input(&self) {
-        self.slot.state.lock().user_input();
+        self.shared.state.lock().user_input();
     }
 
     /// Charges work that did not pass the layer, such as a model call.
     pub fn charge(&self, tokens: u64, cost: u64) {
-        self.slot.state.lock().charge(tokens, cost);
+        self.shared.state.lock().charge(tokens, cost);
     }
 
     /// Asks whether work that uses no step, such as a model call, may start.
@@ -32,7 +32,7 @@ impl Run {
     ///
     /// If the run is stopped. Spent tokens or cost stop it now.
     pub fn check(&self) -> Result<(), Failure> {
-        let mut state = self.slot.state.lock();
+        let mut state = self.shared.state.lock();
         state.usage.stop = self.budgets.bars_work(&state.usage);
         let Some(stop) = state.usage.stop else {
             return Ok(());
@@ -45,28 +45,28 @@ impl Run {
     /// Whether the run has tokens and cost left, even if it is stopped. One that was stopped for a
     /// loop or for its steps can then afford a last word to its user.
     pub fn can_spend(&self) -> bool {
-        let usage = &self.slot.state.lock().usage;
+        let usage = &self.shared.state.lock().usage;
         self.budgets.bars_spending(usage).is_none()
     }
 
     /// Refuses every later call. A run that is already stopped keeps its first reason.
     pub fn stop(&self, reason: Stop) {
-        self.slot.state.lock().usage.stop.get_or_insert(reason);
+        self.shared.state.lock().usage.stop.get_or_insert(reason);
     }
 
     /// Why the run is stopped. A budget stops it only once something more is asked for.
     pub fn stopped(&self) -> Option<Stop> {
-        self.slot.state.lock().usage.stop
+        self.shared.state.lock().usage.stop
     }
 
     /// A snapshot of what the run has spent.
     pub fn usage(&self) -> Usage {
-        self.slot.state.lock().usage.clone()
+        self.shared.state.lock().usage.clone()
     }
 
     /// Carries a snapshot over after a resume. No count falls, and no stop is lifted.
     pub fn restore(&self, usage: &Usage) {
-        self.slot.state.lock().usage.raise_to(usage);
+        self.shared.state.lock().usage.raise_to(usage);
     }
 
     /// The run's own value of type `T`, which `init` makes at first use. It is kept for as long as
@@ -74,7 +74,7 @@ impl Run {
     ///
     /// The value must not hold a `Run`, and neither `init` nor its `Drop` may use the guard.
     pub fn local<T: Any + Send + Sync>(&self, init: impl FnOnce() -> T) -> Arc<T> {
-        let mut locals = self.slot.locals.lock();
+        let mut locals = self.shared.locals.lock();
         let found = locals
             .iter()
             .find_map(|local| local.clone().downcast().ok());
@@ -89,7 +89,7 @@ impl Run {
     ///
     /// If the same id is used again while the guard remembers it, its usage carries over.
     pub fn end(&self) -> Usage {
-        let mut state = self.slot.state.lock();
+        let mut state = self.shared.state.lock();
         let (unreported, usage) = (state.end(), state.usage.clone());
         drop(state);
         if unreported {
@@ -101,19 +101,19 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        self.slot.touch(Instant::now(), &self.budgets);
+        self.shared.touch(Instant::now(), &self.budgets);
     }
 }
 
 /// What the table keeps for a run, or for a caller's calls outside any run.
 #[derive(Debug)]
-pub(crate) struct Slot {
-    pub(crate) state: Mutex<State>,
+pub(crate) struct SharedRun {
+    pub(crate) state: Mutex<RunState>,
     last_use: Mutex<(Instant, Arc<Budgets>)>,
     locals: Mutex<Vec<Arc<dyn Any + Send + Sync>>>,
 }
 
-impl Slot {
+impl SharedRun {
     pub(crate) fn new(now: Instant, budgets: &Arc<Budgets>) -> Self {
         Self {
             state: Mutex::default(),
@@ -142,7 +142,7 @@ impl Slot {
     }
 }
 
-impl Drop for Slot {
+impl Drop for SharedRun {
     fn drop(&mut self) {
         let state = self.state.get_mut();
         if !state.ended && state.usage.steps > 0 {

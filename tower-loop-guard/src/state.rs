@@ -6,7 +6,7 @@ use crate::{
     Call, Reply, Stop, Usage,
     budget::Budgets,
     hash::hash,
-    history::{History, Outcome, Pass, Repeat, Window},
+    history::{CountedCall, History, Learned, Repeat, Window},
     streak::Streaks,
 };
 
@@ -14,7 +14,7 @@ use crate::{
 const NO_TOOL: u64 = 0;
 
 #[derive(Debug, Default)]
-pub(crate) struct State {
+pub(crate) struct RunState {
     pub(crate) usage: Usage,
     /// The end was reported, and no call has come since.
     pub(crate) ended: bool,
@@ -28,7 +28,7 @@ pub(crate) struct Step {
     tool: u64,
     pub(crate) is_read: bool,
     /// Absent if the arguments cannot be compared.
-    pass: Option<Pass>,
+    counted: Option<CountedCall>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,7 +39,7 @@ pub(crate) enum Refusal {
     RepeatAfterWarning,
 }
 
-impl State {
+impl RunState {
     /// Decides on a call. With a `window` it belongs to no run, and has no budget.
     pub(crate) fn admit(
         &mut self,
@@ -60,7 +60,7 @@ impl State {
             }
         }
         let tool = hash(call.tool);
-        let pass = call
+        let counted = call
             .arguments
             .map(|arguments| {
                 self.history
@@ -80,7 +80,7 @@ impl State {
         Ok(Step {
             tool,
             is_read: call.effect == Effect::Read,
-            pass,
+            counted,
         })
     }
 
@@ -88,7 +88,7 @@ impl State {
         self.charge(reply.tokens, reply.cost);
         self.streaks.succeed(step.tool);
         self.streaks.succeed(NO_TOOL);
-        self.settle(step, reply.outcome());
+        self.settle(step, reply.learned());
     }
 
     /// Gives the number of different calls in a row with this error, if that deserves a hint.
@@ -99,7 +99,7 @@ impl State {
             return None;
         }
         let error = hash((code, failure.message()));
-        self.settle(step, Outcome::Failed(error));
+        self.settle(step, Learned::Failed(error));
         // These two quote the call, so their messages differ where the mistake does not.
         let (tool, error) = match code {
             Code::UnknownTool => (NO_TOOL, hash(code)),
@@ -107,16 +107,16 @@ impl State {
             _ => (step.tool, error),
         };
         self.streaks
-            .fail(tool, step.pass.map(|pass| pass.call), error)
+            .fail(tool, step.counted.map(|counted| counted.call), error)
     }
 
     pub(crate) fn abandon(&mut self, step: Step) {
-        self.settle(step, Outcome::Transient);
+        self.settle(step, Learned::Nothing);
     }
 
-    fn settle(&mut self, step: Step, outcome: Outcome) {
-        if let Some(pass) = step.pass
-            && self.history.settle(pass, step.is_read, outcome)
+    fn settle(&mut self, step: Step, learned: Learned) {
+        if let Some(counted) = step.counted
+            && self.history.settle(counted, step.is_read, learned)
         {
             self.streaks.clear();
         }

@@ -14,7 +14,7 @@ use tower_service::Service;
 
 use crate::{
     Strategy,
-    call::{Call, Failed, Next},
+    attempts::{Attempts, FailedAttempt, NextStep},
     hedge::Hedge,
     policy::NoRetry,
 };
@@ -33,12 +33,12 @@ pin_project! {
         #[pin]
         timer: Option<Sleep>,
         // Set between attempts.
-        pause: Option<Pause>,
-        call: Call<S, P, Request>,
+        pause: Option<BetweenAttempts>,
+        attempts: Attempts<S, P, Request>,
     }
 }
 
-struct Pause {
+struct BetweenAttempts {
     /// What the call ends with if the deadline comes first.
     last: Failure,
     deadline: Option<Pin<Box<Within<Pending<()>>>>>,
@@ -51,13 +51,13 @@ where
     P: Strategy<Request, S::Response>,
 {
     #[inline(always)]
-    pub(crate) fn new(attempt: S::Future, call: Call<S, P, Request>) -> Self {
+    pub(crate) fn new(attempt: S::Future, attempts: Attempts<S, P, Request>) -> Self {
         Self {
             attempt: Some(attempt),
             hedge: Hedge::NotYet,
             timer: None,
             pause: None,
-            call,
+            attempts,
         }
     }
 
@@ -66,21 +66,23 @@ where
     fn poll_attempt(
         self: Pin<&mut Self>,
         cx: &mut Context<'_>,
-    ) -> Poll<Result<S::Response, Failed<S::Response>>> {
+    ) -> Poll<Result<S::Response, FailedAttempt<S::Response>>> {
         let mut this = self.project();
         if let Some(attempt) = this.attempt.as_mut().as_pin_mut()
             && let Poll::Ready(result) = attempt.poll(cx)
         {
             this.attempt.set(None);
-            match this.call.judge(result) {
-                Err(failed) if this.hedge.is_in_flight() => this.call.set_aside(&failed.failure),
+            match this.attempts.judge(result) {
+                Err(failed) if this.hedge.is_in_flight() => {
+                    this.attempts.set_aside(&failed.failure)
+                }
                 outcome => return Poll::Ready(outcome),
             }
         }
-        let result = ready!(this.hedge.poll(this.call, this.timer, cx));
-        match this.call.judge(result) {
+        let result = ready!(this.hedge.poll(this.attempts, this.timer, cx));
+        match this.attempts.judge(result) {
             Err(failed) if this.attempt.is_some() => {
-                this.call.set_aside(&failed.failure);
+                this.attempts.set_aside(&failed.failure);
                 Poll::Pending
             }
             outcome => {
@@ -99,16 +101,16 @@ where
         };
         // Giving up here, ahead of the deadline layer, keeps a definite failure definite.
         if tower_deadline::remaining() == Some(Duration::ZERO) {
-            let failure = this.call.give_up(pause.last.clone(), NoRetry::NoTime);
+            let failure = this.attempts.give_up(pause.last.clone(), NoRetry::NoTime);
             return Poll::Ready(Err(failure));
         }
         if let Some(backoff) = this.timer.as_mut().as_pin_mut() {
             ready!(backoff.poll(cx));
             this.timer.set(None);
         }
-        let (failure, reason) = match this.call.poll_ready(cx) {
+        let (failure, reason) = match this.attempts.poll_ready(cx) {
             Poll::Ready(Ok(())) => {
-                this.attempt.set(Some(this.call.retry()));
+                this.attempt.set(Some(this.attempts.retry()));
                 *this.pause = None;
                 return Poll::Ready(Ok(()));
             }
@@ -121,7 +123,7 @@ where
                 (pause.last.clone(), NoRetry::NoTime)
             }
         };
-        Poll::Ready(Err(this.call.give_up(failure, reason)))
+        Poll::Ready(Err(this.attempts.give_up(failure, reason)))
     }
 }
 
@@ -144,15 +146,15 @@ where
             *this.hedge = Hedge::NotYet;
             let failed = match outcome {
                 Ok(response) => {
-                    this.call.succeed();
+                    this.attempts.succeed();
                     return Poll::Ready(Ok(response));
                 }
                 Err(failed) => failed,
             };
-            match this.call.after(failed) {
-                Next::Return(result) => return Poll::Ready(result),
-                Next::Retry(wait, last) => {
-                    *this.pause = Some(Pause {
+            match this.attempts.after(failed) {
+                NextStep::Return(result) => return Poll::Ready(result),
+                NextStep::Retry(wait, last) => {
+                    *this.pause = Some(BetweenAttempts {
                         last,
                         deadline: None,
                     });

@@ -9,7 +9,7 @@ use tokio::time::{Sleep, sleep};
 use tower_classify::BoxError;
 use tower_service::Service;
 
-use crate::{Strategy, call::Call};
+use crate::{Strategy, attempts::Attempts};
 
 pub(crate) enum Hedge<F> {
     NotYet,
@@ -26,7 +26,7 @@ impl<F: Future> Hedge<F> {
     /// Sends the hedge when it is due, and gives its result. Stays pending if there is to be none.
     pub(crate) fn poll<S, P, Request>(
         &mut self,
-        call: &mut Call<S, P, Request>,
+        attempts: &mut Attempts<S, P, Request>,
         mut timer: Pin<&mut Option<Sleep>>,
         cx: &mut Context<'_>,
     ) -> Poll<F::Output>
@@ -35,14 +35,16 @@ impl<F: Future> Hedge<F> {
         S::Error: Into<BoxError>,
         P: Strategy<Request, S::Response>,
     {
-        if let (Self::NotYet, Some(delay)) = (&self, call.hedge_after()) {
+        if let (Self::NotYet, Some(delay)) = (&self, attempts.hedge_after()) {
             if timer.is_none() {
                 timer.set(Some(sleep(delay)));
             }
             if let Some(timer) = timer.as_pin_mut() {
                 ready!(timer.poll(cx));
             }
-            let hedge = ready!(call.poll_ready(cx)).ok().and_then(|()| call.hedge());
+            let hedge = ready!(attempts.poll_ready(cx))
+                .ok()
+                .and_then(|()| attempts.hedge());
             *self = hedge.map_or(Self::Over, |hedge| Self::InFlight(Box::pin(hedge)));
         }
         let Self::InFlight(hedge) = self else {

@@ -1,7 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+mod attempts;
 mod budget;
-mod call;
 mod future;
 mod hedge;
 #[cfg(feature = "http")]

@@ -96,14 +96,14 @@ pub(crate) fn check_failure(failure: &Failure, effect: Effect) -> Result<(), NoR
 
 /// What the earlier attempts of a call have left behind.
 #[derive(Debug)]
-pub(crate) struct History {
+pub(crate) struct EarlierAttempts {
     pub(crate) attempts: u32,
     pub(crate) in_doubt: bool,
     /// The `Retry-After` of an attempt that failed while another went on, and when it came.
     hint: Option<(Instant, Duration)>,
 }
 
-impl History {
+impl EarlierAttempts {
     pub(crate) fn new() -> Self {
         Self {
             attempts: 1,
@@ -123,7 +123,7 @@ impl History {
     }
 }
 
-impl Drop for History {
+impl Drop for EarlierAttempts {
     fn drop(&mut self) {
         if self.attempts > 1 {
             tower_deadline::note_retried();

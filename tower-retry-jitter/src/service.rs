@@ -7,7 +7,7 @@ use std::{
 use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
-use crate::{ResponseFuture, Strategy, call::Call, policy::Policy};
+use crate::{ResponseFuture, Strategy, attempts::Attempts, policy::Policy};
 
 /// The service of [`RetryLayer`](crate::RetryLayer).
 #[derive(Clone)]
@@ -42,7 +42,7 @@ where
         let attempt = self.inner.call(request);
         // The used instance goes with the call, and with it any capacity that a refusal left it.
         let spare = copy.map(|copy| (capacity::take_ready(&mut self.inner), copy));
-        ResponseFuture::new(attempt, Call::new(policy, strategy, effect, spare))
+        ResponseFuture::new(attempt, Attempts::new(policy, strategy, effect, spare))
     }
 }
 

@@ -12,13 +12,13 @@ use tower_service::Service;
 
 use crate::{ArgumentsFuture, Invalid, Schema, Select, Serialized, report};
 
-type Store<Req> = dyn Fn(&mut Req, Value) + Send + Sync;
+type StoreFn<Req> = dyn Fn(&mut Req, Value) + Send + Sync;
 
 /// Refuses a request whose arguments are not valid, with `INVALID_ARGUMENTS` or `TOO_LARGE`.
 pub struct ArgumentsLayer<Req, F> {
     schema: Schema,
     select: F,
-    store: Option<Arc<Store<Req>>>,
+    store: Option<Arc<StoreFn<Req>>>,
     tool: ToolName,
 }
 

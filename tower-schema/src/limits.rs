@@ -13,7 +13,7 @@ pub struct Limits {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Past {
+pub(crate) enum Exceeded {
     Size,
     Depth,
 }
@@ -81,14 +81,14 @@ impl Limits {
         }
         match room_after(value, self.bytes, self.depth) {
             Ok(_) => Ok(()),
-            Err(past) => Err(self.refuse(past)),
+            Err(exceeded) => Err(self.refuse(exceeded)),
         }
     }
 
-    pub(crate) fn refuse(&self, past: Past) -> Invalid {
-        Invalid::too_large(match past {
-            Past::Size => format!("must be at most {} bytes of JSON", self.bytes),
-            Past::Depth => format!("must be nested at most {} levels deep", self.depth),
+    pub(crate) fn refuse(&self, exceeded: Exceeded) -> Invalid {
+        Invalid::too_large(match exceeded {
+            Exceeded::Size => format!("must be at most {} bytes of JSON", self.bytes),
+            Exceeded::Depth => format!("must be nested at most {} levels deep", self.depth),
         })
     }
 }
@@ -99,7 +99,7 @@ impl Default for Limits {
     }
 }
 
-fn room_after(value: &Value, room: usize, depth: usize) -> Result<usize, Past> {
+fn room_after(value: &Value, room: usize, depth: usize) -> Result<usize, Exceeded> {
     let digits = |n: u64| n.checked_ilog10().map_or(1, |log| log as usize + 1);
     let size = match value {
         Value::Null | Value::Bool(true) => 4,
@@ -115,8 +115,8 @@ fn room_after(value: &Value, room: usize, depth: usize) -> Result<usize, Past> {
     take(room, size)
 }
 
-fn room_after_container(value: &Value, mut room: usize, depth: usize) -> Result<usize, Past> {
-    let depth = depth.checked_sub(1).ok_or(Past::Depth)?;
+fn room_after_container(value: &Value, mut room: usize, depth: usize) -> Result<usize, Exceeded> {
+    let depth = depth.checked_sub(1).ok_or(Exceeded::Depth)?;
     let brackets_and_commas = |members: usize| members.max(1) + 1;
     if let Value::Array(items) = value {
         room = take(room, brackets_and_commas(items.len()))?;
@@ -132,6 +132,6 @@ fn room_after_container(value: &Value, mut room: usize, depth: usize) -> Result<
     Ok(room)
 }
 
-fn take(room: usize, size: usize) -> Result<usize, Past> {
-    room.checked_sub(size).ok_or(Past::Size)
+fn take(room: usize, size: usize) -> Result<usize, Exceeded> {
+    room.checked_sub(size).ok_or(Exceeded::Size)
 }

@@ -7,20 +7,20 @@ use serde_json::Value;
 use crate::{
     Invalid, Limits,
     describe::quote,
-    limits::Past,
+    limits::Exceeded,
     number::changes_an_integer,
     tokens::{Token, tokens},
 };
 
 pub(crate) fn exactly(text: &str, limits: &Limits) -> Result<Value, Invalid> {
     if text.len() > limits.bytes {
-        return Err(limits.refuse(Past::Size));
+        return Err(limits.refuse(Exceeded::Size));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let (mut depth, mut keys, mut inexact) = (0, 0, None);
     for token in tokens(text) {
         match token {
-            Token::Open if depth == limits.depth => return Err(limits.refuse(Past::Depth)),
+            Token::Open if depth == limits.depth => return Err(limits.refuse(Exceeded::Depth)),
             Token::Open => depth += 1,
             Token::Close => depth = depth.saturating_sub(1),
             Token::Key(_) => keys += 1,

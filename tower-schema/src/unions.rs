@@ -77,14 +77,20 @@ fn dispatch(keyword: &str, branches: &[Value], root: &Value) -> Vec<Value> {
         rewrite(&mut other, root);
         return vec![json!({ "if": { "type": "null" }, "else": other })];
     }
-    let mark = Mark::shared_by(&resolved);
-    let mut forms: Vec<_> = resolved.iter().map(|branch| form(branch, mark)).collect();
+    let discriminator = Discriminator::shared_by(&resolved);
+    let mut forms: Vec<_> = resolved
+        .iter()
+        .map(|branch| form(branch, discriminator))
+        .collect();
     forms.dedup();
     let refusal = json!({ "not": { FORMS: forms.join(", ") } });
     let require =
         |keyword: &str, any: Vec<&Value>| json!({ "if": { keyword: any }, "else": refusal });
 
-    let guards: Option<Vec<_>> = resolved.iter().map(|branch| guard(branch, mark)).collect();
+    let guards: Option<Vec<_>> = resolved
+        .iter()
+        .map(|branch| guard(branch, discriminator))
+        .collect();
     let Some(guards) = guards else {
         return vec![require(keyword, branches.iter().collect())];
     };
@@ -111,7 +117,7 @@ fn dispatch(keyword: &str, branches: &[Value], root: &Value) -> Vec<Value> {
 
 /// What tells a union's object branches apart.
 #[derive(Clone, Copy)]
-enum Mark<'a> {
+enum Discriminator<'a> {
     /// This member has a constant value in each.
     Tag(&'a str),
     /// Each has a single member.
@@ -119,7 +125,7 @@ enum Mark<'a> {
     None,
 }
 
-impl<'a> Mark<'a> {
+impl<'a> Discriminator<'a> {
     fn shared_by(branches: &[&'a Value]) -> Self {
         let objects: Vec<_> = (branches.iter().copied())
             .filter(|branch| branch["type"] == "object")
@@ -156,14 +162,14 @@ fn only_key(branch: &Value) -> Option<&str> {
 }
 
 /// A test that every value of the branch passes. No value passes two different guards.
-fn guard(branch: &Value, mark: Mark<'_>) -> Option<Value> {
-    Some(match (branch["type"].as_str()?, mark) {
-        ("object", Mark::Tag(key)) => json!({
+fn guard(branch: &Value, discriminator: Discriminator<'_>) -> Option<Value> {
+    Some(match (branch["type"].as_str()?, discriminator) {
+        ("object", Discriminator::Tag(key)) => json!({
             "type": "object",
             "required": [key],
             "properties": { key: { "const": tag(branch, key)? } },
         }),
-        ("object", Mark::OnlyKey) => {
+        ("object", Discriminator::OnlyKey) => {
             json!({ "type": "object", "required": [only_key(branch)?], "maxProperties": 1 })
         }
         ("integer", _) => json!({ "type": "number" }),
@@ -171,13 +177,13 @@ fn guard(branch: &Value, mark: Mark<'_>) -> Option<Value> {
     })
 }
 
-fn form(branch: &Value, mark: Mark<'_>) -> String {
+fn form(branch: &Value, discriminator: Discriminator<'_>) -> String {
     if let Some(values) = branch.get("const").or(branch.get("enum")) {
         return values.to_string();
     }
     let listed = |keyword| branch.get(keyword).map(Value::to_string);
-    match (branch["type"].as_str(), mark) {
-        (Some("object"), Mark::Tag(key)) => {
+    match (branch["type"].as_str(), discriminator) {
+        (Some("object"), Discriminator::Tag(key)) => {
             format!("{{{key:?}: {}, …}}", branch["properties"][key]["const"])
         }
         (Some("object") | None, _) if let Some(names) = listed("required") => {

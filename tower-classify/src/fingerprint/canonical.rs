@@ -39,7 +39,7 @@ impl Shape {
 }
 
 /// A container that has yet to be closed.
-pub(super) struct Open {
+pub(super) struct OpenContainer {
     pub(super) shape: Shape,
     first_member: usize,
 }
@@ -65,18 +65,18 @@ impl Member {
 }
 
 #[derive(Default)]
-pub(super) struct Canonical {
+pub(super) struct Encoder {
     bytes: Vec<u8>,
     /// The members of every open container, the innermost's last.
     members: Vec<Member>,
     depth: usize,
 }
 
-impl Canonical {
+impl Encoder {
     /// Lends out this thread's buffers, so that small values cost no allocation.
     #[inline]
     pub(super) fn with_scratch<R>(write: impl FnOnce(&mut Self) -> R) -> R {
-        thread_local!(static SCRATCH: Cell<Option<Box<Canonical>>> = const { Cell::new(None) });
+        thread_local!(static SCRATCH: Cell<Option<Box<Encoder>>> = const { Cell::new(None) });
         let mut out = SCRATCH
             .try_with(Cell::take)
             .ok()
@@ -154,7 +154,7 @@ impl Canonical {
     }
 
     #[inline]
-    pub(super) fn open(&mut self, shape: Shape) -> Result<Open, FingerprintError> {
+    pub(super) fn open(&mut self, shape: Shape) -> Result<OpenContainer, FingerprintError> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
             return Err(FingerprintError::new(format_args!(
@@ -162,7 +162,7 @@ impl Canonical {
             )));
         }
         self.bytes.push(shape.brackets()[0]);
-        Ok(Open {
+        Ok(OpenContainer {
             shape,
             first_member: self.members.len(),
         })
@@ -173,7 +173,7 @@ impl Canonical {
         self.members.push(member);
     }
 
-    pub(super) fn close(&mut self, open: Open) {
+    pub(super) fn close(&mut self, open: OpenContainer) {
         let Self {
             bytes,
             members,

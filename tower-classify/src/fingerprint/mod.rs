@@ -8,7 +8,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
-use self::{canonical::Canonical, serializer::ValueSerializer};
+use self::{canonical::Encoder, serializer::ValueSerializer};
 pub use self::{error::FingerprintError, unordered::Unordered};
 
 /// The canonical hash of a value: SHA-256 of what the value means as JSON.
@@ -98,7 +98,7 @@ fn encode<T: Serialize + ?Sized, R>(
     value: &T,
     read: impl FnOnce(&[u8]) -> R,
 ) -> Result<R, FingerprintError> {
-    Canonical::with_scratch(|out| {
+    Encoder::with_scratch(|out| {
         value.serialize(ValueSerializer::new(out))?;
         Ok(read(out.since(0)))
     })

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{
     FingerprintError,
-    canonical::{Canonical, Member, Open, Shape},
+    canonical::{Encoder, Member, OpenContainer, Shape},
     unordered,
 };
 
@@ -17,13 +17,13 @@ const RAW_VALUE: &str = "$serde_json::private::RawValue";
 const PRECISE_NUMBER: &str = "$serde_json::private::Number";
 
 pub(super) struct ValueSerializer<'a> {
-    out: &'a mut Canonical,
+    out: &'a mut Encoder,
     sequence: Shape,
 }
 
 impl<'a> ValueSerializer<'a> {
     #[inline]
-    pub(super) fn new(out: &'a mut Canonical) -> Self {
+    pub(super) fn new(out: &'a mut Encoder) -> Self {
         Self {
             out,
             sequence: Shape::Array,
@@ -195,11 +195,11 @@ impl<'a> Serializer for ValueSerializer<'a> {
 }
 
 pub(super) struct Container<'a> {
-    out: &'a mut Canonical,
-    open: Open,
+    out: &'a mut Encoder,
+    open: OpenContainer,
     /// Where the key starts and ends whose value comes next.
     key: (usize, usize),
-    variant: Option<Open>,
+    variant: Option<OpenContainer>,
 }
 
 impl Container<'_> {

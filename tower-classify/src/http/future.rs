@@ -17,7 +17,7 @@ use super::{
 use crate::{BoxError, Class, Failure};
 
 /// What the meaning of a response depends on in its request.
-pub(super) struct Asked {
+pub(super) struct RequestFacts {
     pub(super) keyed: bool,
     /// Whether the request has an effect, and its client may go on to another URL afterwards.
     pub(super) redirectable: bool,
@@ -30,20 +30,20 @@ pin_project! {
         #[pin]
         inner: F,
         response: Option<Response<Buffered<B>>>,
-        patience: Option<Pin<Box<Sleep>>>,
+        timeout: Option<Pin<Box<Sleep>>>,
         rules: HttpClassifyLayer,
-        asked: Asked,
+        facts: RequestFacts,
     }
 }
 
 impl<F, B: Body> HttpClassifyFuture<F, B> {
-    pub(super) fn new(inner: F, rules: HttpClassifyLayer, asked: Asked) -> Self {
+    pub(super) fn new(inner: F, rules: HttpClassifyLayer, facts: RequestFacts) -> Self {
         Self {
             inner,
             response: None,
-            patience: None,
+            timeout: None,
             rules,
-            asked,
+            facts,
         }
     }
 }
@@ -59,7 +59,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (rules, redirects) = (&*this.rules, &mut this.asked.redirects);
+        let (rules, redirects) = (&*this.rules, &mut this.facts.redirects);
 
         let mut response = match this.response.take() {
             Some(response) => response,
@@ -69,7 +69,7 @@ where
                     return Poll::Pending;
                 };
                 let response = result
-                    .map_err(|error| transport::classify(error.into(), this.asked.redirectable))?;
+                    .map_err(|error| transport::classify(error.into(), this.facts.redirectable))?;
                 if let Some(watch) = redirects {
                     watch.on_response(response.target());
                 }
@@ -82,15 +82,15 @@ where
             .read_ahead(&response, !rules.passes_responses)
             && response.body_mut().poll_fill(cx, ahead.bytes).is_pending()
         {
-            let start = || Box::pin(sleep(ahead.patience));
-            let patience = this.patience.get_or_insert_with(start);
-            if patience.as_mut().poll(cx).is_pending() {
+            let start = || Box::pin(sleep(ahead.timeout));
+            let timeout = this.timeout.get_or_insert_with(start);
+            if timeout.as_mut().poll(cx).is_pending() {
                 *this.response = Some(response);
                 return Poll::Pending;
             }
         }
 
-        let mut failure = rules.protocol.classify(&response, this.asked.keyed);
+        let mut failure = rules.protocol.classify(&response, this.facts.keyed);
         if redirects.as_ref().is_some_and(RedirectWatch::went_on) {
             // The status is that of a later request: ours was carried out.
             failure = failure.map(Failure::after_effect);

@@ -7,7 +7,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::Asked,
+    Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::RequestFacts,
     protocol::Protocol,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
@@ -132,11 +132,11 @@ where
     fn call(&mut self, mut request: Request) -> Self::Future {
         let head = request.head();
         let redirectable = self.rules.follows_redirects && head.effect() != Effect::Read;
-        let asked = Asked {
+        let facts = RequestFacts {
             keyed: head.is_keyed(),
             redirectable,
             redirects: redirectable.then(|| request.watch_redirects()).flatten(),
         };
-        HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), asked)
+        HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), facts)
     }
 }

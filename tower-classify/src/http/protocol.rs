@@ -11,19 +11,19 @@ use crate::Failure;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct ReadAhead {
     pub(super) bytes: usize,
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
 }
 
 const ERROR_BODY: ReadAhead = ReadAhead {
     bytes: 16 * 1024,
-    patience: Duration::from_secs(1),
+    timeout: Duration::from_secs(1),
 };
 
 /// Brief, because a stream may send its headers and then wait for the client.
 #[cfg(feature = "grpc")]
 const FIRST_FRAME: ReadAhead = ReadAhead {
     bytes: 0,
-    patience: Duration::from_millis(100),
+    timeout: Duration::from_millis(100),
 };
 
 /// Everything in which plain HTTP and gRPC differ.

@@ -1,5 +1,5 @@
+mod keys;
 mod observation;
-mod series;
 
 use std::{
     fmt,
@@ -13,7 +13,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 pub use self::observation::Call;
-use self::{observation::Observation, series::Series};
+use self::{keys::MetricKeys, observation::Observation};
 use crate::{BoxError, Failure};
 
 /// Gives each call a span, and counts and times it. It goes outermost.
@@ -32,7 +32,7 @@ use crate::{BoxError, Failure};
 pub struct ObserveLayer<F> {
     describe: F,
     /// Those of the first tool that was seen, which is most layers' only one.
-    series: Arc<OnceLock<Arc<Series>>>,
+    keys: Arc<OnceLock<Arc<MetricKeys>>>,
 }
 
 impl<F> ObserveLayer<F> {
@@ -41,8 +41,8 @@ impl<F> ObserveLayer<F> {
     where
         F: Fn(&Request) -> Call<'_>,
     {
-        let series = Arc::default();
-        Self { describe, series }
+        let keys = Arc::default();
+        Self { describe, keys }
     }
 }
 
@@ -85,7 +85,7 @@ where
     }
 
     fn call(&mut self, request: Request) -> Self::Future {
-        let observation = Observation::start((self.layer.describe)(&request), &self.layer.series);
+        let observation = Observation::start((self.layer.describe)(&request), &self.layer.keys);
         let inner = observation.in_span(|| self.inner.call(request));
         ObserveFuture { inner, observation }
     }

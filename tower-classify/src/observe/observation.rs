@@ -4,7 +4,7 @@ use metrics::SharedString;
 use tokio::time::Instant;
 use tracing::{Level, Span, field::Empty, level_filters::LevelFilter};
 
-use super::series::{OK, Series};
+use super::keys::{MetricKeys, OK};
 use crate::Failure;
 
 /// What [`ObserveLayer`](crate::ObserveLayer) records about a request.
@@ -54,7 +54,7 @@ impl<'a> Call<'a> {
 pub(super) struct Observation {
     span: Option<Span>,
     started: Instant,
-    unreported: Option<Arc<Series>>,
+    unreported: Option<Arc<MetricKeys>>,
 }
 
 impl Observation {
@@ -65,18 +65,18 @@ impl Observation {
             id,
             began,
         }: Call<'_>,
-        first: &OnceLock<Arc<Series>>,
+        first: &OnceLock<Arc<MetricKeys>>,
     ) -> Self {
         // With tracing's `log` feature, even a disabled span takes time.
         let span = (Level::INFO <= LevelFilter::current()).then(|| span(&tool, run, id));
-        let first = first.get_or_init(|| Series::of(tool.clone()));
+        let first = first.get_or_init(|| MetricKeys::of(tool.clone()));
         Self {
             span,
             started: began.unwrap_or_else(Instant::now),
             unreported: Some(if first.tool == tool {
                 first.clone()
             } else {
-                Series::of(tool)
+                MetricKeys::of(tool)
             }),
         }
     }
@@ -100,13 +100,13 @@ impl Observation {
     }
 
     fn report(&mut self, outcome: &'static str) {
-        let Some(series) = self.unreported.take() else {
+        let Some(keys) = self.unreported.take() else {
             return;
         };
         if let Some(span) = &self.span {
             span.record("tool.outcome", outcome);
         }
-        series.record(outcome, self.started.elapsed());
+        keys.record(outcome, self.started.elapsed());
     }
 }
 

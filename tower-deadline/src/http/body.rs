@@ -15,7 +15,7 @@ use crate::{alarm::Alarm, ambient::Ambient, moment::Moment, timeout::cut_off};
 
 /// What a layer asks of every body, besides the call's deadline.
 #[derive(Clone, Debug)]
-pub(super) struct Limits {
+pub(super) struct BodyLimits {
     pub(super) idle: Option<Duration>,
     pub(super) protocol: Protocol,
     pub(super) name: ToolName,
@@ -30,13 +30,13 @@ pin_project! {
         deadline: Moment,
         // Counted from when the reader began to wait, so that a slow reader is not an idle server.
         idle_until: Moment,
-        limits: Limits,
+        limits: BodyLimits,
         alarm: Option<Pin<Box<Alarm>>>,
     }
 }
 
 impl<B> DeadlineBody<B> {
-    pub(super) fn new(inner: B, deadline: Option<Instant>, limits: Limits) -> Self {
+    pub(super) fn new(inner: B, deadline: Option<Instant>, limits: BodyLimits) -> Self {
         Self {
             inner: Some(inner),
             deadline: deadline.into(),

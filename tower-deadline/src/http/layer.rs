@@ -4,7 +4,7 @@ use tokio::time::Instant;
 use tower_classify::{ToolName, http::HttpRequest};
 use tower_layer::Layer;
 
-use super::{LimitBody, body::Limits};
+use super::{LimitBody, body::BodyLimits};
 use crate::{Deadline, DeadlineLayer, RequestDeadline};
 
 impl DeadlineLayer {
@@ -69,7 +69,7 @@ impl<S> Layer<S> for HttpDeadlineLayer {
     type Service = Deadline<LimitBody<S>, Protocol>;
 
     fn layer(&self, inner: S) -> Self::Service {
-        let limits = Limits {
+        let limits = BodyLimits {
             idle: self.idle,
             protocol: self.protocol,
             name: self.deadline.name.clone(),

@@ -7,17 +7,17 @@ use pin_project_lite::pin_project;
 use tower_classify::http::{HttpRequest, HttpResponse, WithBody};
 use tower_service::Service;
 
-use super::{DeadlineBody, body::Limits};
+use super::{DeadlineBody, body::BodyLimits};
 
 /// Carries the deadline of the [`Deadline`](crate::Deadline) around it over to the response's body.
 #[derive(Clone, Debug)]
 pub struct LimitBody<S> {
     inner: S,
-    limits: Limits,
+    limits: BodyLimits,
 }
 
 impl<S> LimitBody<S> {
-    pub(super) fn new(inner: S, limits: Limits) -> Self {
+    pub(super) fn new(inner: S, limits: BodyLimits) -> Self {
         Self { inner, limits }
     }
 }
@@ -51,7 +51,7 @@ pin_project! {
     pub struct LimitBodyFuture<F> {
         #[pin]
         inner: F,
-        limits: Limits,
+        limits: BodyLimits,
     }
 }
 

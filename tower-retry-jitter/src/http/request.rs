@@ -54,14 +54,14 @@ impl<B: ReplayBody> ReplayRequest for Request<B> {
         let length = self.body().size_hint().exact();
         let state = match B::REPLAY {
             Replay::Rebuild(rebuild) if record.fits(length) || record.unless_it_waits => {
-                State::Reading {
+                RecordingState::Reading {
                     request: self.map(Buffered::new),
                     rebuild,
                     limit: record.limit,
                     waits: record.fits(length),
                 }
             }
-            _ => State::Untouched(self),
+            _ => RecordingState::Untouched(self),
         };
         Recording(Some(state))
     }
@@ -88,9 +88,9 @@ impl<B: ReplayBody> ReplayRequest for Request<B> {
 }
 
 /// The future of [`ReplayRequest::record`] for an [`http::Request`].
-pub struct Recording<B: ReplayBody>(Option<State<B>>);
+pub struct Recording<B: ReplayBody>(Option<RecordingState<B>>);
 
-enum State<B: ReplayBody> {
+enum RecordingState<B: ReplayBody> {
     Untouched(Request<B>),
     Reading {
         request: Request<Buffered<B>>,
@@ -104,7 +104,7 @@ impl<B: ReplayBody> Future for Recording<B> {
     type Output = Request<B>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Request<B>> {
-        if let Some(State::Reading {
+        if let Some(RecordingState::Reading {
             request,
             limit,
             waits,
@@ -116,8 +116,8 @@ impl<B: ReplayBody> Future for Recording<B> {
             return Poll::Pending;
         }
         Poll::Ready(match self.0.take().expect("polled after completion") {
-            State::Untouched(request) => request,
-            State::Reading {
+            RecordingState::Untouched(request) => request,
+            RecordingState::Reading {
                 mut request,
                 rebuild,
                 ..

@@ -8,13 +8,13 @@ static METADATA: Metadata<'_> = Metadata::new(module_path!(), Level::INFO, Some(
 
 /// The keys of one tool's metrics, which cost more to make than to record under.
 #[derive(Debug)]
-pub(super) struct Series {
+pub(super) struct MetricKeys {
     pub(super) tool: SharedString,
     successes: Key,
     durations: Key,
 }
 
-impl Series {
+impl MetricKeys {
     pub(super) fn of(tool: SharedString) -> Arc<Self> {
         Arc::new(Self {
             successes: calls(&tool, OK),

@@ -13,31 +13,31 @@ use tracing::debug;
 
 use crate::{
     Strategy,
-    policy::{History, NoRetry, Policy, check_failure},
+    policy::{EarlierAttempts, NoRetry, Policy, check_failure},
 };
 
-pub(crate) struct Call<S, P, Request> {
+pub(crate) struct Attempts<S, P, Request> {
     policy: Arc<Policy>,
     strategy: P,
     effect: Effect,
     /// `None` once no further attempt can be made.
     spare: Option<(S, Request)>,
     /// Made on demand, to keep a healthy call small.
-    history: Option<Box<History>>,
+    history: Option<Box<EarlierAttempts>>,
 }
 
 /// An attempt that failed, with the `Ok` response that the failure was read from, if any.
-pub(crate) struct Failed<Response> {
+pub(crate) struct FailedAttempt<Response> {
     pub(crate) failure: Failure,
     response: Option<Response>,
 }
 
-pub(crate) enum Next<Response> {
+pub(crate) enum NextStep<Response> {
     Retry(Duration, Failure),
     Return(Result<Response, Failure>),
 }
 
-impl<S, P, Request> Call<S, P, Request>
+impl<S, P, Request> Attempts<S, P, Request>
 where
     S: Service<Request> + Clone,
     S::Error: Into<BoxError>,
@@ -69,7 +69,7 @@ where
     pub(crate) fn judge(
         &self,
         result: Result<S::Response, S::Error>,
-    ) -> Result<S::Response, Failed<S::Response>> {
+    ) -> Result<S::Response, FailedAttempt<S::Response>> {
         let (failure, response) = match result {
             Ok(response) => match self.strategy.failure_of(&response) {
                 None => return Ok(response),
@@ -77,7 +77,7 @@ where
             },
             Err(error) => (Failure::from_error(error), None),
         };
-        Err(Failed { failure, response })
+        Err(FailedAttempt { failure, response })
     }
 
     #[inline]
@@ -94,8 +94,8 @@ where
     }
 
     #[cold]
-    pub(crate) fn after(&mut self, failed: Failed<S::Response>) -> Next<S::Response> {
-        let Failed { failure, response } = failed;
+    pub(crate) fn after(&mut self, failed: FailedAttempt<S::Response>) -> NextStep<S::Response> {
+        let FailedAttempt { failure, response } = failed;
         let reason = match self.reserve_retry(&failure) {
             Ok(wait) => {
                 let doubt = failure.class() == Class::Ambiguous && self.effect != Effect::Read;
@@ -109,20 +109,20 @@ where
                     ?wait,
                     "retrying",
                 );
-                return Next::Retry(wait, failure);
+                return NextStep::Retry(wait, failure);
             }
             Err(reason) => reason,
         };
         let in_doubt = self.history.as_ref().is_some_and(|h| h.in_doubt);
         let Some(mut response) = response.filter(|_| !in_doubt) else {
-            return Next::Return(Err(self.give_up(failure, reason)));
+            return NextStep::Return(Err(self.give_up(failure, reason)));
         };
         self.log_no_retry(&failure, reason);
         if self.history.is_some() {
             self.strategy.on_give_up(&mut response);
         }
         self.close();
-        Next::Return(Ok(response))
+        NextStep::Return(Ok(response))
     }
 
     fn reserve_retry(&mut self, failure: &Failure) -> Result<Duration, NoRetry> {
@@ -230,7 +230,8 @@ where
         self.history.as_ref().map_or(1, |history| history.attempts)
     }
 
-    fn history(&mut self) -> &mut History {
-        self.history.get_or_insert_with(|| Box::new(History::new()))
+    fn history(&mut self) -> &mut EarlierAttempts {
+        self.history
+            .get_or_insert_with(|| Box::new(EarlierAttempts::new()))
     }
 }
