@@ -24,16 +24,6 @@ impl Permit {
         }
     }
 
-    /// Moves it field by field. A block copy of what was only just written stalls the processor.
-    #[inline(always)]
-    pub(crate) fn take(&mut self) -> Self {
-        Self {
-            circuit: self.circuit.take(),
-            ticket: self.ticket,
-            started: self.started,
-        }
-    }
-
     /// Without a slow-call rate only a hang needs timing, so the clock starts at the first wait.
     #[inline]
     pub(crate) fn on_pending(&mut self) {

@@ -45,9 +45,9 @@ impl<S, C, J> Breaker<S, C, J> {
         J: Clone,
     {
         // The permit comes first, so that a panic in `call` frees a probe's slot.
-        let (mut permit, judge) = (Permit::new(circuit, ticket), self.judge.clone());
+        let (permit, judge) = (Permit::new(circuit, ticket), self.judge.clone());
         let future = self.inner.get_mut().call(request);
-        ResponseFuture::admitted(future, permit.take(), judge)
+        ResponseFuture::admitted(future, permit, judge)
     }
 }
 
@@ -81,7 +81,8 @@ where
             Err(wait) => {
                 // The circuit may have opened during the wait for readiness, or after it.
                 self.inner.release();
-                refuse(&self.circuits, wait)
+                log_refusal(&self.circuits, wait);
+                ResponseFuture::refused(wait)
             }
         }
     }
@@ -113,15 +114,15 @@ where
             Err(wait) => {
                 // The key was unknown in `poll_ready`. What that reserved goes to the other keys.
                 capacity::release(self.inner.get_mut());
-                refuse(&circuit, wait)
+                log_refusal(&circuit, wait);
+                ResponseFuture::refused(wait)
             }
         }
     }
 }
 
-fn refuse<F, J>(circuit: &Circuit, wait: Duration) -> ResponseFuture<F, J> {
+fn log_refusal(circuit: &Circuit, wait: Duration) {
     tracing::debug!(tool = %circuit.options().name, ?wait, "refused: the circuit is open");
-    ResponseFuture::refused(wait)
 }
 
 impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {
