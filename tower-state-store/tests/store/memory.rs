@@ -1,7 +1,9 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::advance;
-use tower_state_store::{MemoryStore, Store, StoreError, Written, conformance};
+use tower_state_store::{
+    Cursor, Filter, Key, MemoryStore, Query, Store, StoreError, Written, conformance,
+};
 
 use crate::records::{body, entry, key, put, put_all};
 
@@ -83,4 +85,32 @@ async fn racing_threads_store_each_key_once_and_stay_within_capacity() {
             .count();
     }
     assert_eq!(stored, 5000);
+}
+
+#[tokio::test]
+async fn a_cursor_may_lie_before_or_after_every_record() {
+    let store = MemoryStore::new();
+    put_all(&store, (0..3).map(|_| entry("").tagged("open"))).await;
+    let cursor = |created_at, group| Cursor {
+        created_at,
+        key: Key { group, ..key(0) },
+    };
+    let before = cursor(SystemTime::UNIX_EPOCH - MINUTE, 0);
+    let after = cursor(SystemTime::now() + 1_000_000_000 * MINUTE, u64::MAX);
+    for (filter, counts) in [
+        (Filter::All, [3, 0]),
+        (Filter::Group(1), [3, 0]),
+        (Filter::Tag("open".into()), [3, 0]),
+        (Filter::TagNewestFirst("open".into()), [0, 3]),
+    ] {
+        for (cursor, count) in [before, after].into_iter().zip(counts) {
+            let query = Query {
+                space: "test",
+                filter: filter.clone(),
+                after: Some(cursor),
+                limit: 10,
+            };
+            assert_eq!(store.list(query).await.unwrap().len(), count, "{filter:?}");
+        }
+    }
 }
