@@ -22,6 +22,7 @@ impl Class {
     }
 
     /// The class that [`as_str`](Self::as_str) gives this name.
+    #[doc(hidden)]
     pub fn from_name(name: &str) -> Option<Self> {
         [Self::Retryable, Self::Fatal, Self::Ambiguous]
             .into_iter()

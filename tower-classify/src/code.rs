@@ -22,6 +22,7 @@ macro_rules! codes {
             }
 
             /// The code that [`as_str`](Self::as_str) gives this name.
+            #[doc(hidden)]
             pub fn from_name(name: &str) -> Option<Self> {
                 match name {
                     $($name => Some(Self::$variant),)*

@@ -16,6 +16,7 @@ enum Text {
 
 impl ToolName {
     /// The name as the value of a metric label.
+    #[doc(hidden)]
     pub fn label(&self) -> SharedString {
         match &self.0 {
             Text::Static(name) => SharedString::const_str(name),

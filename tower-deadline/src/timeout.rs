@@ -15,6 +15,7 @@ thread_local! {
 /// Retry middleware calls this from `Drop`. The timeout then [allows no
 /// retries](Failure::allows_retries), so a retry layer further out does not multiply the attempts.
 /// At any other moment it has no effect.
+#[doc(hidden)]
 pub fn note_retried() {
     RETRIED.set(true);
 }

@@ -44,6 +44,7 @@ impl Run {
 
     /// Whether the run has tokens and cost left, even if it is stopped. One that was stopped for a
     /// loop or for its steps can then afford a last word to its user.
+    #[doc(hidden)]
     pub fn can_spend(&self) -> bool {
         let usage = &self.shared.state.lock().usage;
         self.budgets.bars_spending(usage).is_none()
@@ -73,6 +74,7 @@ impl Run {
     /// the run is, so that other state by run needs no table of its own.
     ///
     /// The value must not hold a `Run`, and neither `init` nor its `Drop` may use the guard.
+    #[doc(hidden)]
     pub fn local<T: Any + Send + Sync>(&self, init: impl FnOnce() -> T) -> Arc<T> {
         let mut locals = self.shared.locals.lock();
         let found = locals

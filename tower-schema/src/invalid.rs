@@ -85,6 +85,7 @@ impl Invalid {
     }
 
     /// The failure for a result with these faults: `INVALID_RESULT`, which is ambiguous.
+    #[doc(hidden)]
     pub fn into_result_failure(self) -> Failure {
         Failure::new(
             Code::InvalidResult,

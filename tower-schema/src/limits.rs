@@ -29,6 +29,7 @@ impl Limits {
 
     /// No limits, for values that have been checked already. Text is still parsed only to a depth
     /// of 127.
+    #[doc(hidden)]
     pub const fn none() -> Self {
         Self {
             bytes: usize::MAX,

@@ -59,6 +59,7 @@ pub struct Checked<Res> {
 
 impl<Res> Checked<Res> {
     /// A response that needed no repair.
+    #[doc(hidden)]
     pub fn new(response: Res, value: Option<Value>) -> Self {
         Self {
             response,

@@ -65,11 +65,13 @@ impl Schema {
     }
 
     /// What [`of`](Self::of) compiles.
+    #[doc(hidden)]
     pub fn json_of<T: JsonSchema + ?Sized>() -> Value {
         generate::<T>(SchemaSettings::for_deserialize)
     }
 
     /// What [`of_serialized`](Self::of_serialized) compiles.
+    #[doc(hidden)]
     pub fn json_of_serialized<T: JsonSchema + ?Sized>() -> Value {
         generate::<T>(SchemaSettings::for_serialize)
     }

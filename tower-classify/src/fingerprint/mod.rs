@@ -47,11 +47,13 @@ impl Fingerprint {
     }
 
     /// The first 64 bits.
+    #[doc(hidden)]
     pub fn to_u64(self) -> u64 {
         (self.to_u128() >> 64) as u64
     }
 
     /// The first 128 bits.
+    #[doc(hidden)]
     pub fn to_u128(self) -> u128 {
         u128::from_be_bytes(self.0.as_chunks().0[0])
     }
@@ -63,6 +65,7 @@ impl Fingerprint {
 
 /// Makes one [`Fingerprint`] of several parts. Their order and their boundaries count.
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct Fingerprinter {
     hash: Sha256,
     last_was_null: bool,

@@ -31,6 +31,7 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
     }
 
     /// Reads ahead until the body ends or fails, or more than `limit` bytes are held.
+    #[doc(hidden)]
     pub fn poll_fill(&mut self, cx: &mut Context<'_>, limit: usize) -> Poll<()>
     where
         B: Unpin,
@@ -74,16 +75,19 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
     }
 
     /// Whether reading ahead met an error.
+    #[doc(hidden)]
     pub fn has_failed(&self) -> bool {
         matches!(self.last, Some(Err(_)))
     }
 
     /// Whether all of the body was read ahead, without an error.
+    #[doc(hidden)]
     pub fn is_whole(&self) -> bool {
         self.rest.is_none() && !self.has_failed()
     }
 
     /// A body of these bytes and trailers.
+    #[doc(hidden)]
     pub fn whole(bytes: Bytes, trailers: Option<HeaderMap>) -> Self {
         Self {
             ahead: bytes,

@@ -43,6 +43,7 @@ impl<'a> Call<'a> {
     }
 
     /// Times the call from `began`, and not from when it reaches the layer.
+    #[doc(hidden)]
     pub fn since(mut self, began: Instant) -> Self {
         self.began = Some(began);
         self
