@@ -8,7 +8,7 @@ use std::{borrow::Cow, fmt, str::FromStr};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha2::{Digest, Sha256};
 
-use self::{canonical::Canonical, serializer::ValueSerializer};
+use self::{canonical::Encoder, serializer::ValueSerializer};
 pub use self::{error::FingerprintError, unordered::Unordered};
 
 /// The canonical hash of a value: SHA-256 of what the value means as JSON.
@@ -47,11 +47,13 @@ impl Fingerprint {
     }
 
     /// The first 64 bits.
+    #[doc(hidden)]
     pub fn to_u64(self) -> u64 {
         (self.to_u128() >> 64) as u64
     }
 
     /// The first 128 bits.
+    #[doc(hidden)]
     pub fn to_u128(self) -> u128 {
         u128::from_be_bytes(self.0.as_chunks().0[0])
     }
@@ -63,6 +65,7 @@ impl Fingerprint {
 
 /// Makes one [`Fingerprint`] of several parts. Their order and their boundaries count.
 #[derive(Clone, Debug, Default)]
+#[doc(hidden)]
 pub struct Fingerprinter {
     hash: Sha256,
     last_was_null: bool,
@@ -98,7 +101,7 @@ fn encode<T: Serialize + ?Sized, R>(
     value: &T,
     read: impl FnOnce(&[u8]) -> R,
 ) -> Result<R, FingerprintError> {
-    Canonical::with_scratch(|out| {
+    Encoder::with_scratch(|out| {
         value.serialize(ValueSerializer::new(out))?;
         Ok(read(out.since(0)))
     })
