@@ -203,6 +203,7 @@ impl Approvals {
             let decided = ticket.succeeded_by(decided);
             let written = self.records.write(&decided, Some(ticket.version)).await?;
             if written.is_some() {
+                tracing::debug!(%id, verdict = verdict.as_str(), "a request was decided");
                 return Ok(self.records.publish(&decided).await?);
             }
         }

@@ -11,15 +11,15 @@ use tower_state_store::{Key, StoreError};
 use crate::{
     Action, Approvals, Edit, Notice, OnEdit, Risk,
     action::Gated,
-    admission::{Admission, Grant, Stage},
     lookup::Lookup,
-    outcome::{self, count},
+    metric::{self, count},
     permit::Permit,
     proposal::{Proposal, excerpt},
-    records::Memo,
+    records::SubjectNote,
     refusal,
     ticket::Ticket,
-    transition::Outcome,
+    transition::CallEnd,
+    wait::{Grant, Wait, WaitingFor},
 };
 
 type ApplyEdit<Req> = dyn Fn(&Req, Value) -> Result<Req, String> + Send + Sync;
@@ -63,33 +63,30 @@ impl<Req> Gate<Req> {
             takes_other_words: self.apply_edit.is_some(),
             joined: None,
         };
-        let mut admission = Admission {
+        let mut wait = Wait {
             lookup,
             hooks,
-            stage: Stage::Store,
+            waiting_for: WaitingFor::Store,
             until: Instant::now() + self.wait,
         };
-        let cleared = tower_deadline::within(self.clear(&mut admission, inner, request)).await;
+        let cleared = tower_deadline::within(self.clear(&mut wait, inner, request)).await;
         let Cleared {
             mut service,
             request,
             mut permit,
             edit,
         } = cleared
-            .unwrap_or_else(|_| Err(admission.stage.out_of_time()))
+            .unwrap_or_else(|_| Err(wait.waiting_for.out_of_time()))
             .inspect_err(|failure| {
-                count(
-                    &admission.lookup.proposal.tool,
-                    outcome::of_refusal(failure),
-                );
+                count(&wait.lookup.proposal.tool, metric::of_refusal(failure));
             })?;
-        drop(admission);
+        drop(wait);
 
-        permit.assume(Outcome::Unknown);
+        permit.assume(CallEnd::Unknown);
         let response = service.call(request);
         let result = response.await.map_err(Failure::from_error);
         drop(service);
-        permit.finish(Outcome::of(&result)).await;
+        permit.finish(CallEnd::of(&result)).await;
         match (result, edit) {
             (result, None) => result,
             (Err(failure), Some(edit)) => Err(refusal::with_edit(&failure, &edit)),
@@ -102,7 +99,7 @@ impl<Req> Gate<Req> {
 
     async fn clear<S>(
         &self,
-        admission: &mut Admission<'_>,
+        wait: &mut Wait<'_>,
         inner: S,
         request: Req,
     ) -> Result<Cleared<S, Req>, Failure>
@@ -110,14 +107,14 @@ impl<Req> Gate<Req> {
         S: Service<Req, Error: Into<BoxError>> + Clone,
     {
         loop {
-            let (ticket, fresh) = match admission.granted().await? {
+            let (ticket, fresh) = match wait.granted().await? {
                 Grant::Fresh(ticket) => (ticket, true),
                 Grant::Recovery(ticket) => (ticket, false),
             };
-            let lookup = &mut admission.lookup;
+            let lookup = &mut wait.lookup;
             if let Some(stricter) = self.stricter(&request, &lookup.proposal) {
                 (lookup.proposal, lookup.joined) = (stricter.draft.try_into()?, None);
-                admission.hooks = stricter.hooks;
+                wait.hooks = stricter.hooks;
                 continue;
             }
             let rewritten = match self.rewrite(&request, &lookup.proposal, &ticket) {
@@ -136,11 +133,11 @@ impl<Req> Gate<Req> {
             };
 
             // Readiness comes first, so that a call that never gets it leaves the approval alone.
-            admission.stage = Stage::Service;
+            wait.waiting_for = WaitingFor::Service;
             let mut service = inner.clone();
             poll_fn(|cx| service.poll_ready(cx).map_err(Failure::from_ready_error)).await?;
 
-            admission.stage = Stage::Store;
+            wait.waiting_for = WaitingFor::Store;
             let edit = Edit::of(&ticket.request);
             let (permit, outcome) = if fresh {
                 let edited = rewritten.as_ref().and_then(|edited| edited.subject);
@@ -216,9 +213,12 @@ impl<Req> Gate<Req> {
     ) -> Result<Option<Permit>, StoreError> {
         let records = &self.approvals.records;
         records.publish(ticket).await?;
-        let (memo, ttl) = (Memo::Latest(ticket.request.id), records.retention.taken());
+        let (note, ttl) = (
+            SubjectNote::Latest(ticket.request.id),
+            records.retention.taken(),
+        );
         for subject in iter::once(ticket.subject).chain(edited_subject) {
-            records.remember(subject, &memo, ttl).await?;
+            records.remember(subject, &note, ttl).await?;
         }
         Permit::take(records, ticket).await
     }

@@ -1,7 +1,6 @@
 #![doc = include_str!("../README.md")]
 
 mod action;
-mod admission;
 mod answer;
 mod approvals;
 mod edit;
@@ -12,7 +11,7 @@ mod gate;
 pub mod http;
 mod layer;
 mod lookup;
-mod outcome;
+mod metric;
 mod page;
 mod permit;
 mod printable;
@@ -25,6 +24,7 @@ mod risk;
 mod service;
 mod ticket;
 mod transition;
+mod wait;
 mod waiters;
 #[cfg(feature = "web")]
 pub mod web;

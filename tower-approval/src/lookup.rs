@@ -7,17 +7,17 @@ use tower_state_store::{StoreError, Version};
 
 use crate::{
     Approvals, Decision, Notice, Request, RequestId, Risk, Status,
-    outcome::count,
+    metric::count,
     proposal::Proposal,
-    records::Memo,
+    records::SubjectNote,
     refusal,
     ticket::Ticket,
-    transition::{self, Arrival, Step},
-    waiters::Room,
+    transition::{self, Arrival, Next},
+    waiters::Twins,
 };
 
 /// What a look found.
-pub(crate) enum Found {
+pub(crate) enum Progress {
     /// Something has just changed: look again.
     Changed,
     Undecided(Request),
@@ -42,38 +42,38 @@ pub(crate) struct Lookup<'a> {
 }
 
 impl Lookup<'_> {
-    pub(crate) async fn look(&mut self, room: &Room) -> Result<Found, StoreError> {
+    pub(crate) async fn look(&mut self, twins: &Twins) -> Result<Progress, StoreError> {
         let records = &self.approvals.records;
         let key = self.joined.map_or(self.proposal.key, |id| id.key);
         let own = records.ticket(key).await?;
         let seen = own.as_ref().map(|ticket| (&ticket.request, ticket.age));
         let step = transition::next(self.arrival(), seen);
-        if let Step::Open(notice) = step {
-            let _alone = room.opening.lock().await;
+        if let Next::Open(notice) = step {
+            let _alone = twins.opening.lock().await;
             return self.consider_asking(own, notice).await;
         }
         let Some(ticket) = own else {
-            return Ok(Found::Refused(refusal::expired()));
+            return Ok(Progress::Refused(refusal::expired()));
         };
         self.joined = Some(ticket.request.id);
-        if matches!(step, Step::AwaitDecision | Step::Take)
-            && let Some(Memo::Denied(denial)) = records.memo(ticket.subject).await?
+        if matches!(step, Next::AwaitDecision | Next::Take)
+            && let Some(SubjectNote::Denied(denial)) = records.note(ticket.subject).await?
         {
             return self.close(ticket, denial).await;
         }
         Ok(match step {
-            Step::AwaitDecision => Found::Undecided(ticket.request),
-            Step::AwaitTwin => Found::Twin,
-            Step::Take => Found::Approved(ticket),
-            Step::Recover => Found::Covered(ticket),
-            Step::Denied => {
+            Next::AwaitDecision => Progress::Undecided(ticket.request),
+            Next::AwaitTwin => Progress::Twin,
+            Next::Take => Progress::Approved(ticket),
+            Next::Recover => Progress::Covered(ticket),
+            Next::Denied => {
                 // The denial stands whether or not its copies can be written.
                 let _ = records.publish(&ticket).await;
-                Found::Refused(refusal::denied(ticket.request.decision.as_ref()))
+                Progress::Refused(refusal::denied(ticket.request.decision.as_ref()))
             }
-            Step::Done => Found::Refused(refusal::done(&ticket.request)),
-            Step::InDoubt => Found::Refused(refusal::in_doubt()),
-            Step::Expired | Step::Open(_) => Found::Refused(refusal::expired()),
+            Next::Done => Progress::Refused(refusal::done(&ticket.request)),
+            Next::InDoubt => Progress::Refused(refusal::in_doubt()),
+            Next::Expired | Next::Open(_) => Progress::Refused(refusal::expired()),
         })
     }
 
@@ -91,13 +91,15 @@ impl Lookup<'_> {
         &mut self,
         own: Option<Ticket>,
         mut notice: Option<Notice>,
-    ) -> Result<Found, StoreError> {
+    ) -> Result<Progress, StoreError> {
         let records = &self.approvals.records;
-        let sibling = match records.memo(self.proposal.subject).await? {
-            Some(Memo::Denied(denial)) => {
-                return Ok(Found::Refused(refusal::denied(Some(&denial))));
+        let sibling = match records.note(self.proposal.subject).await? {
+            Some(SubjectNote::Denied(denial)) => {
+                return Ok(Progress::Refused(refusal::denied(Some(&denial))));
             }
-            Some(Memo::Latest(id)) if id.key != self.proposal.key => records.current(id).await?,
+            Some(SubjectNote::Latest(id)) if id.key != self.proposal.key => {
+                records.current(id).await?
+            }
             _ => None,
         };
         if let Some(sibling) = sibling {
@@ -107,15 +109,17 @@ impl Lookup<'_> {
             arrival.safe_to_repeat &= sibling.request.risk >= self.proposal.risk
                 && (self.can_edit || *approved == self.proposal.arguments);
             match transition::next(arrival, Some((&sibling.request, sibling.age))) {
-                Step::Recover => return Ok(Found::Covered(sibling)),
-                Step::AwaitTwin | Step::InDoubt => return Ok(Found::Refused(refusal::in_doubt())),
-                Step::Done => return Ok(Found::Refused(refusal::done(&sibling.request))),
-                Step::AwaitDecision | Step::Take if self.can_share(&sibling) => {
+                Next::Recover => return Ok(Progress::Covered(sibling)),
+                Next::AwaitTwin | Next::InDoubt => {
+                    return Ok(Progress::Refused(refusal::in_doubt()));
+                }
+                Next::Done => return Ok(Progress::Refused(refusal::done(&sibling.request))),
+                Next::AwaitDecision | Next::Take if self.can_share(&sibling) => {
                     self.joined = Some(sibling.request.id);
-                    return Ok(Found::Changed);
+                    return Ok(Progress::Changed);
                 }
                 _ if notice == Some(Notice::EarlierCallInDoubt) => {}
-                Step::Open(warning) => notice = warning,
+                Next::Open(warning) => notice = warning,
                 _ if sibling.request.notice == Some(Notice::EarlierCallInDoubt) => {
                     notice = sibling.request.notice;
                 }
@@ -123,7 +127,7 @@ impl Lookup<'_> {
             }
         }
         self.open(own.map(|ticket| ticket.version), notice).await?;
-        Ok(Found::Changed)
+        Ok(Progress::Changed)
     }
 
     fn can_share(&self, other: &Ticket) -> bool {
@@ -172,15 +176,15 @@ impl Lookup<'_> {
             self.approvals.announce(ticket.request);
             if self.takes_other_words && proposal.has_free_text {
                 // Without this note, the worst that happens is a second prompt.
-                let (memo, ttl) = (Memo::Latest(id), records.retention.request);
-                let _ = records.remember(proposal.subject, &memo, ttl).await;
+                let (note, ttl) = (SubjectNote::Latest(id), records.retention.request);
+                let _ = records.remember(proposal.subject, &note, ttl).await;
             }
         }
         Ok(())
     }
 
     /// Ends a request or its unused approval, because another wording of it was denied.
-    async fn close(&self, ticket: Ticket, denial: Decision) -> Result<Found, StoreError> {
+    async fn close(&self, ticket: Ticket, denial: Decision) -> Result<Progress, StoreError> {
         let failure = refusal::denied(Some(&denial));
         let mut closed = ticket.with_status(Status::Denied);
         closed.request.decision = Some(denial);
@@ -190,9 +194,9 @@ impl Lookup<'_> {
             .await?
             .is_none()
         {
-            return Ok(Found::Changed);
+            return Ok(Progress::Changed);
         }
         let _ = records.publish(&closed).await;
-        Ok(Found::Refused(failure))
+        Ok(Progress::Refused(failure))
     }
 }

@@ -7,7 +7,7 @@ use crate::{
     RequestId, Status,
     records::Records,
     ticket::Ticket,
-    transition::{self, Outcome},
+    transition::{self, CallEnd},
 };
 
 /// How long a result waits for its outcome to be written, before that goes on in the background.
@@ -25,7 +25,7 @@ struct Report {
     records: Records,
     id: RequestId,
     taking: Option<Taking>,
-    outcome: Outcome,
+    outcome: CallEnd,
 }
 
 /// The versions before and after the write that takes an approval.
@@ -62,19 +62,19 @@ impl Permit {
             records: records.clone(),
             id: ticket.request.id,
             taking,
-            outcome: Outcome::NotRun,
+            outcome: CallEnd::NotRun,
         }))
     }
 
     /// Sets what is recorded if the permit is dropped from here on.
-    pub(crate) fn assume(&mut self, outcome: Outcome) {
+    pub(crate) fn assume(&mut self, outcome: CallEnd) {
         if let Some(report) = &mut self.0 {
             report.outcome = outcome;
         }
     }
 
     /// Records the outcome. The call's result stands even if the store fails.
-    pub(crate) async fn finish(mut self, outcome: Outcome) {
+    pub(crate) async fn finish(mut self, outcome: CallEnd) {
         self.assume(outcome);
         let Some(report) = &self.0 else { return };
         let write = tower_deadline::within(tokio::time::timeout(WRITE_TIME, report.write()));

@@ -6,12 +6,13 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use tower_state_store::{Cursor, Filter, Key, Query, Record, Store, StoreError, Version, Written};
+use tower_state_store::{
+    Filter, Key, Record, Store, StoreError, Version, Written,
+    records::{self, decode, encode},
+};
 
 use crate::{
-    Decision, Page, PageToken, Request, RequestId, Status,
-    retention::Retention,
-    ticket::{Ticket, decode, entry},
+    Decision, Page, PageToken, Request, RequestId, Status, retention::Retention, ticket::Ticket,
     waiters::Waiters,
 };
 
@@ -27,7 +28,7 @@ const DECIDED: &str = "decided";
 /// What is known about a subject.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Memo {
+pub(crate) enum SubjectNote {
     Denied(Decision),
     /// This request was the last to be opened, or to have its approval taken.
     Latest(RequestId),
@@ -63,12 +64,9 @@ impl Records {
         over: Option<Version>,
     ) -> Result<Option<SystemTime>, StoreError> {
         let key = ticket.request.id.key;
-        let mut entry = ticket.entry()?.expires_in(self.retention.left(ticket));
+        let mut entry = ticket.entry().expires_in(self.retention.left(ticket));
         entry.tag = (ticket.request.status == Status::Pending).then_some(PENDING.into());
-        let written = match over {
-            Some(version) => self.store.swap(key, version, entry).await?,
-            None => self.store.insert(key, entry).await?,
-        };
+        let written = records::put(&*self.store, key, over, entry).await?;
         let Written::Stored { at } = written else {
             return Ok(None);
         };
@@ -83,46 +81,35 @@ impl Records {
         let mut request = ticket.request.clone();
         match (request.status, &request.decision) {
             (Status::Denied, Some(denial)) => {
-                let memo = Memo::Denied(denial.clone());
+                let note = SubjectNote::Denied(denial.clone());
                 let left = self.retention.left(ticket);
-                self.remember(ticket.subject, &memo, left).await?;
+                self.remember(ticket.subject, &note, left).await?;
             }
             _ => request.status = Status::Approved,
         }
-        let entry = entry(&request)?.tagged(DECIDED);
+        let entry = encode(&request).tagged(DECIDED);
         let entry = entry.expires_in(self.retention.history);
         let _ = self.store.insert(history_key(request.id), entry).await?;
         Ok(())
     }
 
-    pub(crate) async fn memo(&self, subject: Key) -> Result<Option<Memo>, StoreError> {
+    pub(crate) async fn note(&self, subject: Key) -> Result<Option<SubjectNote>, StoreError> {
         let found = self.store.get(subject).await?;
         found.as_ref().map(decode).transpose()
     }
 
-    /// Replaces any memo but a denial.
+    /// Replaces any note but a denial.
     pub(crate) async fn remember(
         &self,
         subject: Key,
-        memo: &Memo,
+        note: &SubjectNote,
         ttl: Duration,
     ) -> Result<(), StoreError> {
-        let mut over = None;
-        loop {
-            let entry = entry(memo)?.expires_in(ttl);
-            let written = match over {
-                Some(version) => self.store.swap(subject, version, entry).await?,
-                None => self.store.insert(subject, entry).await?,
-            };
-            over = match written {
-                Written::Stored { .. } => return Ok(()),
-                Written::Refused(None) => None,
-                Written::Refused(Some(held)) => match decode(&held)? {
-                    Memo::Denied(_) => return Ok(()),
-                    Memo::Latest(_) => Some(held.entry.version),
-                },
-            };
-        }
+        records::update_from(&*self.store, subject, None, |held| {
+            let is_denied = matches!(held.map(decode).transpose()?, Some(SubjectNote::Denied(_)));
+            Ok(((!is_denied).then(|| encode(note).expires_in(ttl)), ()))
+        })
+        .await
     }
 
     pub(crate) async fn decided(&self, id: RequestId) -> Result<Option<Request>, StoreError> {
@@ -158,28 +145,12 @@ impl Records {
         limit: usize,
         read: fn(&Record) -> Result<Request, StoreError>,
     ) -> Result<Page, StoreError> {
-        let limit = limit.max(1);
-        let query = Query {
-            space,
-            filter,
-            after: after.map(|PageToken(mut cursor)| {
-                cursor.key.space = space;
-                cursor
-            }),
-            // The extra record tells whether another page follows.
-            limit: limit.saturating_add(1),
-        };
-        let records = self.store.list(query).await?;
-        let next = (records.len() > limit).then(|| PageToken(Cursor::from(&records[limit - 1])));
-        let mut requests = Vec::new();
-        for record in records.iter().take(limit) {
-            match read(record) {
-                Ok(request) => requests.push(request),
-                Err(error @ StoreError::NewerFormat { .. }) => return Err(error),
-                // One damaged record must not hide the rest. Its own call fails closed.
-                Err(_) => tracing::warn!(key = ?record.key, "skipped an unreadable approval"),
-            }
-        }
+        let (after, read) = (after.map(|token| token.0), |record: &_| {
+            read(record).map(Some)
+        });
+        let (requests, next) =
+            records::page(&*self.store, space, filter, after, limit, read).await?;
+        let next = next.map(PageToken);
         Ok(Page { requests, next })
     }
 }

@@ -3,7 +3,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, capacity};
 use tower_service::Service;
 
 use crate::{ApprovalLayer, OnEdit, ResponseFuture, Unmarked};
@@ -41,16 +41,11 @@ where
         let Some(gated) = (self.layer.gate.describe)(&request).0 else {
             return ResponseFuture::auto(self.inner.call(request));
         };
-        let inner = release(&mut self.inner);
+        capacity::release(&mut self.inner);
+        let inner = self.inner.clone();
         let ApprovalLayer { gate, on_edit } = self.layer.clone();
         ResponseFuture::gated(async move { gate.call(inner, request, *gated, on_edit).await })
     }
-}
-
-/// Gives up the capacity that `ready` has reserved, and returns a clone that holds none.
-pub(crate) fn release<S: Clone>(ready: &mut S) -> S {
-    *ready = ready.clone();
-    ready.clone()
 }
 
 impl<S: Clone, Req, M: Clone> Clone for Approval<S, Req, M> {

@@ -1,11 +1,9 @@
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use tower_state_store::{Entry, Key, Record, StoreError, Version};
+use serde::{Deserialize, Serialize};
+use tower_state_store::{Entry, Key, Record, StoreError, Version, records};
 
 use crate::{Request, Status, records::SUBJECTS};
-
-const FORMAT: u16 = 1;
 
 /// A request as the store holds it.
 #[derive(Clone)]
@@ -50,20 +48,21 @@ impl Ticket {
         request.expires_at = written_at + lifetime.unwrap_or_default();
     }
 
-    pub(crate) fn entry(&self) -> Result<Entry, StoreError> {
-        let mut entry = entry(&Body {
+    pub(crate) fn entry(&self) -> Entry {
+        let mut entry = records::encode(&Body {
             request: &self.request,
             subject: self.subject.to_string(),
-        })?;
+        });
         entry.version = self.version;
-        Ok(entry)
+        entry
     }
 
     pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
-        let Body { request, subject } = decode(record)?;
+        let Body { request, subject } = records::decode(record)?;
         let mut ticket = Self {
             request,
-            subject: Key::parse(SUBJECTS, &subject).map_err(StoreError::backend)?,
+            subject: Key::parse(SUBJECTS, &subject)
+                .map_err(|_| StoreError::Unreadable(record.key))?,
             version: record.entry.version,
             age: record.age(),
             now: record.read_at,
@@ -73,15 +72,4 @@ impl Ticket {
         }
         Ok(ticket)
     }
-}
-
-pub(crate) fn entry(body: &impl Serialize) -> Result<Entry, StoreError> {
-    let body = serde_json::to_string(body).map_err(StoreError::backend)?;
-    Ok(Entry::new(FORMAT, body))
-}
-
-pub(crate) fn decode<T: DeserializeOwned>(record: &Record) -> Result<T, StoreError> {
-    // The parser's own message may quote the arguments.
-    serde_json::from_str(record.body(FORMAT)?)
-        .map_err(|_| StoreError::backend(format!("record {:?} cannot be read", record.key)))
 }

@@ -26,7 +26,7 @@ pub(crate) struct Arrival {
 }
 
 /// What a call does next.
-pub(crate) enum Step {
+pub(crate) enum Next {
     /// Ask a person.
     Open(Option<Notice>),
     AwaitDecision,
@@ -45,34 +45,34 @@ pub(crate) enum Step {
 }
 
 /// The next step for a call whose key holds `found`, last written `age` ago.
-pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Step {
+pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
     let Some((request, age)) = found else {
-        return call.joined.map_or(Step::Open(None), |_| Step::Expired);
+        return call.joined.map_or(Next::Open(None), |_| Next::Expired);
     };
     if call.joined.is_some_and(|joined| joined != request.id) {
         // The request that this call waited on has ended, and its successor says how.
         match request.notice {
-            Some(Notice::EarlierCallDone) => return Step::Done,
-            Some(Notice::EarlierCallInDoubt) => return Step::InDoubt,
+            Some(Notice::EarlierCallDone) => return Next::Done,
+            Some(Notice::EarlierCallInDoubt) => return Next::InDoubt,
             Some(Notice::EditRefused(_)) => {}
-            None => return Step::Expired,
+            None => return Next::Expired,
         }
     }
     match request.status {
-        Status::Pending => Step::AwaitDecision,
-        Status::Denied => Step::Denied,
-        Status::Approved => Step::Take,
-        Status::Running | Status::InDoubt if call.safe_to_repeat => Step::Recover,
-        Status::Running if age < HOLD => Step::AwaitTwin,
-        Status::InDoubt if age < HOLD => Step::InDoubt,
-        Status::Running | Status::InDoubt if call.joined.is_some() => Step::InDoubt,
-        Status::Running | Status::InDoubt => Step::Open(Some(Notice::EarlierCallInDoubt)),
-        Status::Used if call.joined.is_some() => Step::Done,
+        Status::Pending => Next::AwaitDecision,
+        Status::Denied => Next::Denied,
+        Status::Approved => Next::Take,
+        Status::Running | Status::InDoubt if call.safe_to_repeat => Next::Recover,
+        Status::Running if age < HOLD => Next::AwaitTwin,
+        Status::InDoubt if age < HOLD => Next::InDoubt,
+        Status::Running | Status::InDoubt if call.joined.is_some() => Next::InDoubt,
+        Status::Running | Status::InDoubt => Next::Open(Some(Notice::EarlierCallInDoubt)),
+        Status::Used if call.joined.is_some() => Next::Done,
         // With a ledger, a call that gets this far is a new action.
         Status::Used if request.edit().is_some() && !call.safe_to_repeat && age < call.memory => {
-            Step::Done
+            Next::Done
         }
-        Status::Used => Step::Open(Some(Notice::EarlierCallDone)),
+        Status::Used => Next::Open(Some(Notice::EarlierCallDone)),
     }
 }
 
@@ -115,13 +115,13 @@ fn agree(one: &Verdict, other: &Verdict) -> bool {
 
 /// What became of an approved call.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Outcome {
+pub(crate) enum CallEnd {
     NotRun,
     Unknown,
     Done,
 }
 
-impl Outcome {
+impl CallEnd {
     pub(crate) fn of<T>(result: &Result<T, Failure>) -> Self {
         match result {
             Ok(_) => Self::Done,
@@ -136,11 +136,11 @@ impl Outcome {
 ///
 /// Only the call that holds the approval can give it back: a repeat that did not run says nothing
 /// about the call before it.
-pub(crate) fn settle(status: Status, outcome: Outcome, holds_it: bool) -> Option<Status> {
+pub(crate) fn settle(status: Status, outcome: CallEnd, holds_it: bool) -> Option<Status> {
     match (status, outcome) {
-        (Status::Approved | Status::Running | Status::InDoubt, Outcome::Done) => Some(Status::Used),
-        (Status::Running, Outcome::NotRun) if holds_it => Some(Status::Approved),
-        (Status::Running, Outcome::Unknown) if holds_it => Some(Status::InDoubt),
+        (Status::Approved | Status::Running | Status::InDoubt, CallEnd::Done) => Some(Status::Used),
+        (Status::Running, CallEnd::NotRun) if holds_it => Some(Status::Approved),
+        (Status::Running, CallEnd::Unknown) if holds_it => Some(Status::InDoubt),
         _ => None,
     }
 }

@@ -9,10 +9,10 @@ use tower_state_store::Key;
 
 /// The calls of this process that are at the gate. Changes made here reach them without a poll.
 #[derive(Default)]
-pub(crate) struct Waiters(Mutex<HashMap<Key, Weak<Room>>>);
+pub(crate) struct Waiters(Mutex<HashMap<Key, Weak<Twins>>>);
 
 /// Shared by the calls of one process that are one action, and gone with the last of them.
-pub(crate) struct Room {
+pub(crate) struct Twins {
     pub(crate) changed: Notify,
     /// Held by the call whose inline approver is asking.
     pub(crate) asking: Arc<tokio::sync::Mutex<()>>,
@@ -23,39 +23,39 @@ pub(crate) struct Room {
 }
 
 impl Waiters {
-    pub(crate) fn enter(self: &Arc<Self>, key: Key) -> Arc<Room> {
-        let mut rooms = self.0.lock();
-        let slot = rooms.entry(key).or_default();
+    pub(crate) fn enter(self: &Arc<Self>, key: Key) -> Arc<Twins> {
+        let mut by_subject = self.0.lock();
+        let slot = by_subject.entry(key).or_default();
         slot.upgrade().unwrap_or_else(|| {
-            let room = Arc::new(Room {
+            let twins = Arc::new(Twins {
                 changed: Notify::new(),
                 asking: Arc::default(),
                 opening: tokio::sync::Mutex::default(),
                 key,
                 waiters: self.clone(),
             });
-            *slot = Arc::downgrade(&room);
-            room
+            *slot = Arc::downgrade(&twins);
+            twins
         })
     }
 
     pub(crate) fn wake(&self, key: Key) {
-        let room = self.0.lock().get(&key).and_then(Weak::upgrade);
-        if let Some(room) = room {
-            room.changed.notify_waiters();
+        let twins = self.0.lock().get(&key).and_then(Weak::upgrade);
+        if let Some(twins) = twins {
+            twins.changed.notify_waiters();
         }
     }
 }
 
-impl Drop for Room {
+impl Drop for Twins {
     fn drop(&mut self) {
-        let mut rooms = self.waiters.0.lock();
-        // Another call may already have opened a new room under this key.
-        if rooms
+        let mut by_subject = self.waiters.0.lock();
+        // Another call may already have begun a new entry under this key.
+        if by_subject
             .get(&self.key)
-            .is_some_and(|room| room.strong_count() == 0)
+            .is_some_and(|twins| twins.strong_count() == 0)
         {
-            rooms.remove(&self.key);
+            by_subject.remove(&self.key);
         }
     }
 }

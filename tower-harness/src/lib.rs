@@ -1,42 +1,24 @@
 #![doc = include_str!("../README.md")]
 
-mod builder;
 mod call;
-mod definition;
-mod dispatch;
 mod durable;
 pub mod format;
 mod harness;
-mod intent;
-mod invocation;
+mod identity;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod model;
-mod output;
 pub mod policy;
-mod result;
-#[cfg(feature = "web")]
-mod review_page;
 mod run;
-mod settle;
-mod spec;
 mod stack;
-mod status_tool;
 mod tool;
-mod toolbox;
 
-pub use builder::{BuildError, HarnessBuilder};
-pub use call::ToolCall;
-pub use definition::ToolDefinition;
+pub use call::{Invocation, ToolCall, ToolOutput, ToolResult};
 pub use durable::Workflow;
-pub use harness::Harness;
-pub use invocation::Invocation;
-pub use output::ToolOutput;
+pub use harness::{BuildError, Harness, HarnessBuilder, RecordRef, Run, SettleError};
 pub use policy::Policy;
-pub use result::ToolResult;
-pub use run::{ReportedCall, Run, RunReport};
-pub use settle::{RecordRef, SettleError};
-pub use tool::{Tool, ToolError};
+pub use run::{ReportedCall, RunReport};
+pub use tool::{Tool, ToolDefinition, ToolError};
 pub use tower_classify::{Class, Code, Effect, Failure};
 pub use tower_idempotent::Settlement;
 pub use tower_loop_guard::Stop;

@@ -18,9 +18,17 @@ pub(crate) type Json = Box<RawValue>;
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Body {
     pub(crate) state: Status,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) result: Option<Json>,
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) request: Option<Json>,
     /// Tells apart the tries at an action, each of which has its own downstream key.
     pub(crate) attempt: u64,
@@ -84,7 +92,11 @@ pub(crate) struct Edit {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) change: Option<Json>,
     /// The result as the original's caller saw it, if that is not the record's.
-    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        deserialize_with = "present",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub(crate) result: Option<Json>,
 }
 
@@ -177,7 +189,9 @@ mod name {
         out.serialize_str(name)
     }
 
-    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<SharedString, D::Error> {
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<SharedString, D::Error> {
         String::deserialize(from).map(Into::into)
     }
 }

@@ -67,4 +67,3 @@ impl<Req, Res> Clone for Config<Req, Res> {
         }
     }
 }
-

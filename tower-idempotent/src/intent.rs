@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::{Fingerprint, Fingerprinter};
 
-use crate::body::{StoredAction, Json, Digest};
+use crate::body::{Digest, Json, StoredAction};
 
 /// An identity field longer than this still counts in the key, but is not kept for operators.
 const MAX_SHOWN_FIELD: usize = 4096;
@@ -94,7 +94,9 @@ impl Intent {
     pub fn identity<T: Serialize + ?Sized>(mut self, field: &T) -> Self {
         match (self.naming.hash.add(field).is_ok(), to_raw_value(field)) {
             (true, Ok(json)) if has_null(&json) => self.fail("a null or missing identity field"),
-            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => self.action.identity.push(json),
+            (true, Ok(json)) if json.get().len() <= MAX_SHOWN_FIELD => {
+                self.action.identity.push(json)
+            }
             (true, Ok(_)) => self.action.identity.push(RawValue::NULL.to_owned()),
             _ => self.fail("an identity field that cannot be written as JSON"),
         }

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use crate::{
     DownstreamKey, Intent, Ledger, Recovery, ReplayLayer, Replayed, ResponseFuture,
-    call::{LedgerCall, InnerService},
+    call::{InnerService, LedgerCall},
     config::Config,
 };
 
@@ -112,10 +112,15 @@ where
     /// gives the result, or `None` if the action did not happen or was undone. The failure
     /// `RESULT_UNAVAILABLE` means that it happened; any other, that this is not known.
     pub fn resolve(&self, request: Req) -> ResponseFuture<Option<Res>> {
-        let (config, inner) = (self.config.clone(), InnerService::unready(self.inner.clone()));
+        let (config, inner) = (
+            self.config.clone(),
+            InnerService::unready(self.inner.clone()),
+        );
         Box::pin(async move {
             let target = config.target(&request)?;
-            LedgerCall::new(&config, &target, inner).resolve(request).await
+            LedgerCall::new(&config, &target, inner)
+                .resolve(request)
+                .await
         })
     }
 }

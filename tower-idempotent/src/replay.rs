@@ -42,14 +42,20 @@ impl<Req, Res> ReplayLayer<Req, Res> {
     }
 
     pub(crate) fn with_config(config: Arc<Config<Req, Res>>) -> Self {
-        Self { config, until: None }
+        Self {
+            config,
+            until: None,
+        }
     }
 
     /// Ends this layer's own waits at the instant that `until` gives. Unlike a deadline around the
     /// layer, that does not bind the gate's wait for a person.
     #[doc(hidden)]
     #[must_use]
-    pub fn wait_until(mut self, until: impl Fn(&Req) -> Option<Instant> + Send + Sync + 'static) -> Self {
+    pub fn wait_until(
+        mut self,
+        until: impl Fn(&Req) -> Option<Instant> + Send + Sync + 'static,
+    ) -> Self {
         self.until = Some(Arc::new(until));
         self
     }
@@ -111,7 +117,10 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
         let until = self.until.as_ref().and_then(|until| until(&request));
         let look = async {
             let found = ledger.find(&target).await?;
-            if found.as_ref().is_none_or(|it| it.admission != Admission::Wait) {
+            if found
+                .as_ref()
+                .is_none_or(|it| it.admission != Admission::Wait)
+            {
                 return Ok(found);
             }
             inner.release();

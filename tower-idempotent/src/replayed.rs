@@ -44,4 +44,3 @@ impl fmt::Debug for Replayed<'_> {
             .finish_non_exhaustive()
     }
 }
-

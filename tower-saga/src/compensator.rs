@@ -1,4 +1,6 @@
-use futures_util::future::BoxFuture;
+use std::{collections::HashMap, future::ready, sync::Arc};
+
+use futures_util::{FutureExt, future::BoxFuture};
 use tower_classify::Failure;
 use tower_idempotent::Intent;
 
@@ -24,5 +26,46 @@ pub trait Compensator: Send + Sync + 'static {
     /// gives a failure if that step may have reversed only a part.
     fn reversed_by(&self, _step: &Step, _later: &Step) -> Option<Result<(), Failure>> {
         None
+    }
+}
+
+/// The compensator of each step, by name.
+#[derive(Clone, Default)]
+pub(crate) struct Compensators {
+    pub(crate) named: HashMap<String, Arc<dyn Compensator>>,
+    pub(crate) others: Option<Arc<dyn Compensator>>,
+}
+
+impl Compensators {
+    pub(crate) fn of(&self, name: &str) -> Result<&dyn Compensator, Failure> {
+        let found = self.named.get(name).or(self.others.as_ref());
+        found.map(|it| &**it).ok_or_else(|| {
+            Failure::fatal(format!("the workflow has no step {name:?}: add it first"))
+        })
+    }
+}
+
+impl Compensator for Compensators {
+    fn settle<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()> {
+        match self.of(&step.name) {
+            Ok(it) => it.settle(run, step),
+            Err(_) => ready(()).boxed(),
+        }
+    }
+
+    fn undo<'a>(
+        &'a self,
+        run: &'a RunId,
+        step: &'a Step,
+        intent: Intent,
+    ) -> Option<BoxFuture<'a, Result<(), Failure>>> {
+        match self.of(&step.name) {
+            Ok(it) => it.undo(run, step, intent),
+            Err(unknown) => Some(ready(Err(unknown)).boxed()),
+        }
+    }
+
+    fn reversed_by(&self, step: &Step, later: &Step) -> Option<Result<(), Failure>> {
+        self.of(&step.name).ok()?.reversed_by(step, later)
     }
 }

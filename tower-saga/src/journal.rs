@@ -6,11 +6,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_classify::Failure;
 use tower_idempotent::{ActionRecord, LedgerError, Status};
-use tower_state_store::{Key, Record, Written};
+use tower_state_store::{
+    Key, Record, Store, Written,
+    records::{decode, encode},
+};
 
 use crate::{
-    RunId, Saga, Sagas, Step, StepStatus,
-    records::{STEPS, decode, encode},
+    Report, RunId, RunRecord, Step, StepStatus,
+    store::{RunStore, STEPS},
 };
 
 /// One try at a step, written before it is sent.
@@ -27,7 +30,7 @@ pub(crate) struct Note {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     success: Option<Success>,
     /// What the last rollback made of the step.
-    pub(crate) verdict: Option<Verdict>,
+    pub(crate) verdict: Option<UndoVerdict>,
 }
 
 impl Note {
@@ -45,7 +48,7 @@ struct Success {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Verdict {
+pub(crate) struct UndoVerdict {
     pub(crate) status: StepStatus,
     pub(crate) undo_record: Option<String>,
     pub(crate) problem: Option<String>,
@@ -77,16 +80,17 @@ impl Line {
     }
 }
 
-impl Saga {
-    /// Stores what a step's undo will need, and then asks whether the step may be sent.
-    ///
-    /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
-    /// [`Compensator`](crate::Compensator) calls it just inside its `IdempotentLayer`, with the id
-    /// of the claimed `record`. Then a rollback either finds the step claimed, or has refused it.
-    pub async fn admit(&self, record: &str, request: Value) -> Result<(), Failure> {
+impl RunStore {
+    /// Notes the try that has claimed the ledger's `record`. Gives the step's name, the note's key,
+    /// and whether the note is new.
+    pub(crate) async fn note_try(
+        &self,
+        id: &RunId,
+        record: &str,
+        request: Value,
+    ) -> Result<(String, Key, bool), Failure> {
         static TICKS: AtomicU64 = AtomicU64::new(0);
-        let sagas = self.sagas();
-        let claim = sagas.ledger.get(record).await?;
+        let claim = self.ledger.get(record).await?;
         let claim = claim.ok_or_else(|| Failure::retryable("the step lost its claim"))?;
         let note = Note {
             name: claim.tool().to_owned(),
@@ -97,22 +101,29 @@ impl Saga {
             success: None,
             verdict: None,
         };
-        let key = self.id().key(STEPS, &note.key);
-        let written = sagas.insert(key, encode(&note)).await?;
-        self.0.unkept.add(&note.name, key);
-        let allowed = self.check().await;
-        if allowed.is_err() && matches!(written, Written::Stored { .. }) {
-            // The run may have been released already, and then this note would never expire.
-            sagas.delete(key).await?;
-        }
-        allowed
+        let key = id.key(STEPS, &note.key);
+        let written = self
+            .records
+            .insert(key, encode(&note))
+            .await
+            .map_err(LedgerError::from)?;
+        Ok((note.name, key, matches!(written, Written::Stored { .. })))
     }
-}
 
-impl Sagas {
+    /// The run under `key`, with its steps.
+    pub(crate) async fn report(&self, key: Key) -> Result<Option<Report>, LedgerError> {
+        let Some(record) = self.records.get(key).await? else {
+            return Ok(None);
+        };
+        let run = RunRecord::read(&record)?;
+        let journal = self.journal(&RunId::from(&run)).await?;
+        let steps = journal.into_iter().filter_map(|line| line.step).collect();
+        Ok(Some(Report { run, steps }))
+    }
+
     /// A run's notes, in the order in which they were written.
     pub(crate) async fn journal(&self, id: &RunId) -> Result<Vec<Line>, LedgerError> {
-        let mut lines = self.each_page(id, STEPS, |note| self.line(note)).await?;
+        let mut lines = self.each(id, STEPS, |note| self.line(note)).await?;
         lines.sort_by_key(|line| (line.stored.created_at, line.note.tick));
         Ok(lines)
     }
@@ -156,7 +167,7 @@ impl Sagas {
 
     /// Copies a try's success to its note. Says whether the note needs no further look.
     pub(crate) async fn keep_success(&self, key: Key) -> Result<bool, LedgerError> {
-        let Some(stored) = self.get(key).await? else {
+        let Some(stored) = self.records.get(key).await? else {
             return Ok(true);
         };
         let mut line = self.line(stored).await?;
@@ -175,12 +186,6 @@ impl Sagas {
         });
         // A refusal means that a call beside this one has done it, or that a rollback has begun.
         self.rewrite(&line.stored, &line.note).await
-    }
-
-    /// Says whether the note was still as it was read.
-    pub(crate) async fn rewrite(&self, stored: &Record, note: &Note) -> Result<bool, LedgerError> {
-        let entry = encode(note).expires_in(stored.entry.ttl);
-        self.replace(stored, entry).await
     }
 }
 

@@ -33,7 +33,7 @@ impl<Req: 'static, Res> StepLayer<Req, Res> {
             sagas: sagas.clone(),
             name: name.into(),
             intent: intent.clone(),
-            claim: IdempotentLayer::new(sagas.ledger.clone(), move |request| intent(request)),
+            claim: IdempotentLayer::new(sagas.store.ledger.clone(), move |request| intent(request)),
         }
     }
 

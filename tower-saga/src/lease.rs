@@ -1,108 +1,179 @@
 //! Owning a run: taking it, keeping it and giving it up.
 
-use std::{sync::Weak, time::Duration};
+use std::{
+    sync::{
+        Arc, OnceLock, Weak,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    runtime::Handle,
+    task::AbortHandle,
+    time::{Instant, sleep},
+};
 use tower_classify::{Code, Failure};
-use tower_idempotent::LedgerError;
+use tower_idempotent::{LedgerError, poll_pause};
 use tower_state_store::Version;
 
 use crate::{
-    OnFailure, RunId, RunStatus, Saga, Sagas,
-    head::{Head, Owner},
-    saga::Shared,
+    OnFailure, RunId, RunStatus,
+    run::{Owner, StoredRun},
+    store::RunStore,
 };
 
+type Carry = dyn Fn() -> Value + Send + Sync;
+
 /// The right to take a run forward, which ends when another takes the run or rolls it back.
-#[derive(Clone)]
+///
+/// It renews itself. If it is dropped before it is [given up](Self::give_up), the run is interrupted.
 pub(crate) struct Lease {
-    pub(crate) sagas: Sagas,
+    pub(crate) store: RunStore,
     pub(crate) id: RunId,
     pub(crate) owner: Owner,
-}
-
-/// The wait before the store is worth reading again, which grows with the time spent.
-pub(crate) fn poll_pause(began: Instant) -> Duration {
-    (began.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(250))
+    /// The run's record when it was taken.
+    pub(crate) opened: StoredRun,
+    pub(crate) carry: OnceLock<Box<Carry>>,
+    /// Keeps this process's own writes of the run's record from racing.
+    writing: tokio::sync::Mutex<()>,
+    renewal: AbortHandle,
+    is_given_up: AtomicBool,
 }
 
 impl Lease {
-    pub(crate) fn new(sagas: Sagas, id: RunId) -> Self {
+    /// Begins the run or takes it up again, once no live process has it.
+    pub(crate) async fn take(
+        store: RunStore,
+        id: RunId,
+        on_failure: OnFailure,
+    ) -> Result<Arc<Self>, Failure> {
         let owner = Owner {
             token: Version::fresh().0,
-            lease_ms: sagas.ledger.lease_time().as_millis() as u64,
+            lease_ms: store.ledger.lease_time().as_millis() as u64,
         };
-        Self { sagas, id, owner }
-    }
-
-    /// Begins the run or takes it up again, once no live process has it.
-    pub(crate) async fn take(&self, on_failure: OnFailure) -> Result<Head, Failure> {
-        let new = Head {
-            id: self.id.clone(),
-            status: RunStatus::Running,
-            on_failure,
-            owner: self.owner,
-            released: false,
-            carried: None,
-        };
-        let taken = |head: Option<Head>| match head {
-            Some(head) => head.taken_by(self.owner),
-            None => Some(new.clone()),
+        let taken = |run: Option<StoredRun>| match run {
+            Some(run) => run.taken_by(owner),
+            None => Some(StoredRun::new(id.clone(), on_failure, owner)),
         };
         let (began, limit) = (Instant::now(), tower_deadline::remaining());
-        loop {
+        let opened = loop {
             let waited = began.elapsed();
-            let head = self.sagas.update(&self.id, taken).await?;
-            let head = head.ok_or(LedgerError::Changed)?;
-            if head.status != RunStatus::Running || head.owner == self.owner {
-                return Ok(head);
+            let run = store
+                .update(&id, taken)
+                .await?
+                .ok_or(LedgerError::Changed)?;
+            if run.status != RunStatus::Running || run.owner == owner {
+                break run;
             }
             let pause = tower_deadline::within(sleep(poll_pause(began)));
-            if waited > limit.unwrap_or(head.owner.lease()) || pause.await.is_err() {
+            if waited > limit.unwrap_or(run.owner.lease()) || pause.await.is_err() {
                 let message = "the run is under way elsewhere";
                 return Err(Failure::new(Code::InProgress, message));
             }
+        };
+        tracing::debug!(run = id.run, status = %opened.status, "took up the run");
+        Ok(Arc::new_cyclic(|this| Self {
+            renewal: tokio::spawn(keep_renewing(this.clone(), owner.lease())).abort_handle(),
+            store,
+            id,
+            owner,
+            opened,
+            carry: OnceLock::new(),
+            writing: tokio::sync::Mutex::default(),
+            is_given_up: AtomicBool::new(false),
+        }))
+    }
+
+    /// Writes the status that the run is left in, and gives its record as it then is.
+    pub(crate) async fn give_up(&self, status: RunStatus) -> Result<StoredRun, LedgerError> {
+        let run = self.write(status).await?.ok_or(LedgerError::Changed)?;
+        self.is_given_up.store(true, Relaxed);
+        self.renewal.abort();
+        tracing::debug!(run = self.id.run, status = %run.status, "left the run");
+        Ok(run)
+    }
+
+    /// Refuses unless what the run did before may be replayed.
+    pub(crate) fn may_replay(&self) -> Result<(), Failure> {
+        match self.opened.status {
+            status if status.is_reversed() => Err(status.refusal()),
+            _ if self.is_given_up.load(Relaxed) => Err(RunStatus::Suspended.refusal()),
+            _ => Ok(()),
         }
     }
 
-    /// Writes the run's status if the lease still holds, and gives the record as it then is.
-    pub(crate) async fn write(
-        &self,
-        status: RunStatus,
-        carried: Option<Value>,
-    ) -> Result<Option<Head>, LedgerError> {
-        let change = |head: Option<Head>| {
-            let mut head = head.filter(|head| head.is_held_by(self.owner))?;
-            head.status = status;
-            head.carried = carried.clone().or(head.carried);
-            Some(head)
-        };
-        self.sagas.update(&self.id, change).await
+    /// Refuses unless the store says that the run may go forward.
+    pub(crate) async fn check(&self) -> Result<(), Failure> {
+        self.verify(self.store.read(&self.id).await?)
     }
 
-    /// Refuses unless `head` still gives this lease the run.
-    pub(crate) fn verify(&self, head: Option<Head>) -> Result<(), Failure> {
-        match head {
-            Some(head) if head.is_held_by(self.owner) => Ok(()),
-            Some(head) => Err(head.status.refusal()),
+    /// As [`check`](Self::check), and stores what the run carries.
+    pub(crate) async fn save(&self) -> Result<(), Failure> {
+        match self.carry.get() {
+            Some(_) => self.renew().await,
+            None => self.check().await,
+        }
+    }
+
+    async fn renew(&self) -> Result<(), Failure> {
+        self.verify(self.write(RunStatus::Running).await?)
+    }
+
+    fn verify(&self, run: Option<StoredRun>) -> Result<(), Failure> {
+        match run {
+            Some(run) if run.is_held_by(self.owner) => Ok(()),
+            Some(run) => Err(run.status.refusal()),
             None => Err(RunStatus::Interrupted.refusal()),
+        }
+    }
+
+    async fn write(&self, status: RunStatus) -> Result<Option<StoredRun>, LedgerError> {
+        let _alone = self.writing.lock().await;
+        self.store.update(&self.id, self.change_to(status)).await
+    }
+
+    /// The change that sets the run's status, if the lease still holds by then.
+    fn change_to(
+        &self,
+        status: RunStatus,
+    ) -> impl Fn(Option<StoredRun>) -> Option<StoredRun> + use<> {
+        let (owner, carried) = (self.owner, self.carry.get().map(|snapshot| snapshot()));
+        move |run| {
+            let mut run = run.filter(|run| run.is_held_by(owner))?;
+            run.status = status;
+            run.carried = carried.clone().or(run.carried);
+            Some(run)
         }
     }
 }
 
-/// Renews a lease until it is lost, or the run has no handle left.
-pub(crate) async fn keep(saga: Weak<Shared>, lease: Duration) {
-    let mut pause = lease / 3;
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewal.abort();
+        // With no runtime left, or no store, the lease lapses instead.
+        if !*self.is_given_up.get_mut()
+            && let Ok(runtime) = Handle::try_current()
+        {
+            let (store, id) = (self.store.clone(), self.id.clone());
+            let interrupt = self.change_to(RunStatus::Interrupted);
+            runtime.spawn(async move { store.update(&id, interrupt).await.ok() });
+        }
+    }
+}
+
+async fn keep_renewing(lease: Weak<Lease>, time: Duration) {
+    let mut pause = time / 3;
     loop {
         sleep(pause).await;
-        let Some(saga) = saga.upgrade().map(Saga) else {
+        let Some(lease) = lease.upgrade() else {
             return;
         };
-        pause = match saga.renew().await {
-            Ok(()) => lease / 3,
+        pause = match lease.renew().await {
+            Ok(()) => time / 3,
             Err(failure) if failure.code() == Code::RunStopped => return,
-            Err(_) => lease / 24,
+            Err(_) => time / 24,
         };
     }
 }

@@ -2,27 +2,27 @@
 
 mod checkpoint;
 mod compensator;
-mod head;
 mod id;
 mod journal;
 mod layer;
 mod lease;
-mod records;
 mod report;
 mod rollback;
+mod run;
 mod saga;
 mod sagas;
 mod service;
-mod stored;
+mod store;
+mod stored_outcome;
 mod tries;
 mod undo;
 mod workflow;
 
 pub use compensator::Compensator;
-pub use head::{OnFailure, RunRecord, RunStatus};
 pub use id::RunId;
 pub use layer::StepLayer;
 pub use report::{Outcome, Report, Step, StepStatus};
+pub use run::{OnFailure, RunRecord, RunStatus};
 pub use saga::Saga;
 pub use sagas::{Page, Sagas};
 pub use service::StepService;

@@ -4,28 +4,59 @@ use std::collections::HashSet;
 
 use tokio::time::{Instant, sleep};
 use tower_classify::{Class, Code, Failure};
-use tower_idempotent::{ActionRecord, Intent, LedgerError, Status};
+use tower_idempotent::{ActionRecord, Intent, LedgerError, Status, poll_pause};
+use tower_state_store::{Store, records::decode};
 
 use crate::{
-    Compensator, RunId, Sagas, Step, StepStatus,
-    journal::{Line, Note, Verdict},
-    lease::poll_pause,
-    records::decode,
+    Compensator, Report, RunId, RunStatus, Step, StepStatus,
+    journal::{Line, Note, UndoVerdict},
+    run::StoredRun,
+    store::{RUNS, RunStore},
 };
 
-pub(crate) struct Rollback<'a> {
-    pub(crate) sagas: &'a Sagas,
-    pub(crate) id: &'a RunId,
-    pub(crate) compensator: &'a dyn Compensator,
+/// Does what the run's status leaves to be done, and reports.
+pub(crate) async fn conclude(
+    store: &RunStore,
+    run: &StoredRun,
+    compensator: &dyn Compensator,
+) -> Result<Report, Failure> {
+    let id = &run.id;
+    // The deadline may be the very reason for a rollback.
+    tower_deadline::detach(async {
+        match run.status {
+            RunStatus::RollingBack => {
+                Rollback {
+                    store,
+                    id,
+                    compensator,
+                }
+                .pass()
+                .await?
+            }
+            RunStatus::Finished | RunStatus::RolledBack => store.release(run).await?,
+            _ => {}
+        }
+        Ok(store
+            .report(id.key(RUNS, ""))
+            .await?
+            .ok_or(LedgerError::Changed)?)
+    })
+    .await
+}
+
+struct Rollback<'a> {
+    store: &'a RunStore,
+    id: &'a RunId,
+    compensator: &'a dyn Compensator,
 }
 
 impl Rollback<'_> {
     /// Undoes what it can of a run that is rolling back, and closes the run if nothing is left.
-    pub(crate) async fn pass(&self) -> Result<(), LedgerError> {
+    async fn pass(&self) -> Result<(), LedgerError> {
         let mut complete = true;
         // The later steps that were not undone, any of which may itself have been an undo.
         let mut standing = Vec::new();
-        let journal = self.sagas.journal(self.id).await?;
+        let journal = self.store.journal(self.id).await?;
         let own_tries: HashSet<_> = journal.iter().map(|line| line.key().to_owned()).collect();
         for line in journal.into_iter().rev() {
             let mut line = self.settled(line).await?;
@@ -43,10 +74,11 @@ impl Rollback<'_> {
                 standing.push(line);
                 continue;
             };
+            tracing::debug!(run = self.id.run, step = step.name, status = %verdict.status, "rolling back");
             if verdict.status != StepStatus::Undone {
                 complete = false;
             } else if let Some(action) = &line.action {
-                match self.sagas.ledger.mark_undone(action).await {
+                match self.store.ledger.mark_undone(action).await {
                     Ok(()) => {}
                     Err(LedgerError::Changed) => complete &= self.is_undone(&line).await?,
                     Err(error) => return Err(error),
@@ -55,7 +87,7 @@ impl Rollback<'_> {
             self.note(&mut line, verdict).await?;
         }
         if complete {
-            self.sagas.close(self.id.clone()).await?;
+            self.store.close(self.id).await?;
         }
         Ok(())
     }
@@ -64,18 +96,18 @@ impl Rollback<'_> {
         let status = |line: &Line| line.action.as_ref().map(ActionRecord::status);
         if let (Some(Status::Running), Some(step)) = (status(&line), &line.step) {
             self.await_owner(&step.record).await?;
-            line = self.sagas.line(line.stored).await?;
+            line = self.store.line(line.stored).await?;
         }
         if let (Some(Status::Running | Status::InDoubt), Some(step)) = (status(&line), &line.step) {
             self.compensator.settle(self.id, step).await;
-            line = self.sagas.line(line.stored).await?;
+            line = self.store.line(line.stored).await?;
         }
         Ok(line)
     }
 
     /// Waits for as long as a dead owner's claim can last, so that no time budget is spent on it.
     async fn await_owner(&self, record: &str) -> Result<(), LedgerError> {
-        let (ledger, began) = (&self.sagas.ledger, Instant::now());
+        let (ledger, began) = (&self.store.ledger, Instant::now());
         while began.elapsed() <= ledger.lease_time()
             && (ledger.get(record).await?).is_some_and(|it| it.status() == Status::Running)
         {
@@ -91,7 +123,7 @@ impl Rollback<'_> {
         line: &Line,
         own_tries: &HashSet<String>,
         standing: &mut Vec<Line>,
-    ) -> Result<Option<Verdict>, LedgerError> {
+    ) -> Result<Option<UndoVerdict>, LedgerError> {
         // Also for a step that is undone already, so that every pass makes the same pairs.
         let by_the_run = standing.iter().enumerate().rev().find_map(|(at, later)| {
             let outcome = self.compensator.reversed_by(step, later.step.as_ref()?)?;
@@ -115,7 +147,7 @@ impl Rollback<'_> {
             return Ok(Some(plain(StepStatus::Undone)));
         }
         let intent = self.intent(step, line);
-        let record = self.sagas.ledger.id_of(intent.clone())?;
+        let record = self.store.ledger.id_of(intent.clone())?;
         let Some(undo) = self.compensator.undo(self.id, step, intent) else {
             return Ok(None);
         };
@@ -144,39 +176,39 @@ impl Rollback<'_> {
     }
 
     async fn is_undone(&self, line: &Line) -> Result<bool, LedgerError> {
-        let action = self.sagas.line(line.stored.clone()).await?.action;
+        let action = self.store.line(line.stored.clone()).await?.action;
         Ok(action.is_none_or(|action| action.status() == Status::Undone))
     }
 
     /// If another pass has written first, its word stands: the ledger has the last one anyway.
-    async fn note(&self, line: &mut Line, verdict: Verdict) -> Result<(), LedgerError> {
+    async fn note(&self, line: &mut Line, verdict: UndoVerdict) -> Result<(), LedgerError> {
         let before = line.note.verdict.replace(verdict.clone());
-        if before.as_ref() == Some(&verdict) || self.sagas.rewrite(&line.stored, &line.note).await?
+        if before.as_ref() == Some(&verdict) || self.store.rewrite(&line.stored, &line.note).await?
         {
             return Ok(());
         }
         // The other writer may have been the step's owner, keeping its result. That happens once.
-        if let Some(stored) = self.sagas.get(line.stored.key).await? {
+        if let Some(stored) = self.store.records.get(line.stored.key).await? {
             let mut note: Note = decode(&stored)?;
             if note.verdict.replace(verdict) == before {
-                self.sagas.rewrite(&stored, &note).await?;
+                self.store.rewrite(&stored, &note).await?;
             }
         }
         Ok(())
     }
 }
 
-fn plain(status: StepStatus) -> Verdict {
-    Verdict {
+fn plain(status: StepStatus) -> UndoVerdict {
+    UndoVerdict {
         status,
         undo_record: None,
         problem: None,
     }
 }
 
-fn verdict(outcome: Result<(), Failure>, undo_record: Option<String>) -> Verdict {
+fn verdict(outcome: Result<(), Failure>, undo_record: Option<String>) -> UndoVerdict {
     match outcome {
-        Err(failure) if failure.code() != Code::ResultUnavailable => Verdict {
+        Err(failure) if failure.code() != Code::ResultUnavailable => UndoVerdict {
             status: match failure.class() {
                 Class::Ambiguous => StepStatus::UndoInDoubt,
                 _ => StepStatus::UndoFailed,

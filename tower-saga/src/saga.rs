@@ -1,68 +1,74 @@
 use std::{
+    collections::HashMap,
     fmt,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tokio::{runtime::Handle, task::AbortHandle};
 use tower_classify::{Code, Failure};
-use tower_idempotent::LedgerError;
 
 use crate::{
-    Outcome, RunId, RunStatus, Sagas, Workflow,
-    checkpoint::Trail,
-    head::Head,
-    lease::{Lease, keep},
-    tries::Unkept,
+    OnFailure, Outcome, RunId, RunStatus,
+    checkpoint::{Checkpoints, Keep},
+    compensator::Compensators,
+    lease::Lease,
+    rollback::conclude,
+    store::RunStore,
+    tries::UnkeptTries,
 };
 
-type Carry = dyn Fn() -> Value + Send + Sync;
-
-/// One go at a run, from [`Workflow::begin`]. Clones are the same.
+/// One go at a run, from [`Workflow::begin`](crate::Workflow::begin). Clones are the same.
 ///
 /// If the last clone is dropped before [`end`](Self::end), the run is interrupted, as by a crash.
 #[derive(Clone)]
-pub struct Saga(pub(crate) Arc<Shared>);
+pub struct Saga(Arc<Go>);
 
-pub(crate) struct Shared {
-    pub(crate) workflow: Workflow,
-    pub(crate) trail: Mutex<Trail>,
-    pub(crate) unkept: Unkept,
-    lease: Lease,
-    /// The run's record when this go began.
-    opened: Head,
-    carry: OnceLock<Box<Carry>>,
-    /// Keeps this process's own writes of the run's record from racing.
-    writing: tokio::sync::Mutex<()>,
-    keeper: AbortHandle,
-    ended: AtomicBool,
+struct Go {
+    lease: Arc<Lease>,
+    checkpoints: Checkpoints,
+    unkept: UnkeptTries,
+    compensators: Arc<Compensators>,
+    live: LiveRuns,
+}
+
+/// The runs that have a handle in this process, for their steps to find.
+#[derive(Clone, Default)]
+pub(crate) struct LiveRuns(Arc<Mutex<HashMap<RunId, Weak<Go>>>>);
+
+impl LiveRuns {
+    /// The run, if it is under way here and its workflow has `step`.
+    pub(crate) fn find(&self, id: &RunId, step: &str) -> Result<Saga, Failure> {
+        let go = self.0.lock().get(id).and_then(Weak::upgrade);
+        let go = go.ok_or_else(|| RunStatus::Interrupted.refusal())?;
+        go.compensators.of(step)?;
+        Ok(Saga(go))
+    }
 }
 
 impl Saga {
-    pub(crate) async fn begin(workflow: &Workflow, id: RunId) -> Result<Self, Failure> {
+    pub(crate) async fn begin(
+        store: &RunStore,
+        live: &LiveRuns,
+        compensators: &Arc<Compensators>,
+        id: RunId,
+        on_failure: OnFailure,
+    ) -> Result<Self, Failure> {
         if id.run.is_empty() {
             let message = "the run's id is empty";
             return Err(Failure::new(Code::InvalidArguments, message));
         }
-        let lease = Lease::new(workflow.sagas.clone(), id.clone());
-        let opened = lease.take(workflow.on_failure).await?;
-        let shared = Arc::new_cyclic(|this| Shared {
-            workflow: workflow.clone(),
-            trail: Mutex::default(),
-            unkept: Unkept::default(),
-            keeper: tokio::spawn(keep(this.clone(), lease.owner.lease())).abort_handle(),
+        let lease = Lease::take(store.clone(), id.clone(), on_failure).await?;
+        let go = Arc::new(Go {
+            checkpoints: Checkpoints::new(lease.clone()),
             lease,
-            opened,
-            carry: OnceLock::new(),
-            writing: tokio::sync::Mutex::default(),
-            ended: AtomicBool::new(false),
+            unkept: UnkeptTries::default(),
+            compensators: compensators.clone(),
+            live: live.clone(),
         });
-        (workflow.sagas.live.lock()).insert(id, Arc::downgrade(&shared));
-        Ok(Self(shared))
+        live.0.lock().insert(id, Arc::downgrade(&go));
+        Ok(Self(go))
     }
 
     /// The run's id and caller.
@@ -70,19 +76,15 @@ impl Saga {
         &self.0.lease.id
     }
 
-    pub(crate) fn sagas(&self) -> &Sagas {
-        &self.0.lease.sagas
-    }
-
     /// What an earlier go at the run last [carried](Self::carry).
     pub fn carried(&self) -> Option<&Value> {
-        self.0.opened.carried.as_ref()
+        self.0.lease.opened.carried.as_ref()
     }
 
     /// Stores what `snapshot` gives with each new checkpoint, with each renewal of the lease and at
     /// the end. It suits budgets that must carry over. Only the first call counts.
     pub fn carry(&self, snapshot: impl Fn() -> Value + Send + Sync + 'static) {
-        self.0.carry.get_or_init(|| Box::new(snapshot));
+        self.0.lease.carry.get_or_init(|| Box::new(snapshot));
     }
 
     /// Runs `body` unless the run has begun to roll back, and then [ends](Self::end) this go.
@@ -90,7 +92,7 @@ impl Saga {
         &self,
         body: impl Future<Output = Result<T, Failure>>,
     ) -> Result<Outcome<T>, Failure> {
-        let result = match self.may_replay() {
+        let result = match self.0.lease.may_replay() {
             Ok(()) => body.await,
             Err(refusal) => Err(refusal),
         };
@@ -104,81 +106,133 @@ impl Saga {
     ///
     /// If the store fails. Running again under the same id takes up what is left.
     pub async fn end<T>(&self, result: Result<T, Failure>) -> Result<Outcome<T>, Failure> {
-        let Shared {
-            workflow,
-            lease,
-            opened,
-            ..
-        } = &*self.0;
-        if opened.status == RunStatus::Running && self.check().await.is_ok() {
-            self.close_trail(result.as_ref().err()).await?;
+        let lease = &self.0.lease;
+        let (opened, failure) = (&lease.opened, result.as_ref().err());
+        if opened.status == RunStatus::Running && lease.check().await.is_ok() {
+            self.0.checkpoints.close(failure).await?;
         }
-        let wanted = opened.on_failure.status_after(result.as_ref().err());
-        let head = self.write(wanted).await?.ok_or(LedgerError::Changed)?;
-        self.0.ended.store(true, Relaxed);
-        self.0.keeper.abort();
-
-        let report = workflow.conclude(&head).await?;
-        let stands = head.status == RunStatus::Finished
-            && (head.owner == lease.owner || opened.status == RunStatus::Finished);
+        let run = lease
+            .give_up(opened.on_failure.status_after(failure))
+            .await?;
+        let report = conclude(&lease.store, &run, &*self.0.compensators).await?;
+        let stands = run.status == RunStatus::Finished
+            && (run.owner == lease.owner || opened.status == RunStatus::Finished);
         let result =
-            result.and_then(|value| (stands.then_some(value)).ok_or_else(|| head.status.refusal()));
+            result.and_then(|value| (stands.then_some(value)).ok_or_else(|| run.status.refusal()));
         Ok(Outcome { result, report })
     }
 
-    pub(crate) fn may_replay(&self) -> Result<(), Failure> {
-        match self.0.opened.status {
-            status if status.is_reversed() => Err(status.refusal()),
-            _ if self.0.ended.load(Relaxed) => Err(RunStatus::Suspended.refusal()),
-            _ => Ok(()),
+    /// Does `work` once in the run. When the run is run again, this gives the stored outcome and
+    /// never polls `work`.
+    ///
+    /// It is for work that is safe to repeat but may not give the same answer, or is costly: a crash
+    /// in the middle of it does it again. A name that is used twice is two checkpoints, in the order
+    /// of the calls. Do not put a step or another checkpoint inside `work`.
+    pub fn checkpoint<N, T, Fut>(
+        &self,
+        name: &N,
+        work: Fut,
+    ) -> impl Future<Output = Result<T, Failure>> + use<N, T, Fut>
+    where
+        N: Serialize + ?Sized,
+        T: Serialize + DeserializeOwned,
+        Fut: Future<Output = Result<T, Failure>>,
+    {
+        self.checkpoint_with(name, |_| work)
+    }
+
+    /// As [`checkpoint`](Self::checkpoint), and `start` is only called for new work. It gets a
+    /// number for this use of the name, which is the same each time the run is run.
+    #[doc(hidden)]
+    pub fn checkpoint_with<N, T, F, Fut>(
+        &self,
+        name: &N,
+        start: F,
+    ) -> impl Future<Output = Result<T, Failure>> + use<N, T, F, Fut>
+    where
+        N: Serialize + ?Sized,
+        T: Serialize + DeserializeOwned,
+        F: FnOnce(u128) -> Fut,
+        Fut: Future<Output = Result<T, Failure>>,
+    {
+        self.visit(Keep::Everything, name, start)
+    }
+
+    pub(crate) fn visit<N, T, F, Fut>(
+        &self,
+        keep: Keep,
+        name: &N,
+        start: F,
+    ) -> impl Future<Output = Result<T, Failure>> + use<N, T, F, Fut>
+    where
+        N: Serialize + ?Sized,
+        T: Serialize + DeserializeOwned,
+        F: FnOnce(u128) -> Fut,
+        Fut: Future<Output = Result<T, Failure>>,
+    {
+        // Uses are counted as they are asked for, and not as they are polled.
+        let (go, checkpoint) = (self.0.clone(), self.0.checkpoints.next(keep, name));
+        async move { go.checkpoints.visit(checkpoint, start).await }
+    }
+
+    /// Makes a call that has claimed the ledger's `record` a step of the run, unless it may not be sent.
+    ///
+    /// What its undo will need is stored first, and the run's state is read after that. So a rollback
+    /// either finds the step, or has refused it. [`StepLayer`](crate::StepLayer) does this. A stack
+    /// with its own [`Compensator`](crate::Compensator) calls it just inside its `IdempotentLayer`.
+    pub async fn admit(&self, record: &str, request: Value) -> Result<(), Failure> {
+        let Lease { store, id, .. } = &*self.0.lease;
+        tower_deadline::within(async {
+            let (name, key, is_new) = store.note_try(id, record, request).await?;
+            self.0.unkept.add(&name, key);
+            let allowed = self.0.lease.check().await;
+            if allowed.is_err() && is_new {
+                // The run may have been released already, and then this note would never expire.
+                store.delete(key).await?;
+            }
+            allowed
+        })
+        .await?
+    }
+
+    /// Makes `call` to the step called `name`, and [keeps its results](Self::keep_results).
+    #[doc(hidden)]
+    pub async fn keeping_tries<T>(
+        &self,
+        name: &str,
+        call: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        tower_deadline::within(self.keep_results(name)).await??;
+        let response = call.await?;
+        // The success stands whatever becomes of this, and the ledger has it for now.
+        let _ = tower_deadline::within(self.keep_results(name)).await;
+        Ok(response)
+    }
+
+    /// Copies the results of the run's steps called `name` out of the ledger, which forgets a try
+    /// once its action is [reopened](tower_idempotent::Ledger::reopened_by) and sent again.
+    ///
+    /// [`StepLayer`](crate::StepLayer) does this. A stack with its own
+    /// [`Compensator`](crate::Compensator) calls it before and after each call that can be reopened.
+    pub async fn keep_results(&self, name: &str) -> Result<(), Failure> {
+        let lease = &self.0.lease;
+        match lease.check().await {
+            Ok(()) => Ok(self.0.unkept.keep(&lease.store, &lease.id, name).await?),
+            // Such a run only replays, so no try is replaced.
+            Err(failure) if failure.code() == Code::RunStopped => Ok(()),
+            Err(failure) => Err(failure),
         }
-    }
-
-    /// Refuses unless the store says that this go may take the run forward.
-    pub(crate) async fn check(&self) -> Result<(), Failure> {
-        let head = self.sagas().update(self.id(), |_| None).await?;
-        self.0.lease.verify(head)
-    }
-
-    pub(crate) async fn renew(&self) -> Result<(), Failure> {
-        self.0.lease.verify(self.write(RunStatus::Running).await?)
-    }
-
-    /// As [`check`](Self::check), and stores what the run carries.
-    pub(crate) async fn save(&self) -> Result<(), Failure> {
-        match self.0.carry.get() {
-            Some(_) => self.renew().await,
-            None => self.check().await,
-        }
-    }
-
-    async fn write(&self, status: RunStatus) -> Result<Option<Head>, LedgerError> {
-        let _alone = self.0.writing.lock().await;
-        self.0.lease.write(status, self.0.snapshot()).await
     }
 }
 
-impl Shared {
-    fn snapshot(&self) -> Option<Value> {
-        self.carry.get().map(|snapshot| snapshot())
-    }
-}
-
-impl Drop for Shared {
+impl Drop for Go {
     fn drop(&mut self) {
-        self.keeper.abort();
-        let lease = self.lease.clone();
-        let mut live = lease.sagas.live.lock();
-        if live.get(&lease.id).is_some_and(|it| it.strong_count() == 0) {
-            live.remove(&lease.id);
-        }
-        drop(live);
-        // With no runtime left, or no store, the lease lapses instead.
-        if !*self.ended.get_mut()
-            && let Ok(runtime) = Handle::try_current()
+        let mut live = self.live.0.lock();
+        if live
+            .get(&self.lease.id)
+            .is_some_and(|it| it.strong_count() == 0)
         {
-            let carried = self.snapshot();
-            runtime.spawn(async move { lease.write(RunStatus::Interrupted, carried).await.ok() });
+            live.remove(&self.lease.id);
         }
     }
 }

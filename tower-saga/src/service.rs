@@ -1,19 +1,18 @@
 use std::{
     fmt,
     future::{poll_fn, ready},
-    mem,
-    sync::{Arc, Weak},
+    sync::Arc,
     task::{Context, Poll},
 };
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tower_classify::{BoxError, Code, Failure};
-use tower_idempotent::{Intent, ResponseFuture};
+use tower_classify::{BoxError, Code, Failure, capacity::take_ready};
+use tower_idempotent::ResponseFuture;
 use tower_layer::Layer;
 use tower_service::Service;
 
-use crate::{RunId, RunStatus, Saga, StepLayer, checkpoint::Keep};
+use crate::{RunId, Saga, StepLayer, checkpoint::Keep};
 
 /// The service of [`StepLayer`].
 pub struct StepService<S, Req, Res> {
@@ -22,35 +21,11 @@ pub struct StepService<S, Req, Res> {
 }
 
 /// One call, as its run will note it.
-struct Ticket {
+struct StepCall {
     saga: Saga,
-    intent: Intent,
     record: String,
     request: Value,
-}
-
-impl Ticket {
-    /// If the call is about to take the place of an earlier try, keeps that for a rollback.
-    async fn keep_earlier_try(&self) -> Result<(), Failure> {
-        let ledger = &self.saga.sagas().ledger;
-        if ledger.status(self.intent.clone()).await?.is_none()
-            && let Some(earlier) = ledger.get(&self.record).await?
-        {
-            self.saga.keep_results(earlier.tool()).await?;
-        }
-        Ok(())
-    }
-
-    /// Keeps the result of an action that another run may send again.
-    async fn keep_own_try(&self) -> Result<(), Failure> {
-        let ledger = &self.saga.sagas().ledger;
-        if ledger.can_reopen(&self.intent)
-            && let Some(own) = ledger.get(&self.record).await?
-        {
-            self.saga.keep_results(own.tool()).await?;
-        }
-        Ok(())
-    }
+    can_reopen: bool,
 }
 
 impl<S, Req, Res> StepService<S, Req, Res> {
@@ -58,7 +33,7 @@ impl<S, Req, Res> StepService<S, Req, Res> {
         &self.layer.name
     }
 
-    fn ticket(&self, request: &Req) -> Result<Ticket, Failure>
+    fn describe(&self, request: &Req) -> Result<StepCall, Failure>
     where
         Req: Serialize,
     {
@@ -72,13 +47,10 @@ impl<S, Req, Res> StepService<S, Req, Res> {
             caller: caller.map(str::to_owned),
             run: run.to_owned(),
         };
-        let saga = sagas.live.lock().get(&id).and_then(Weak::upgrade);
-        let saga = Saga(saga.ok_or_else(|| RunStatus::Interrupted.refusal())?);
-        saga.0.workflow.steps.of(name)?;
-        Ok(Ticket {
-            saga,
-            record: sagas.ledger.id_of(intent.clone())?,
-            intent,
+        Ok(StepCall {
+            saga: sagas.live.find(&id, name)?,
+            can_reopen: sagas.store.ledger.can_reopen(&intent),
+            record: sagas.store.ledger.id_of(intent)?,
             request: serde_json::to_value(request)
                 .map_err(|_| invalid("has a request that cannot be written as JSON"))?,
         })
@@ -100,36 +72,38 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let inner = take(&mut self.inner);
-        let ticket = match self.ticket(&request) {
-            Ok(ticket) => Arc::new(ticket),
+        let inner = take_ready(&mut self.inner);
+        let step = match self.describe(&request) {
+            Ok(step) => Arc::new(step),
             Err(failure) => return Box::pin(ready(Err(failure))),
         };
-        let place = ticket.saga.place(Keep::Failures, &ticket.record);
-        let mut claimed = self.layer.claim.layer(Gate {
+        let mut claimed = self.layer.claim.layer(Admit {
             inner,
-            ticket: ticket.clone(),
+            step: step.clone(),
         });
-        // The gate is ready, since it holds the instance that is.
-        let call = claimed.call(request);
-        Box::pin(place.visit(Keep::Failures, |_| async move {
-            tower_deadline::within(ticket.keep_earlier_try()).await??;
-            let response = call.await?;
-            // The success stands whatever becomes of this, and the ledger has it for now.
-            let _ = tower_deadline::within(ticket.keep_own_try()).await;
-            Ok(response)
-        }))
+        // `Admit` is ready, since it holds the instance that is.
+        let (call, name) = (claimed.call(request), self.layer.name.clone());
+        let (saga, can_reopen) = (step.saga.clone(), step.can_reopen);
+        Box::pin(
+            step.saga
+                .visit(Keep::Failures, &step.record, move |_| async move {
+                    match can_reopen {
+                        true => saga.keeping_tries(&name, call).await,
+                        false => call.await,
+                    }
+                }),
+        )
     }
 }
 
 /// Sits inside the claim, and lets a request by once its run has admitted it.
 #[derive(Clone)]
-struct Gate<S> {
+struct Admit<S> {
     inner: S,
-    ticket: Arc<Ticket>,
+    step: Arc<StepCall>,
 }
 
-impl<S, Req> Service<Req> for Gate<S>
+impl<S, Req> Service<Req> for Admit<S>
 where
     S: Service<Req, Error: Into<BoxError>, Future: Send> + Clone + Send + 'static,
     Req: Send + 'static,
@@ -143,19 +117,12 @@ where
     }
 
     fn call(&mut self, request: Req) -> Self::Future {
-        let (mut inner, ticket) = (take(&mut self.inner), self.ticket.clone());
+        let (mut inner, step) = (take_ready(&mut self.inner), self.step.clone());
         Box::pin(async move {
-            let admitted = ticket.saga.admit(&ticket.record, ticket.request.clone());
-            tower_deadline::within(admitted).await??;
+            step.saga.admit(&step.record, step.request.clone()).await?;
             inner.call(request).await.map_err(Failure::from_error)
         })
     }
-}
-
-/// Takes the instance that was polled ready, and leaves a clone.
-fn take<S: Clone>(service: &mut S) -> S {
-    let clone = service.clone();
-    mem::replace(service, clone)
 }
 
 pub(crate) fn call_once<S, Req>(mut service: S, request: Req) -> ResponseFuture<S::Response>

@@ -93,14 +93,14 @@ impl<Req, Res> fmt::Debug for Undo<Req, Res> {
 }
 
 /// The compensator of one [`StepService`].
-pub(crate) struct Handlers<Req, Res> {
+pub(crate) struct StepCompensator<Req, Res> {
     ledger: Ledger,
     resolve: Arc<Resolver<Req>>,
     undo: Option<Undo<Req, Res>>,
     budget: Duration,
 }
 
-impl<Req, Res> Handlers<Req, Res>
+impl<Req, Res> StepCompensator<Req, Res>
 where
     Req: Send + 'static,
     Res: Serialize + DeserializeOwned + Send + 'static,
@@ -117,7 +117,7 @@ where
         let timed = DeadlineLayer::new(budget).layer(step.inner.clone());
         let claimed = Mutex::new(step.layer.claim.layer(timed));
         Self {
-            ledger: step.layer.sagas.ledger.clone(),
+            ledger: step.layer.sagas.store.ledger.clone(),
             resolve: Arc::new(move |request| claimed.lock().resolve(request).map(drop).boxed()),
             undo,
             budget,
@@ -129,7 +129,7 @@ where
     }
 }
 
-impl<Req, Res> Compensator for Handlers<Req, Res>
+impl<Req, Res> Compensator for StepCompensator<Req, Res>
 where
     Req: DeserializeOwned + Send + 'static,
     Res: Serialize + DeserializeOwned + Send + 'static,

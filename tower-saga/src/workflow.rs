@@ -1,33 +1,23 @@
-use std::{collections::HashMap, fmt, future::ready, sync::Arc};
+use std::{fmt, sync::Arc};
 
-use futures_util::{FutureExt, future::BoxFuture};
 use serde::{Serialize, de::DeserializeOwned};
 use tower_classify::{BoxError, Code, Failure};
-use tower_idempotent::{Intent, LedgerError};
 use tower_service::Service;
 
 use crate::{
-    Compensator, OnFailure, Outcome, Report, RunId, RunStatus, Saga, Sagas, Step, StepService,
-    Undo,
-    head::Head,
-    rollback::Rollback,
-    undo::{DEFAULT_BUDGET, Handlers},
+    Compensator, OnFailure, Outcome, Report, RunId, Saga, Sagas, StepService, Undo,
+    compensator::Compensators,
+    rollback::conclude,
+    undo::{DEFAULT_BUDGET, StepCompensator},
 };
 
 /// A kind of run: its steps, how each is undone, and what a failure leads to. Clones are cheap.
 #[derive(Clone)]
 #[must_use]
 pub struct Workflow {
-    pub(crate) sagas: Sagas,
-    pub(crate) on_failure: OnFailure,
-    pub(crate) steps: Arc<Steps>,
-}
-
-/// The compensator of each step, by name.
-#[derive(Clone, Default)]
-pub(crate) struct Steps {
-    named: HashMap<String, Arc<dyn Compensator>>,
-    others: Option<Arc<dyn Compensator>>,
+    sagas: Sagas,
+    on_failure: OnFailure,
+    steps: Arc<Compensators>,
 }
 
 impl Workflow {
@@ -52,7 +42,10 @@ impl Workflow {
         Req: DeserializeOwned + Send + 'static,
         Res: Serialize + DeserializeOwned + Send + 'static,
     {
-        self.add(step.name(), Handlers::new(step, undo.budget, Some(undo)))
+        self.add(
+            step.name(),
+            StepCompensator::new(step, undo.budget, Some(undo)),
+        )
     }
 
     /// Adds a step that a rollback settles, and then leaves standing.
@@ -67,7 +60,10 @@ impl Workflow {
         Req: DeserializeOwned + Send + 'static,
         Res: Serialize + DeserializeOwned + Send + 'static,
     {
-        self.add(step.name(), Handlers::new(step, DEFAULT_BUDGET, None))
+        self.add(
+            step.name(),
+            StepCompensator::new(step, DEFAULT_BUDGET, None),
+        )
     }
 
     fn add(mut self, name: &str, handlers: impl Compensator) -> Self {
@@ -108,7 +104,8 @@ impl Workflow {
     /// `IN_PROGRESS` if a live process keeps the run until the deadline, or for a whole lease if
     /// there is none. Also if the id is empty, or the store fails.
     pub async fn begin(&self, id: impl Into<RunId>) -> Result<Saga, Failure> {
-        Saga::begin(self, id.into()).await
+        let Sagas { store, live } = &self.sagas;
+        Saga::begin(store, live, &self.steps, id.into(), self.on_failure).await
     }
 
     /// Rolls back an unfinished run, also one that is under way, or goes on with its rollback.
@@ -117,69 +114,15 @@ impl Workflow {
     ///
     /// If there is no such run, if it has finished, or if the store fails.
     pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<Report, Failure> {
-        let id = id.into();
-        match self.sagas.update(&id, |head| head?.reversed()).await? {
-            Some(head) if head.status.is_reversed() => self.conclude(&head).await,
+        let (store, id) = (&self.sagas.store, id.into());
+        match store.update(&id, |run| run?.reversed()).await? {
+            Some(run) if run.status.is_reversed() => conclude(store, &run, &*self.steps).await,
             Some(_) => Err(Failure::new(
                 Code::Conflict,
                 "the run has finished, so it cannot be rolled back",
             )),
             None => Err(Failure::new(Code::NotFound, "there is no such run")),
         }
-    }
-
-    /// Does what the run's status leaves to be done, and reports.
-    pub(crate) async fn conclude(&self, head: &Head) -> Result<Report, Failure> {
-        let rollback = Rollback {
-            sagas: &self.sagas,
-            id: &head.id,
-            compensator: &*self.steps,
-        };
-        // The deadline may be the very reason for a rollback.
-        tower_deadline::detach(async {
-            match head.status {
-                RunStatus::RollingBack => rollback.pass().await?,
-                RunStatus::Finished | RunStatus::RolledBack => self.sagas.release(head).await?,
-                _ => {}
-            }
-            let report = self.sagas.report(head.id.clone()).await?;
-            Ok(report.ok_or(LedgerError::Changed)?)
-        })
-        .await
-    }
-}
-
-impl Steps {
-    pub(crate) fn of(&self, name: &str) -> Result<&dyn Compensator, Failure> {
-        let found = self.named.get(name).or(self.others.as_ref());
-        found.map(|it| &**it).ok_or_else(|| {
-            Failure::fatal(format!("the workflow has no step {name:?}: add it first"))
-        })
-    }
-}
-
-impl Compensator for Steps {
-    fn settle<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()> {
-        match self.of(&step.name) {
-            Ok(it) => it.settle(run, step),
-            Err(_) => ready(()).boxed(),
-        }
-    }
-
-    fn undo<'a>(
-        &'a self,
-        run: &'a RunId,
-        step: &'a Step,
-        intent: Intent,
-    ) -> Option<BoxFuture<'a, Result<(), Failure>>> {
-        match self.of(&step.name) {
-            Ok(it) => it.undo(run, step, intent),
-            Err(unknown) => Some(ready(Err(unknown)).boxed()),
-        }
-    }
-
-    fn reversed_by(&self, step: &Step, later: &Step) -> Option<Result<(), Failure>> {
-        self.of(&step.name).ok()?.reversed_by(step, later)
     }
 }
 

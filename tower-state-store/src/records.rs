@@ -3,7 +3,9 @@
 
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Cursor, Entry, Filter, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written};
+use crate::{
+    Cursor, Entry, Filter, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written,
+};
 
 /// The format of the bodies that this release writes, and the newest that it reads.
 pub const FORMAT: u16 = 1;
@@ -30,7 +32,12 @@ pub fn decode<T: DeserializeOwned>(record: &Record) -> Result<T, StoreError> {
 }
 
 /// Stores `entry` in place of the version `over`, or where there is no record.
-pub fn put(store: &dyn Store, key: Key, over: Option<Version>, entry: Entry) -> StoreFuture<'_, Written> {
+pub fn put(
+    store: &dyn Store,
+    key: Key,
+    over: Option<Version>,
+    entry: Entry,
+) -> StoreFuture<'_, Written> {
     match over {
         Some(version) => store.swap(key, version, entry),
         None => store.insert(key, entry),
@@ -86,7 +93,12 @@ pub async fn page<T>(
     // The extra record tells whether another page follows.
     let mut batch = limit.saturating_add(1);
     loop {
-        let query = Query { space, filter: filter.clone(), after, limit: batch };
+        let query = Query {
+            space,
+            filter: filter.clone(),
+            after,
+            limit: batch,
+        };
         let records = store.list(query).await?;
         for record in &records {
             if items.len() == limit {
@@ -95,7 +107,9 @@ pub async fn page<T>(
             after = Some(record.into());
             match read(record) {
                 Ok(item) => items.extend(item),
-                Err(error @ StoreError::Unreadable(_)) => tracing::error!(%error, "skipped a record"),
+                Err(error @ StoreError::Unreadable(_)) => {
+                    tracing::error!(%error, "skipped a record")
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -11,7 +11,7 @@ use futures_util::{FutureExt, future::Map};
 use http::{Request, Response};
 use http_body::Body;
 use tower_classify::{
-    BoxError, Code, Failure,
+    BoxError, Code, Failure, capacity,
     http::{Buffered, Rendered},
 };
 use tower_service::Service;
@@ -20,7 +20,7 @@ use super::{
     arguments::bind,
     layer::{Options, Whole},
 };
-use crate::{ResponseFuture, Unmarked, service::release};
+use crate::{ResponseFuture, Unmarked};
 
 /// The service that [`HttpApprovalLayer`](super::HttpApprovalLayer) makes.
 #[derive(Clone)]
@@ -52,7 +52,8 @@ where
             let request = Request::from_parts(parts, Buffered::new(body));
             return ResponseFuture::auto(self.inner.call(request));
         }
-        let inner = Reassemble(release(&mut self.inner), PhantomData);
+        capacity::release(&mut self.inner);
+        let inner = Reassemble(self.inner.clone(), PhantomData);
         let options = self.options.clone();
         ResponseFuture::gated(async move {
             let body = read(body, options.max_body).await?;

@@ -7,8 +7,7 @@ use tower_saga::Saga;
 
 use crate::{
     Failure, Run, ToolCall, ToolOutput,
-    call::Arguments,
-    stack::{Outcome, OutcomeFuture},
+    call::{Arguments, CallFuture},
 };
 
 /// An output just as the model saw it. With one note more or less, its next request would differ.
@@ -39,7 +38,7 @@ impl Run {
         }
     }
 
-    pub(crate) fn replay_or_dispatch(&self, saga: &Saga, mut call: ToolCall) -> OutcomeFuture {
+    pub(crate) fn replay_or_dispatch(&self, saga: &Saga, mut call: ToolCall) -> CallFuture {
         let arguments = match &call.arguments {
             Arguments::Parsed(value) => Fingerprint::of(&("parsed", value)),
             Arguments::Text(text) => Fingerprint::of(&("text", text)),
@@ -56,9 +55,13 @@ impl Run {
         let start = move |step: u128| {
             call.context.step = Some(step as u64);
             let rules = run.harness.policy().tools.get(&call.name);
-            let outcome = match rules.is_some_and(|it| !it.reopened_by.is_empty()) {
-                true => run.dispatch_keeping_results(owner, call).boxed(),
-                false => run.harness.dispatch(call, Some(run.state)),
+            let reopenable = rules
+                .is_some_and(|it| !it.reopened_by.is_empty())
+                .then(|| call.name.clone());
+            let outcome = run.harness.dispatch(call, Some(run.state));
+            let outcome = match reopenable {
+                Some(tool) => async move { owner.keeping_tries(&tool, outcome).await }.boxed(),
+                None => outcome,
             };
             outcome.map_ok(|output| Seen {
                 replayed: output.replayed,
@@ -68,15 +71,5 @@ impl Run {
         saga.checkpoint_with(&name, start)
             .map_ok(|Seen { output, replayed }| ToolOutput { replayed, ..output })
             .boxed()
-    }
-
-    /// For an action that can be sent again, so that a rollback knows of each try.
-    async fn dispatch_keeping_results(self, saga: Saga, call: ToolCall) -> Outcome {
-        let tool = call.name.clone();
-        tower_deadline::within(saga.keep_results(&tool)).await??;
-        let output = self.harness.dispatch(call, Some(self.state)).await?;
-        // The success stands whatever becomes of this, and the ledger has it for now.
-        let _ = tower_deadline::within(saga.keep_results(&tool)).await;
-        Ok(output)
     }
 }

@@ -12,12 +12,11 @@ use tower_saga::{Compensator, Step};
 
 use crate::{
     Code, Failure, Harness, Invocation, RunId, ToolOutput,
-    call::Context,
-    invocation::Parts,
+    call::{CallContext, Parts},
     policy::Identity,
     run::RunState,
-    spec::Spec,
-    stack::{Noted, Stage},
+    stack::{NotedCall, Stage},
+    tool::Spec,
 };
 
 #[derive(Clone)]
@@ -35,7 +34,9 @@ struct Plan<'a> {
 
 impl Undoer {
     pub(super) fn open(&self, id: &RunId) -> Result<RunState, Failure> {
-        RunState::open(&self.harness.shared, id.caller.clone(), id.run.clone())
+        self.harness
+            .shared
+            .open_run(id.caller.clone(), id.run.clone())
     }
 
     fn invocation(
@@ -43,7 +44,7 @@ impl Undoer {
         run: &RunId,
         spec: &Spec,
         arguments: Value,
-        mut context: Context,
+        mut context: CallContext,
     ) -> Result<Invocation, Failure> {
         context.attachment = self.attachment.clone();
         Ok(Invocation::new(Parts {
@@ -57,11 +58,11 @@ impl Undoer {
 
     async fn resolve(&self, run: &RunId, step: &Step) -> Option<()> {
         let stack = self.harness.tools.get(&step.name)?;
-        let noted = Noted::deserialize(&step.request).ok()?;
-        let context = Context {
+        let noted = NotedCall::deserialize(&step.request).ok()?;
+        let context = CallContext {
             sequence: noted.sequence,
             step: noted.step,
-            ..Context::default()
+            ..CallContext::default()
         };
         let call = self
             .invocation(run, &stack.spec, noted.arguments, context)
@@ -135,11 +136,11 @@ impl Compensator for Undoer {
             Err(failure) => return Some(ready(Err(failure)).boxed()),
         };
         Some(Box::pin(async move {
-            let context = Context {
+            let context = CallContext {
                 // So that one approval cannot cover the undos of two steps that look alike.
                 sequence: Some(Fingerprint::of(&step.key)?.to_u64()),
                 undo: Some(Arc::new(intent)),
-                ..Context::default()
+                ..CallContext::default()
             };
             let call = self.invocation(run, plan.spec, plan.arguments, context)?;
             plan.stage.send(call).await.map(drop)

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Identity, ToolPolicy, complaints::Table};
-use crate::{ToolDefinition, definition::field_names};
+use crate::{ToolDefinition, tool::field_names};
 
 const KEY: &str = "undo_arguments";
 

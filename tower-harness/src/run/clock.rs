@@ -69,17 +69,17 @@ impl Clock {
         });
     }
 
-    pub(super) fn is_spent(&self, now: Instant) -> bool {
-        self.deadline() <= now
+    pub(super) fn is_spent(&self) -> bool {
+        self.deadline() <= Instant::now()
     }
 
     /// Says whether the clock must be told when this work ends.
     pub(super) fn begin_work(&self) -> bool {
-        let is_parked = !self.0.lock().undecided.is_empty();
-        if is_parked {
+        let is_idling = !self.0.lock().undecided.is_empty();
+        if is_idling {
             self.change(|state| state.working += 1);
         }
-        is_parked
+        is_idling
     }
 
     pub(super) fn end_work(&self) {

@@ -2,18 +2,22 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tower_classify::Fingerprint;
 use tower_idempotent::{Intent, Ledger, Status};
 
-use super::ReportedCall;
-use crate::{
-    Class, Effect, Invocation,
-    spec::Spec,
-    stack::{Outcome, Stage},
-};
+use super::{ReportedCall, state::Progress};
+use crate::{Class, Failure};
+
+/// What the log needs to know of a call. It only asks when there is a doubt.
+pub(crate) trait LoggedCall: Send {
+    /// Its action in the ledger, if it has one.
+    fn intent(&self) -> Option<Intent>;
+
+    /// Equal for two calls if the success of one ends the doubt about the other.
+    fn action(&self) -> Option<Fingerprint>;
+}
 
 /// The step budget bounds its length.
 #[derive(Default)]
@@ -21,21 +25,21 @@ pub(crate) struct Log(Mutex<Lines>);
 
 #[derive(Default)]
 struct Lines {
-    entries: Vec<Entry>,
+    entries: Vec<Line>,
     /// The entries in doubt that a later call can speak for, with the action of each.
     doubts: Vec<(usize, Fingerprint)>,
     /// The entry that last changed something, or may have, and when it ended.
     last_change: Option<(usize, Instant)>,
 }
 
-struct Entry {
-    spec: Arc<Spec>,
+struct Line {
+    tool: Arc<str>,
     id: Option<String>,
     state: State,
 }
 
 enum State {
-    Running(Invocation),
+    Running(Box<dyn LoggedCall>),
     Done { replayed: bool },
     InDoubt(Option<Box<Intent>>),
     NoEffect,
@@ -48,87 +52,53 @@ struct Unsure {
     done_before: usize,
 }
 
-fn intent(spec: &Spec, call: &Invocation) -> Option<Box<Intent>> {
-    Some(Box::new(spec.roles.as_ref()?.intent(call)))
-}
-
-/// Equal for two calls if the success of one ends the doubt about the other.
-fn action(spec: &Spec, call: &Invocation) -> Option<Fingerprint> {
-    match (&spec.roles, spec.policy.effect) {
-        (Some(roles), _) => roles.action(call),
-        (None, Effect::Write) => None,
-        (None, _) => Fingerprint::of(&(call.name(), call.arguments())).ok(),
-    }
-}
-
-impl Stage {
-    /// Notes each call in its run's log, and its time if a cached result may predate it.
-    pub(crate) fn reported(self, spec: &Arc<Spec>, is_dated: bool) -> Self {
-        let spec = spec.clone();
-        Self::from_boxed_fn(move |call| match Note::begin(&spec, &call, is_dated) {
-            Some(mut note) => self
-                .send(call)
-                .inspect(move |outcome| note.end(Some(outcome)))
-                .boxed(),
-            None => self.send(call),
-        })
-    }
-}
-
-/// One call's line in the log. If the call is dropped, it is in doubt.
-struct Note {
-    progress: Arc<super::state::Progress>,
+/// One call's line in the log. If it is dropped, the call is in doubt.
+pub(crate) struct OpenLine {
+    progress: Arc<Progress>,
     index: usize,
-    is_dated: bool,
 }
 
-impl Note {
-    fn begin(spec: &Arc<Spec>, call: &Invocation, is_dated: bool) -> Option<Self> {
-        let progress = call.parts.run.as_ref()?.progress().clone();
+impl OpenLine {
+    pub(crate) fn begin(
+        progress: Arc<Progress>,
+        tool: Arc<str>,
+        id: Option<String>,
+        call: impl LoggedCall + 'static,
+    ) -> Self {
+        let state = State::Running(Box::new(call));
         let mut lines = progress.log.0.lock();
-        let index = lines.entries.len();
-        let (id, state) = (call.id().map(str::to_owned), State::Running(call.clone()));
-        lines.entries.push(Entry {
-            spec: spec.clone(),
-            id,
-            state,
-        });
+        lines.entries.push(Line { tool, id, state });
+        let index = lines.entries.len() - 1;
         drop(lines);
-        Some(Self {
-            progress,
-            index,
-            is_dated,
-        })
+        Self { progress, index }
     }
 
-    fn end(&mut self, outcome: Option<&Outcome>) {
+    /// A success says whether it was a replay.
+    pub(crate) fn end(self, outcome: Result<bool, &Failure>) {
+        self.close(Some(outcome));
+    }
+
+    fn close(&self, outcome: Option<Result<bool, &Failure>>) {
         let Lines {
             entries,
             doubts,
             last_change,
         } = &mut *self.progress.log.0.lock();
-        let Entry {
-            spec,
-            state: State::Running(call),
-            ..
-        } = &entries[self.index]
-        else {
+        let State::Running(call) = &entries[self.index].state else {
             return;
         };
         let state = match outcome {
-            Some(Ok(output)) => State::Done {
-                replayed: output.is_replay(),
-            },
+            Some(Ok(replayed)) => State::Done { replayed },
             Some(Err(failure)) if failure.class() != Class::Ambiguous => State::NoEffect,
-            _ => State::InDoubt(intent(spec, call)),
+            _ => State::InDoubt(call.intent().map(Box::new)),
         };
         let in_doubt = matches!(state, State::InDoubt(_));
-        if self.is_dated && (in_doubt || matches!(state, State::Done { replayed: false })) {
+        if in_doubt || matches!(state, State::Done { replayed: false }) {
             *last_change = Some((self.index, Instant::now()));
         }
         // The last word on an action replaces the doubt before it.
         if (in_doubt || !doubts.is_empty() && !matches!(state, State::NoEffect))
-            && let Some(action) = action(spec, call)
+            && let Some(action) = call.action()
         {
             for (earlier, _) in doubts.extract_if(.., |(_, other)| *other == action) {
                 entries[earlier].state = State::NoEffect;
@@ -139,9 +109,9 @@ impl Note {
     }
 }
 
-impl Drop for Note {
+impl Drop for OpenLine {
     fn drop(&mut self) {
-        self.end(None);
+        self.close(None);
     }
 }
 
@@ -150,11 +120,11 @@ impl Log {
     pub(crate) fn change_within(&self, time: Duration) -> Option<Arc<str>> {
         let lines = self.0.lock();
         let (index, at) = lines.last_change?;
-        (at.elapsed() < time).then(|| lines.entries[index].spec.name.clone())
+        (at.elapsed() < time).then(|| lines.entries[index].tool.clone())
     }
 
     /// The calls that are done, and those in doubt. The ledger may know more than the call did.
-    pub(super) async fn read(&self, ledger: &Ledger) -> (Vec<ReportedCall>, Vec<ReportedCall>) {
+    pub(crate) async fn read(&self, ledger: &Ledger) -> (Vec<ReportedCall>, Vec<ReportedCall>) {
         let (mut done, unsure) = self.sort();
         let (mut in_doubt, mut found_done) = (Vec::new(), 0);
         for Unsure {
@@ -193,9 +163,9 @@ impl Log {
     fn sort(&self) -> (Vec<ReportedCall>, Vec<Unsure>) {
         let entries = &self.0.lock().entries;
         let (mut done, mut unsure) = (Vec::with_capacity(entries.len()), Vec::new());
-        for Entry { spec, id, state } in entries {
+        for Line { tool, id, state } in entries {
             let call = |replayed| ReportedCall {
-                tool: String::from(&*spec.name),
+                tool: String::from(&**tool),
                 id: id.clone(),
                 replayed,
                 record: None,
@@ -207,7 +177,7 @@ impl Log {
                     done.push(call(*replayed));
                     continue;
                 }
-                State::Running(running) => intent(spec, running),
+                State::Running(running) => running.intent().map(Box::new),
                 State::InDoubt(intent) => intent.clone(),
             };
             unsure.push(Unsure {

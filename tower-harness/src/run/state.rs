@@ -6,12 +6,11 @@ use std::{
     time::Duration,
 };
 
-use tokio::time::Instant;
-use tower_loop_guard::Stop;
+use tower_loop_guard::{LoopGuard, Stop};
 use tower_saga::Saga;
 
 use super::{clock::Clock, log::Log};
-use crate::{Code, Failure, harness::Shared};
+use crate::{Code, Failure};
 
 /// A run that is in use. The loop guard does not forget a run while one of these exists.
 pub(crate) struct RunState {
@@ -25,7 +24,8 @@ pub(crate) struct RunState {
 
 impl RunState {
     pub(crate) fn open(
-        shared: &Shared,
+        guard: &LoopGuard,
+        time: Duration,
         caller: Option<String>,
         id: String,
     ) -> Result<Self, Failure> {
@@ -35,10 +35,8 @@ impl RunState {
                 "the run's id is empty",
             ));
         }
-        let guard = shared
-            .guard
-            .run(caller.as_deref().unwrap_or_default(), &id)?;
-        let progress = guard.local(|| Progress::new(shared.policy.run.deadline));
+        let guard = guard.run(caller.as_deref().unwrap_or_default(), &id)?;
+        let progress = guard.local(|| Progress::new(time));
         Ok(Self {
             id,
             caller: caller.filter(|name| !name.is_empty()),
@@ -60,8 +58,8 @@ impl RunState {
     }
 
     /// Stops the run if its time is spent.
-    pub(crate) fn check_time(&self, now: Instant) {
-        if self.progress.clock.is_spent(now) {
+    pub(crate) fn check_time(&self) {
+        if self.progress.clock.is_spent() {
             self.guard.stop(Stop::Time);
         }
     }
@@ -69,11 +67,10 @@ impl RunState {
     /// Whether a model may be asked. A loop or the last step ends the tool calls, but leaves the
     /// means for the model to tell its user so.
     pub(crate) fn afford_attempt(&self) -> Result<(), Failure> {
-        let now = Instant::now();
-        self.check_time(now);
+        self.check_time();
         self.guard.check().or_else(|stopped| {
             let only_tools = matches!(self.guard.stopped(), Some(Stop::Loop | Stop::Steps));
-            let has_means = self.guard.can_spend() && !self.progress.clock.is_spent(now);
+            let has_means = self.guard.can_spend() && !self.progress.clock.is_spent();
             (only_tools && has_means).then_some(()).ok_or(stopped)
         })
     }

@@ -1,24 +1,21 @@
+//! Answers a failed call from the cache or from other tools, and says so.
+
+use std::time::Duration;
+
 use futures_util::TryFutureExt;
-use tower::{Layer, ServiceExt};
-use tower_degrade::{Cache, CacheKey, DegradeLayer, Served, Source};
+use tower::{Layer, ServiceExt, layer::layer_fn};
+use tower_degrade::{CacheKey, DegradeLayer, Served, Source};
 
-use super::{Sender, Stage};
-use crate::{Effect, Invocation, ToolOutput, run::RunState, spec::Spec};
+use super::{Sender, Stacks, Stage, stage::StageLayer, time::time_limit};
+use crate::{Invocation, ToolOutput, run::RunState, tool::Spec};
 
-impl Stage {
-    /// Answers a failed call from the cache or from other tools, and says so.
-    pub(super) fn degrading(
-        self,
-        spec: &Spec,
-        cache: Option<&Cache<ToolOutput>>,
-        fallbacks: Vec<Sender>,
-    ) -> Self {
-        let mut layer = match spec.policy.effect {
-            Effect::Read => DegradeLayer::reads(),
-            _ => DegradeLayer::writes(),
-        };
+impl Stacks<'_> {
+    pub(super) fn cache_and_fallbacks(&self, tool: &Spec) -> StageLayer {
+        let mut layer = DegradeLayer::reads();
+        let cache = self.senders[&tool.name].state.cache.clone();
+        let is_needed = cache.is_some() || !tool.policy.fallback.is_empty();
         if let Some(cache) = cache {
-            layer = layer.cache(cache.clone(), |call: &Invocation| {
+            layer = layer.cache(cache, |call: &Invocation| {
                 CacheKey::new(
                     call.caller().unwrap_or_default(),
                     call.name(),
@@ -26,20 +23,44 @@ impl Stage {
                 )
             });
         }
-        for fallback in fallbacks {
-            let name = fallback.spec.name.clone();
-            layer = layer.fallback(
-                name,
-                Self::from_boxed_fn(move |call| fallback.send_checked(call)),
-            );
+        let mut asks_a_person = tool.is_gated();
+        for mut fallback in self.fallbacks(tool) {
+            asks_a_person |= fallback.spec.is_gated();
+            fallback.stage = self.approval(&fallback.spec).layer(fallback.stage);
+            layer = layer.fallback(fallback.spec.name.clone(), fallback.into_stage());
         }
-        let service = layer.named(spec.name.clone()).layer(self);
-        Self::from_fn(move |call| {
+        // A tier's share of the run's time would end a wait for a person, and let the next tier answer.
+        let shared_time = time_limit(Duration::MAX).when(!asks_a_person);
+        shared_time.around(labelling(layer, tool)).when(is_needed)
+    }
+
+    pub(super) fn write_fallbacks(&self, tool: &Spec) -> StageLayer {
+        let layer = self
+            .fallbacks(tool)
+            .fold(DegradeLayer::writes(), |layer, fallback| {
+                layer.fallback(fallback.spec.name.clone(), fallback.into_stage())
+            });
+        labelling(layer, tool).when(!tool.policy.fallback.is_empty())
+    }
+
+    fn fallbacks(&self, tool: &Spec) -> impl Iterator<Item = Sender> {
+        tool.policy
+            .fallback
+            .iter()
+            .map(|name| self.senders[name.as_str()].clone())
+    }
+}
+
+fn labelling(layer: DegradeLayer<Invocation, ToolOutput>, tool: &Spec) -> StageLayer {
+    let layer = layer.named(tool.name.clone());
+    StageLayer::new(layer_fn(move |next: Stage| {
+        let service = layer.layer(next);
+        Stage::from_fn(move |call| {
             let run = call.parts.run.clone();
             let served = service.clone().oneshot(call);
             served.map_ok(move |served| labelled(served, run.as_deref()))
         })
-    }
+    }))
 }
 
 fn labelled(served: Served<ToolOutput>, run: Option<&RunState>) -> ToolOutput {

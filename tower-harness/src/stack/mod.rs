@@ -1,191 +1,96 @@
-//! Puts each tool's layers in order. Outermost first:
+//! The order of each tool's layers. The other files here each make one or two of them.
 //!
-//! observe → loop guard → argument schema → degrade (reads) → ledger look-up → approval →
-//! ledger claim → degrade (writes) → run and tool deadline → retry → breaker → limits →
-//! attempt deadline → result schema → classify → tool
+//! Time reaches the layers only as the ambient deadline. No limit of the harness lies outside a
+//! gate, so only the caller's own deadline ends a wait for a person.
 
-mod durable;
+mod approval;
 mod fallback;
-mod front;
-mod gate;
+mod guard;
 mod ledger;
+mod log;
 mod rate;
+mod resources;
 mod sender;
 mod stage;
+mod status_check;
+mod step;
 mod time;
+mod toolbox;
 
-use std::{collections::HashMap, future::ready, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc};
 
-use futures_util::FutureExt;
-use tower_approval::Risk;
+use tower::ServiceBuilder;
 
-use self::ledger::Claim;
+use self::sender::Sender;
 pub(crate) use self::{
-    durable::{Noted, Reversal},
-    front::refuse,
-    sender::Memory,
-    stage::{Outcome, OutcomeFuture, Stage},
+    guard::refuse,
+    resources::Resources,
+    stage::Stage,
+    step::{NotedCall, Reversal},
+    toolbox::Toolbox,
 };
-use crate::{Effect, Invocation, Tool, harness::Shared, spec::Spec};
+use crate::tool::Spec;
 
-/// A tool with all of its layers.
-pub(crate) struct Stack {
-    pub(crate) spec: Arc<Spec>,
-    pub(crate) memory: Memory,
-    pub(crate) front: Stage,
-    /// Absent for a read.
-    pub(crate) reversal: Option<Reversal>,
-}
-
-/// A way in to a tool for another tool's stack: as its fallback, or its status check.
-#[derive(Clone)]
-struct Sender {
-    spec: Arc<Spec>,
-    stage: Stage,
-    payload: crate::tool::Payload,
-}
-
-impl Sender {
-    /// Sends a call that was made for another tool, if this one's schema accepts it.
-    fn send_checked(&self, mut call: Invocation) -> OutcomeFuture {
-        if let Err(invalid) = self.spec.arguments.check(call.arguments()) {
-            return ready(Err(invalid.into())).boxed();
-        }
-        call.parts_mut().name = self.spec.name.clone();
-        self.stage.send(call)
-    }
-}
-
-/// Builds the stacks of tools that the policy has been checked against.
-pub(crate) fn assemble(tools: Vec<(Tool, Arc<Spec>, Memory)>, shared: &Shared) -> Vec<Stack> {
-    let senders: HashMap<_, _> = tools
-        .iter()
-        .map(|(tool, spec, memory)| {
-            let stage = sender::sender(tool, spec, memory);
-            (
-                spec.name.clone(),
-                Sender {
-                    spec: spec.clone(),
-                    stage,
-                    payload: tool.payload,
-                },
-            )
-        })
-        .collect();
-    let has_cache = shared
-        .policy
-        .tools
-        .values()
-        .any(|tool| tool.stale_for.is_some());
-    let assembler = Assembler {
-        senders,
-        shared,
-        has_cache,
-    };
-    let stack = |(_, spec, memory): (Tool, Arc<Spec>, Memory)| {
-        let (stage, reversal) = match spec.policy.effect {
-            Effect::Read => (assembler.read(&spec, &memory), None),
-            _ => {
-                let (stage, reversal) = assembler.write(&spec);
-                (stage, Some(reversal))
-            }
-        };
-        Stack {
-            front: stage.guarded(&spec, &shared.guard),
-            spec,
-            memory,
-            reversal,
-        }
-    };
-    tools.into_iter().map(stack).collect()
-}
-
-struct Assembler<'a> {
+/// Makes the stacks of tools that the policy has been checked against.
+struct Stacks<'a> {
+    shared: &'a Resources,
+    /// Each tool under the layers of `sender.rs`, where every stack ends.
     senders: HashMap<Arc<str>, Sender>,
-    shared: &'a Shared,
-    has_cache: bool,
 }
 
-impl Assembler<'_> {
-    fn read(&self, spec: &Spec, memory: &Memory) -> Stage {
-        // These tiers lie outside the gate, so each passes a gate of its own.
-        let gated = |name: &str| {
-            let sender = self.senders[name].clone();
-            Sender {
-                stage: self.gated(sender.stage, &sender.spec),
-                ..sender
-            }
-        };
-        let live = gated(&spec.name).stage;
-        if memory.cache.is_none() && spec.policy.fallback.is_empty() {
-            return live;
-        }
-        let fallbacks: Vec<_> = spec
-            .policy
-            .fallback
-            .iter()
-            .map(|name| gated(name))
-            .collect();
-        let is_gated = |spec: &Spec| spec.policy.risk != Risk::Auto;
-        let asks_a_person = is_gated(spec) || fallbacks.iter().any(|tier| is_gated(&tier.spec));
-        let stage = live.degrading(spec, memory.cache.as_ref(), fallbacks);
-        // A tier's share of the run's time would end a wait for a person, and let the next tier answer.
-        if asks_a_person {
-            return stage;
-        }
-        stage.waiting_at_most(Duration::MAX)
+impl Stacks<'_> {
+    fn read(&self, tool: &Arc<Spec>) -> Stage {
+        ServiceBuilder::new()
+            .layer(guard::observe())
+            // Outside the schema, so that a malformed call uses a step.
+            .layer(self.loop_guard(tool))
+            .layer(guard::argument_schema(tool))
+            // Outside the gate, so each fallback passes a gate of its own.
+            .layer(self.cache_and_fallbacks(tool))
+            .layer(self.approval(tool))
+            .service(self.attempts(tool))
     }
 
-    fn write(&self, spec: &Arc<Spec>) -> (Stage, Reversal) {
-        let (Shared { ledger, policy, .. }, tool) = (self.shared, &spec.policy);
-        let sender = |name: &String| self.senders[name.as_str()].clone();
-        let mut stage = self.senders[&spec.name].stage.clone();
-        if !tool.fallback.is_empty() {
-            stage = stage.degrading(spec, None, tool.fallback.iter().map(sender).collect());
-        }
-        let claim = self.claim(stage.clone().journaled(spec, ledger), spec);
-        let reversal = self.reversal(spec, claim.clone());
-        let Some(roles) = &spec.roles else {
-            let name = &spec.definition.name;
-            if policy
-                .tools
-                .values()
-                .any(|other| other.reopened_by.contains(name))
-            {
-                stage = stage.reopening(ledger);
-            }
-            stage = stage.unless_durable(Stage::claimed(claim, spec));
-            return (
-                self.gated(stage.reported(spec, self.has_cache), spec),
-                reversal,
-            );
-        };
-        let stage = self.once_approved(claim, spec);
-        (
-            stage.reported(spec, self.has_cache).identified(roles),
-            reversal,
-        )
+    fn write(&self, tool: &Arc<Spec>) -> Stage {
+        let has_identity = tool.roles.is_some();
+        ServiceBuilder::new()
+            .layer(guard::observe())
+            .layer(self.loop_guard(tool))
+            // A person never sees invalid arguments.
+            .layer(guard::argument_schema(tool))
+            .layer(ledger::identity(tool))
+            .layer(log::run_log(tool).when(has_identity))
+            // Nobody is asked about an action that is done or running.
+            .layer(self.ledger_look_up(tool).when(has_identity))
+            .layer(self.approval(tool))
+            // With no record to ask, the log must not take a wait for a person for a doubt.
+            .layer(log::run_log(tool).when(!has_identity))
+            // No claim is held while a person thinks.
+            .layer(
+                self.ledger_claim(tool)
+                    .only_for(move |call| has_identity || call.is_step()),
+            )
+            .layer(
+                self.reopening(tool)
+                    .only_for(move |call| !has_identity && !call.is_step()),
+            )
+            // Inside the claim, so that a rollback finds each step that was sent.
+            .layer(self.saga_step(tool).only_for(|call| call.is_step()))
+            // A second sender runs under the same approval and claim.
+            .layer(self.write_fallbacks(tool))
+            .service(self.attempts(tool))
     }
 
-    fn claim(&self, stage: Stage, spec: &Arc<Spec>) -> Claim {
-        let checker = spec.policy.status_check.as_deref();
-        let checker = checker.map(|name| &self.senders[name]);
-        stage.claim(spec, &self.shared.ledger, checker)
+    /// A rollback's call of `tool`. It uses none of the run's budgets.
+    fn undo(&self, tool: &Arc<Spec>) -> Stage {
+        ServiceBuilder::new()
+            .layer(self.ledger_look_up(tool))
+            .layer(self.approval(tool))
+            .layer(self.ledger_claim(tool))
+            .service(self.attempts(tool))
     }
 
-    fn once_approved(&self, claim: Claim, spec: &Arc<Spec>) -> Stage {
-        let stage = Stage::claimed(claim, spec);
-        // With no gate to keep it from, the claim is the look-up.
-        if spec.policy.risk == Risk::Auto {
-            return stage;
-        }
-        self.gated(stage, spec)
-            .noting_time_left()
-            .looked_up(spec, &self.shared.ledger)
-            .waiting_at_most(spec.policy.time_budget())
-    }
-
-    fn gated(&self, stage: Stage, spec: &Arc<Spec>) -> Stage {
-        stage.gated(spec, &self.shared.approvals, &self.shared.policy.approval)
+    fn attempts(&self, tool: &Spec) -> Stage {
+        self.senders[&tool.name].stage.clone()
     }
 }

@@ -1,25 +1,91 @@
-//! Run and tool deadline → retry → breaker → limits → attempt deadline → result schema → tool.
+//! The layers that send a call, where every stack ends.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc, time::Duration};
 
-use futures_util::TryFutureExt;
-use tower::{Service, ServiceBuilder, ServiceExt, limit::GlobalConcurrencyLimitLayer};
+use futures_util::FutureExt;
+use tower::{ServiceBuilder, layer::layer_fn, limit::GlobalConcurrencyLimitLayer};
 use tower_breaker::BreakerLayer;
 use tower_deadline::DeadlineLayer;
 use tower_degrade::Cache;
 use tower_retry_jitter::{Custom, RetryLayer, Strategy};
 use tower_schema::ResultLayer;
 
-use super::{
-    Stage,
-    rate::RateLayer,
-    time::{run_deadline, until},
+use super::{Stage, rate::RateLayer, time::time_limit};
+use crate::{
+    Class, Effect, Failure, Invocation, Tool, ToolOutput,
+    call::CallFuture,
+    tool::{Payload, Spec, ToolService},
 };
-use crate::{Class, Effect, Failure, Invocation, Tool, ToolOutput, spec::Spec, tool::ToolService};
+
+fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
+    let Spec {
+        name,
+        policy,
+        result,
+        ..
+    } = spec;
+    let deadline = |limit| DeadlineLayer::new(limit).named(name.clone());
+    let result_schema = |schema| ResultLayer::new(schema, ToolOutput::value).named(name.clone());
+    let reads = policy.effect == Effect::Read;
+    ServiceBuilder::new()
+        // The run's deadline.
+        .layer(time_limit(Duration::MAX))
+        .layer(layer_fn(Stage::new))
+        .map_err(move |failure: Failure| match failure.class() {
+            // A read has no effect to be in doubt about, so the model need check no status.
+            Class::Ambiguous if reads => failure.with_class(Class::Retryable),
+            _ => failure,
+        })
+        // No backoff outlasts the call.
+        .layer(deadline(policy.time_budget()))
+        // An open circuit ends the retries.
+        .layer(&state.retry)
+        .layer(&state.breaker)
+        .option_layer(state.rate.clone())
+        .option_layer(state.concurrency.clone())
+        // Inside the breaker, so that a hang counts as a failure.
+        .layer(deadline(policy.timeout))
+        // Garbage is never cached or recorded as a success.
+        .option_layer(result.clone().map(result_schema))
+        .service(ToolService::new(tool, spec))
+}
+
+/// A way in to a tool: for its own stack, or as another's fallback, status check or undo.
+#[derive(Clone)]
+pub(super) struct Sender {
+    pub(super) spec: Arc<Spec>,
+    pub(super) stage: Stage,
+    pub(super) payload: Payload,
+    pub(super) state: ToolState,
+}
+
+impl Sender {
+    pub(super) fn new(tool: &Tool, spec: Spec, state: ToolState) -> Self {
+        Self {
+            stage: attempts(tool, &spec, &state),
+            spec: Arc::new(spec),
+            payload: tool.payload,
+            state,
+        }
+    }
+
+    /// Sends a call that was made for another tool, if this one's schema accepts it.
+    pub(super) fn send_checked(&self, mut call: Invocation) -> CallFuture {
+        if let Err(invalid) = self.spec.arguments.check(call.arguments()) {
+            return ready(Err(invalid.into())).boxed();
+        }
+        call.parts_mut().name = self.spec.name.clone();
+        self.stage.send(call)
+    }
+
+    pub(super) fn into_stage(self) -> Stage {
+        Stage::from_fn(move |call| self.send_checked(call))
+    }
+}
 
 /// The layers of one tool that remember earlier calls. They outlive a change of the tool list.
 #[derive(Clone)]
-pub(crate) struct Memory {
+pub(super) struct ToolState {
     retry: RetryLayer<Custom<CountRetries>>,
     breaker: BreakerLayer,
     concurrency: Option<GlobalConcurrencyLimitLayer>,
@@ -27,8 +93,8 @@ pub(crate) struct Memory {
     pub(super) cache: Option<Cache<ToolOutput>>,
 }
 
-impl Memory {
-    pub(crate) fn new(Spec { name, policy, .. }: &Spec) -> Self {
+impl ToolState {
+    pub(super) fn new(Spec { name, policy, .. }: &Spec) -> Self {
         Self {
             retry: RetryLayer::new()
                 .max_attempts(policy.max_attempts)
@@ -46,52 +112,6 @@ impl Memory {
             cache: policy.stale_for.map(Cache::new),
         }
     }
-}
-
-pub(super) fn sender(tool: &Tool, spec: &Arc<Spec>, memory: &Memory) -> Stage {
-    let Spec {
-        name,
-        policy,
-        result,
-        ..
-    } = &**spec;
-    let attempt = ServiceBuilder::new()
-        .layer(DeadlineLayer::new(policy.timeout).named(name.clone()))
-        .option_layer(
-            result
-                .clone()
-                .map(|schema| ResultLayer::new(schema, ToolOutput::value).named(name.clone())),
-        )
-        .service(ToolService::new(tool, spec));
-    if memory.rate.is_none() && memory.concurrency.is_none() {
-        return attempts(attempt, spec, memory);
-    }
-    let limits = ServiceBuilder::new()
-        .option_layer(memory.rate.clone())
-        .option_layer(memory.concurrency.clone());
-    attempts(limits.service(attempt), spec, memory)
-}
-
-fn attempts<S>(attempt: S, spec: &Spec, memory: &Memory) -> Stage
-where
-    S: Service<Invocation, Response = ToolOutput, Error = Failure, Future: Send>,
-    S: Clone + Send + Sync + 'static,
-{
-    let service = ServiceBuilder::new()
-        .layer(DeadlineLayer::new(spec.policy.time_budget()).named(spec.name.clone()))
-        .layer(&memory.retry)
-        .layer(&memory.breaker)
-        .service(attempt);
-    let reads = spec.policy.effect == Effect::Read;
-    Stage::from_fn(move |call| {
-        until(run_deadline(&call), service.clone().oneshot(call)).map_err(move |failure| {
-            // A read has no effect to be in doubt about, so the model need check no status.
-            match failure.class() {
-                Class::Ambiguous if reads => failure.with_class(Class::Retryable),
-                _ => failure,
-            }
-        })
-    })
 }
 
 #[derive(Clone)]

@@ -1,5 +1,8 @@
+mod definition;
 mod error;
 mod service;
+mod spec;
+mod status;
 
 use std::{borrow::Cow, fmt, future::ready, sync::Arc};
 
@@ -10,9 +13,11 @@ use serde_json::Value;
 use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_schema::Schema;
 
-pub use self::error::ToolError;
-pub(crate) use self::service::ToolService;
-use crate::{Code, Failure, Invocation, ToolDefinition};
+pub use self::{definition::ToolDefinition, error::ToolError};
+pub(crate) use self::{
+    definition::field_names, service::ToolService, spec::Spec, status::status_tool,
+};
+use crate::{Code, Failure, Invocation};
 
 /// Something that a model can call: a definition, and the code that does the work.
 #[derive(Clone)]

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tower::{Service, util::BoxCloneSyncService};
 
 use super::{Tool, ToolError};
-use crate::{Class, Code, Effect, Failure, Invocation, ToolOutput, spec::Spec};
+use crate::{Class, Code, Effect, Failure, Invocation, ToolOutput, tool::Spec};
 
 /// The innermost service: hands a call to its tool, and gives whatever goes wrong a class.
 pub(crate) struct ToolService {

@@ -20,7 +20,9 @@ impl Found {
         let (id, tool) = (self.key, &*self.body.action.tool);
         match self.admission {
             Admission::Replay => tracing::debug!(%id, tool, "replayed the recorded result"),
-            _ => tracing::debug!(%id, tool, record = %self.body.state, code = %self.refusal().code(), "refused a repeat"),
+            _ => {
+                tracing::debug!(%id, tool, record = %self.body.state, code = %self.refusal().code(), "refused a repeat")
+            }
         }
         if self.admission != Admission::Conflict {
             count_duplicate(&self.body.action.tool);

@@ -31,7 +31,11 @@ where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     Res: Serialize + DeserializeOwned,
 {
-    pub(crate) fn new(config: &'a Config<Req, Res>, target: &'a Target, inner: InnerService<S>) -> Self {
+    pub(crate) fn new(
+        config: &'a Config<Req, Res>,
+        target: &'a Target,
+        inner: InnerService<S>,
+    ) -> Self {
         Self {
             config,
             target,
@@ -49,8 +53,11 @@ where
             }
             let stored = self.recovery.map(|recovery| (recovery.save)(&request));
             let stored = stored.transpose().map_err(|error| {
-                Failure::new(Code::InvalidArguments, "the request cannot be written as JSON")
-                    .with_source(error)
+                Failure::new(
+                    Code::InvalidArguments,
+                    "the request cannot be written as JSON",
+                )
+                .with_source(error)
             })?;
             let mut claim = self.config.ledger.claim(self.target, stored);
             let found = claim.enter(self.target).await?;
@@ -68,7 +75,8 @@ where
                 doubt = Some((claim.attempt(), failure));
             }
             drop(claim);
-            let repeat = repeat.get_or_insert_with(|| Repeat::new(self.config.ledger.wait_budget()));
+            let repeat =
+                repeat.get_or_insert_with(|| Repeat::new(self.config.ledger.wait_budget()));
             if let Some((attempt, failure)) = doubt {
                 repeat.own_doubt(attempt, failure);
             }

@@ -17,7 +17,7 @@ use tower_service::Service;
 use super::{IDEMPOTENCY_KEY, capture::capture, stored::Stored};
 use crate::{
     DownstreamKey, IdempotentLayer, Intent, Ledger, ResponseFuture,
-    call::{LedgerCall, InnerService},
+    call::{InnerService, LedgerCall},
     config::{Config, IntentOf},
 };
 
@@ -92,7 +92,9 @@ where
         }));
         Box::pin(async move {
             let target = config.target(&request)?;
-            let response = LedgerCall::new(&config, &target, inner).run(request).await?;
+            let response = LedgerCall::new(&config, &target, inner)
+                .run(request)
+                .await?;
             Ok(Res::from_http(response.0))
         })
     }

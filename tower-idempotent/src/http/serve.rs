@@ -23,7 +23,7 @@ use super::{
     stored::Stored,
 };
 use crate::{
-    body::{StoredAction, Json, Digest, millis},
+    body::{Digest, Json, StoredAction, millis},
     call::InnerService,
     ledger::{Found, Target, key_of, record_on_span},
     transition::Admission,
@@ -79,14 +79,18 @@ impl ServerConfig {
             return answer(&found);
         }
         claim.sending();
-        let outcome = claim.hold(inner.call(Request::from_parts(head, body))).await;
+        let outcome = claim
+            .hold(inner.call(Request::from_parts(head, body)))
+            .await;
         let mut outcome = outcome.map(|response| Stored(response.map(Buffered::new)));
         if let Ok(Stored(response)) = &mut outcome {
             let capture = capture(response, self.ledger.result_limit());
             claim.hold(capture.map(Ok::<_, Failure>)).await?;
         }
         let ending = match &outcome {
-            Ok(stored) => failure_class(&stored.0).map_or_else(|| Ok(to_raw_value(stored).ok()), Err),
+            Ok(stored) => {
+                failure_class(&stored.0).map_or_else(|| Ok(to_raw_value(stored).ok()), Err)
+            }
             Err(failure) => Err(failure.class()),
         };
         claim.end(ending).await;

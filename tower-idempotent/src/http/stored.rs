@@ -39,7 +39,9 @@ impl<B: Body<Data = Bytes>> Serialize for Stored<B> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let body = self.0.body();
         if !body.is_whole() {
-            return Err(ser::Error::custom("the body is too large, streamed or broken"));
+            return Err(ser::Error::custom(
+                "the body is too large, streamed or broken",
+            ));
         }
         let fields = Fields {
             status: self.0.status().as_u16(),
@@ -76,12 +78,19 @@ impl<B: Body> Stored<B> {
 }
 
 fn replayable(headers: &HeaderMap) -> Headers<'_> {
-    let all = headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes()));
+    let all = headers
+        .iter()
+        .map(|(name, value)| (name.as_str(), value.as_bytes()));
     // A cookie is a credential of one client, and the others describe one connection.
     all.filter(|(name, _)| !matches!(*name, "set-cookie" | "connection" | "transfer-encoding"))
         .map(|(name, value)| match str::from_utf8(value) {
             Ok(text) => (name, Octets::Text(text.into())),
-            Err(_) => (name, Octets::Binary { base64: BASE64.encode_to_string(value) }),
+            Err(_) => (
+                name,
+                Octets::Binary {
+                    base64: BASE64.encode_to_string(value),
+                },
+            ),
         })
         .collect()
 }

@@ -1,10 +1,6 @@
 //! Owning an action while it runs.
 
-use std::{
-    future::pending,
-    pin::pin,
-    time::SystemTime,
-};
+use std::{future::pending, pin::pin, time::SystemTime};
 
 use futures_util::future::{Either, poll_immediate, select};
 use tokio::{
@@ -12,7 +8,10 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tower_classify::{BoxError, Class, Code, Failure};
-use tower_state_store::{Key, StoreFuture, Version, Written, records::{self, MAX_RACES}};
+use tower_state_store::{
+    Key, StoreFuture, Version, Written,
+    records::{self, MAX_RACES},
+};
 
 use super::{Found, Ledger, Target, write::Fence};
 use crate::{

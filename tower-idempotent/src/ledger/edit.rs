@@ -1,6 +1,9 @@
 //! Recording an edited call under its original intent too.
 
-use tower_state_store::{Key, Version, Written, records::{self, MAX_RACES}};
+use tower_state_store::{
+    Key, Version, Written,
+    records::{self, MAX_RACES},
+};
 
 use super::{Found, Ledger, Target};
 use crate::{
@@ -48,11 +51,7 @@ impl Ledger {
     }
 
     /// Gives the pointer to the record under `key` that record's state, and so its lifetime.
-    pub(super) async fn update_pointer(
-        &self,
-        key: Key,
-        body: &Body,
-    ) -> Result<(), LedgerError> {
+    pub(super) async fn update_pointer(&self, key: Key, body: &Body) -> Result<(), LedgerError> {
         let id = key.to_string();
         let Some(edit) = body
             .action

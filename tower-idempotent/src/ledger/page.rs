@@ -2,7 +2,10 @@
 
 use std::{fmt, str::FromStr};
 
-use tower_state_store::{Cursor, Filter, records::{self, MAX_PAGE}};
+use tower_state_store::{
+    Cursor, Filter,
+    records::{self, MAX_PAGE},
+};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, body::SPACE};
@@ -51,7 +54,8 @@ impl Ledger {
             Ok(is_listed.then(|| ActionRecord::new(found)))
         };
         let (after, limit) = (after.map(|token| token.0), limit.min(MAX_PAGE));
-        let (records, next) = records::page(self.store(), SPACE, filter, after, limit, read).await?;
+        let (records, next) =
+            records::page(self.store(), SPACE, filter, after, limit, read).await?;
         let next = next.map(PageToken);
         Ok(Page { records, next })
     }

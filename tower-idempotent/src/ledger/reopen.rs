@@ -5,13 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 use tower_classify::Fingerprint;
-use tower_state_store::{Key, Version, records::{self, decode, encode}};
+use tower_state_store::{
+    Key, Version,
+    records::{self, decode, encode},
+};
 
 use super::{Ledger, target::key_of};
-use crate::{
-    Intent, LedgerError,
-    body::StoredAction,
-};
+use crate::{Intent, LedgerError, body::StoredAction};
 
 const SPACE: &str = "ledger_reopening";
 

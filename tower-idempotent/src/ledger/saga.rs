@@ -3,7 +3,10 @@
 use std::{sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
-use tower_state_store::{Store, Version, records::{self, MAX_PAGE}};
+use tower_state_store::{
+    Store, Version,
+    records::{self, MAX_PAGE},
+};
 
 use super::{Found, Ledger};
 use crate::{ActionRecord, LedgerError, transition::Status};

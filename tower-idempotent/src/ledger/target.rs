@@ -9,7 +9,7 @@ use tracing::{Span, level_filters::LevelFilter};
 use super::Ledger;
 use crate::{
     Intent, LedgerError,
-    body::{StoredAction, Link, Edit, SPACE, millis},
+    body::{Edit, Link, SPACE, StoredAction, millis},
     intent::Scope,
 };
 

@@ -40,11 +40,7 @@ impl Fence {
 
 impl Ledger {
     /// Stores `body`, and says whether the fence still held.
-    pub(super) async fn write(
-        &self,
-        fence: &mut Fence,
-        body: &Body,
-    ) -> Result<bool, LedgerError> {
+    pub(super) async fn write(&self, fence: &mut Fence, body: &Body) -> Result<bool, LedgerError> {
         loop {
             let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {

@@ -5,12 +5,12 @@ use std::{sync::Arc, time::Duration};
 use rmcp::model::Tool;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tower_deadline::Backoff;
 
 use super::{Change, Connection, Endpoint, State, Upstream};
 use crate::{Code, Failure};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(100);
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
 /// A connection that lasted this long was healthy, and its successor starts at once.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
 /// Over HTTP nothing else shows that a server has gone, or keeps its session from expiring.
@@ -34,7 +34,7 @@ impl Upstream {
 
     async fn keep_connected(&self) {
         let server = self.name.as_str();
-        let mut pause = Duration::ZERO;
+        let mut failures = 0;
         loop {
             let cause = match self.start().await {
                 Ok(connection) => {
@@ -43,22 +43,22 @@ impl Upstream {
                     self.state.send_replace(State::Up(connection.clone()));
                     let cause = self.attend(&connection).await;
                     if since.elapsed() >= STABLE_AFTER {
-                        pause = Duration::ZERO;
+                        failures = 0;
                     }
                     cause
                 }
                 Err(cause) => {
-                    pause = pause.max(FIRST_PAUSE);
+                    failures = failures.max(1);
                     cause
                 }
             };
             tracing::warn!(server, "down: {}", cause.message());
-            if !pause.is_zero() {
+            if failures > 0 {
                 self.state.send_replace(State::Down(cause));
-                sleep(pause.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
+                sleep(BACKOFF.delay_in_upper_half(failures)).await;
             }
             self.state.send_replace(State::Connecting);
-            pause = (2 * pause).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+            failures = failures.saturating_add(1);
         }
     }
 

@@ -2,19 +2,26 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
+use super::{Resources, Reversal, Sender, Stacks, Stage, sender::ToolState};
 use crate::{
-    Tool,
-    harness::Shared,
+    Effect, Tool,
     policy::{PolicyError, ToolPolicy},
-    spec::Spec,
-    stack::{self, Memory, Stack},
-    status_tool::status_tool,
+    tool::{Spec, status_tool},
 };
+
+/// A tool with all of its layers.
+pub(crate) struct ToolStack {
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) service: Stage,
+    /// Absent for a read.
+    pub(crate) reversal: Option<Reversal>,
+    state: ToolState,
+}
 
 /// A set of tools, each with its layers, in the order in which they were given.
 #[derive(Default)]
 pub(crate) struct Toolbox {
-    pub(crate) stacks: Vec<Stack>,
+    pub(crate) stacks: Vec<ToolStack>,
     by_name: HashMap<Arc<str>, usize>,
 }
 
@@ -22,7 +29,7 @@ impl Toolbox {
     /// A tool that `earlier` has too keeps its breaker, limits, retry budget and cache.
     pub(crate) fn build(
         tools: Vec<Tool>,
-        shared: &Shared,
+        shared: &Resources,
         earlier: &Self,
     ) -> Result<Self, PolicyError> {
         let policy = &shared.policy;
@@ -57,12 +64,30 @@ impl Toolbox {
         }
         found.into_result(policy)?;
 
-        let with_memory = |(tool, spec): (Tool, Spec)| {
-            let kept = earlier.get(&spec.name).map(|stack| stack.memory.clone());
-            let memory = kept.unwrap_or_else(|| Memory::new(&spec));
-            (tool, Arc::new(spec), memory)
+        let sender = |(tool, spec): (Tool, Spec)| {
+            let kept = earlier.get(&spec.name).map(|stack| stack.state.clone());
+            let state = kept.unwrap_or_else(|| ToolState::new(&spec));
+            Sender::new(&tool, spec, state)
         };
-        let stacks = stack::assemble(compiled.into_iter().map(with_memory).collect(), shared);
+        let senders: Vec<_> = compiled.into_iter().map(sender).collect();
+        let by_name = senders.iter().map(|it| (it.spec.name.clone(), it.clone()));
+        let layers = Stacks {
+            shared,
+            senders: by_name.collect(),
+        };
+        let stack = |Sender { spec, state, .. }| {
+            let (service, reversal) = match spec.policy.effect {
+                Effect::Read => (layers.read(&spec), None),
+                _ => (layers.write(&spec), Some(layers.reversal(&spec))),
+            };
+            ToolStack {
+                spec,
+                service,
+                reversal,
+                state,
+            }
+        };
+        let stacks: Vec<_> = senders.into_iter().map(stack).collect();
         let names = stacks.iter().map(|stack| stack.spec.name.clone());
         Ok(Self {
             by_name: names.zip(0..).collect(),
@@ -70,7 +95,7 @@ impl Toolbox {
         })
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&Stack> {
+    pub(crate) fn get(&self, name: &str) -> Option<&ToolStack> {
         self.by_name.get(name).map(|&index| &self.stacks[index])
     }
 }

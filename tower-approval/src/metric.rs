@@ -1,8 +1,9 @@
-//! The `tool_approvals_total` metric.
+//! The `tool_approvals_total` metric, and the log line that goes with each count.
 
 use tower_classify::{Code, Failure};
 
 pub(crate) fn count(tool: &str, outcome: &'static str) {
+    tracing::debug!(tool, outcome, "at the approval gate");
     metrics::counter!("tool_approvals_total", "tool" => tool.to_owned(), "outcome" => outcome)
         .increment(1);
 }

@@ -1,9 +1,9 @@
-use std::{any::Any, fmt, sync::Arc, time::Duration};
+use std::{any::Any, fmt, sync::Arc};
 
 use serde_json::Value;
 use tower_idempotent::DownstreamKey;
 
-use crate::{call::Context, run::RunState};
+use crate::{call::CallContext, run::RunState};
 
 /// A call as its tool gets it: parsed, valid and approved. Clones are cheap.
 #[derive(Clone)]
@@ -11,8 +11,6 @@ pub struct Invocation {
     pub(crate) parts: Arc<Parts>,
     // Apart from the rest, so that setting it copies nothing.
     pub(crate) key: Option<DownstreamKey>,
-    /// What the ledger's look-up left of its time, if the call had one.
-    pub(crate) time_left: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -20,7 +18,7 @@ pub(crate) struct Parts {
     pub(crate) name: Arc<str>,
     pub(crate) arguments: Value,
     pub(crate) run: Option<Arc<RunState>>,
-    pub(crate) context: Context,
+    pub(crate) context: CallContext,
     /// The call that a reviewer made this one out of.
     pub(crate) original: Option<Invocation>,
 }
@@ -30,7 +28,6 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: None,
-            time_left: None,
         }
     }
 
@@ -67,6 +64,11 @@ impl Invocation {
         self.parts.context.attachment.as_deref()?.downcast_ref()
     }
 
+    /// Whether the call belongs to a durable run.
+    pub(crate) fn is_step(&self) -> bool {
+        self.parts.context.step.is_some()
+    }
+
     pub(crate) fn parts_mut(&mut self) -> &mut Parts {
         Arc::make_mut(&mut self.parts)
     }
@@ -90,7 +92,6 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: self.key,
-            time_left: self.time_left,
         }
     }
 }

@@ -8,9 +8,9 @@ use tower_idempotent::{Ledger, Status};
 
 use crate::{
     Failure, Invocation, Tool, ToolDefinition, ToolOutput,
-    intent::Roles,
+    identity::Roles,
     policy::{Identity, ToolPolicy},
-    spec::Spec,
+    tool::Spec,
 };
 
 pub(crate) fn status_tool(spec: &Spec, ledger: &Ledger) -> Option<(Tool, ToolPolicy)> {

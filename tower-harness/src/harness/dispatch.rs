@@ -4,15 +4,13 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
-use tokio::time::Instant;
 use tower_schema::Limits;
 
 use crate::{
     Code, Failure, Harness, Invocation, ToolCall,
-    call::Arguments,
-    invocation::Parts,
+    call::{Arguments, CallFuture, Parts},
     run::RunState,
-    stack::{OutcomeFuture, refuse},
+    stack::refuse,
 };
 
 /// The metric label of every name that a model made up.
@@ -20,15 +18,15 @@ const UNKNOWN: &str = "unknown";
 const MAX_NAME_SHOWN: usize = 128;
 
 impl Harness {
-    pub(crate) fn dispatch(&self, call: ToolCall, run: Option<Arc<RunState>>) -> OutcomeFuture {
+    pub(crate) fn dispatch(&self, call: ToolCall, run: Option<Arc<RunState>>) -> CallFuture {
         let ToolCall {
             name,
             arguments,
-            mut context,
+            context,
             ..
         } = call;
         let working = run.as_ref().and_then(|run| {
-            run.check_time(*context.began.insert(Instant::now()));
+            run.check_time();
             run.progress().work()
         });
         let guard = &self.shared.guard;
@@ -55,7 +53,7 @@ impl Harness {
         if let Some(key) = &policy.key_argument {
             arguments.remove(key);
         }
-        let outcome = stack.front.send(invoke(name, arguments.into()));
+        let outcome = stack.service.send(invoke(name, arguments.into()));
         match working {
             Some(working) => outcome.inspect(|_| drop(working)).boxed(),
             None => outcome,

@@ -8,10 +8,9 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_classify::{Code, Failure};
-use tower_idempotent::LedgerError;
-use tower_state_store::Record;
+use tower_state_store::{Record, StoreError, records::decode};
 
-use crate::{RunId, records::decode};
+use crate::RunId;
 
 /// What becomes of a run that fails or dies. A run keeps the choice that it began with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,17 +99,17 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
-    pub(crate) fn read(record: &Record) -> Result<Self, LedgerError> {
-        let head = Head::read(record)?;
+    pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
+        let run = StoredRun::read(record)?;
         Ok(Self {
             id: record.key.to_string(),
-            run: head.id.run,
-            caller: head.id.caller,
-            status: head.status,
-            on_failure: head.on_failure,
+            run: run.id.run,
+            caller: run.id.caller,
+            status: run.status,
+            on_failure: run.on_failure,
             began_at: record.created_at,
             updated_at: record.written_at,
-            carried: head.carried,
+            carried: run.carried,
         })
     }
 }
@@ -125,7 +124,7 @@ impl From<&RunRecord> for RunId {
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Head {
+pub(crate) struct StoredRun {
     #[serde(flatten)]
     pub(crate) id: RunId,
     pub(crate) status: RunStatus,
@@ -149,13 +148,24 @@ impl Owner {
     }
 }
 
-impl Head {
-    pub(crate) fn read(record: &Record) -> Result<Self, LedgerError> {
-        let mut head: Self = decode(record)?;
-        if head.status == RunStatus::Running && record.age() >= head.owner.lease() {
-            head.status = RunStatus::Interrupted;
+impl StoredRun {
+    pub(crate) fn new(id: RunId, on_failure: OnFailure, owner: Owner) -> Self {
+        Self {
+            id,
+            status: RunStatus::Running,
+            on_failure,
+            owner,
+            released: false,
+            carried: None,
         }
-        Ok(head)
+    }
+
+    pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
+        let mut run: Self = decode(record)?;
+        if run.status == RunStatus::Running && record.age() >= run.owner.lease() {
+            run.status = RunStatus::Interrupted;
+        }
+        Ok(run)
     }
 
     /// An owner whose lease has lapsed keeps the run until another takes it.

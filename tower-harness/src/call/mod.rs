@@ -1,11 +1,21 @@
+//! A call as a model makes it, as the layers pass it on, and as it is answered.
+
+mod invocation;
+mod output;
+mod result;
+
 use std::{any::Any, fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tokio::time::Instant;
 use tower_approval::{Answer, Request};
 
+pub(crate) use self::invocation::Parts;
+pub use self::{invocation::Invocation, output::ToolOutput, result::ToolResult};
 use crate::Failure;
+
+pub(crate) type CallResult = Result<ToolOutput, Failure>;
+pub(crate) type CallFuture = BoxFuture<'static, CallResult>;
 
 /// A model's request to use a tool.
 #[derive(Clone)]
@@ -14,12 +24,12 @@ pub struct ToolCall {
     pub(crate) name: String,
     pub(crate) arguments: Arguments,
     pub(crate) run: Option<String>,
-    pub(crate) context: Context,
+    pub(crate) context: CallContext,
 }
 
 /// What goes with a call unchanged, all the way to its tool.
 #[derive(Clone, Default)]
-pub(crate) struct Context {
+pub(crate) struct CallContext {
     pub(crate) id: Option<String>,
     pub(crate) caller: Option<String>,
     pub(crate) sequence: Option<u64>,
@@ -31,10 +41,6 @@ pub(crate) struct Context {
     pub(crate) step: Option<u64>,
     /// For a rollback's undo, the intent that it has in place of its tool's.
     pub(crate) undo: Option<Arc<tower_idempotent::Intent>>,
-    /// The caller's own deadline, for a call that is gated.
-    pub(crate) deadline: Option<Instant>,
-    /// When the call reached the harness, if the clock was read then.
-    pub(crate) began: Option<Instant>,
 }
 
 type Approver = dyn Fn(Request) -> BoxFuture<'static, Result<Answer, Failure>> + Send + Sync;
@@ -70,7 +76,7 @@ impl ToolCall {
             name,
             arguments,
             run: None,
-            context: Context::default(),
+            context: CallContext::default(),
         }
     }
 

@@ -6,8 +6,8 @@ use tower_schema::{Limits, Schema};
 
 use crate::{
     Invocation, Policy, ToolDefinition,
-    intent::{Roles, owned_by},
-    policy::{Complaints, ToolPolicy},
+    identity::{Roles, owned_by},
+    policy::{Complaints, Risk, ToolPolicy},
 };
 
 /// All that is known of one tool before any call: its policy, and its schemas compiled.
@@ -72,6 +72,10 @@ impl Spec {
             definition,
             policy: tool,
         })
+    }
+
+    pub(crate) fn is_gated(&self) -> bool {
+        self.policy.risk != Risk::Auto
     }
 
     /// Which action a call is. Outside a durable run, only a tool with `roles` has one.

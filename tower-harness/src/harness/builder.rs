@@ -6,7 +6,7 @@ use tower_loop_guard::LoopGuard;
 use tower_saga::Sagas;
 use tower_state_store::{MemoryStore, Store, StoreError};
 
-use crate::{Harness, Policy, Tool, harness::Shared, policy::PolicyError, run::cost_units};
+use crate::{Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources};
 
 type Options<T> = Box<dyn FnOnce(T) -> T + Send>;
 
@@ -97,7 +97,7 @@ impl HarnessBuilder {
             None => tower_state_store::open(&policy.store_url()?).await?,
         };
         let ledger = ledger(new_ledger(&policy, &store));
-        let shared = Shared {
+        let shared = Resources {
             sagas: Sagas::new(ledger.clone()),
             ledger,
             approvals: approvals(new_approvals(&policy, &store)),

@@ -7,7 +7,7 @@ use tower_classify::{Class, Code, Failure};
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Stored<T> {
+pub(crate) enum StoredOutcome<T> {
     Value(T),
     Failure(StoredFailure),
 }
@@ -31,7 +31,7 @@ enum ClassName {
     Ambiguous,
 }
 
-impl<'a, T> From<&'a Result<T, Failure>> for Stored<&'a T> {
+impl<'a, T> From<&'a Result<T, Failure>> for StoredOutcome<&'a T> {
     fn from(result: &'a Result<T, Failure>) -> Self {
         match result {
             Ok(value) => Self::Value(value),
@@ -46,11 +46,11 @@ impl<'a, T> From<&'a Result<T, Failure>> for Stored<&'a T> {
     }
 }
 
-impl<T> From<Stored<T>> for Result<T, Failure> {
-    fn from(stored: Stored<T>) -> Self {
+impl<T> From<StoredOutcome<T>> for Result<T, Failure> {
+    fn from(stored: StoredOutcome<T>) -> Self {
         let stored = match stored {
-            Stored::Value(value) => return Ok(value),
-            Stored::Failure(stored) => stored,
+            StoredOutcome::Value(value) => return Ok(value),
+            StoredOutcome::Failure(stored) => stored,
         };
         let code = Code::from_name(&stored.code).unwrap_or(Code::Failed);
         let mut failure = Failure::new(code, stored.message).with_class(stored.class);

@@ -1,3 +1,12 @@
+//! What users hold: the harness, its builder and its runs.
+
+mod builder;
+mod dispatch;
+#[cfg(feature = "web")]
+mod review_page;
+mod run;
+mod settle;
+
 use std::{
     fmt,
     future::ready,
@@ -9,13 +18,18 @@ use futures_util::{FutureExt, future::BoxFuture};
 use tower::Service;
 use tower_approval::Approvals;
 use tower_idempotent::Ledger;
-use tower_loop_guard::LoopGuard;
-use tower_saga::Sagas;
 use tower_state_store::Store;
 
+pub use self::{
+    builder::{BuildError, HarnessBuilder},
+    run::Run,
+    settle::{RecordRef, SettleError},
+};
 use crate::{
-    Failure, HarnessBuilder, Policy, Run, Tool, ToolCall, ToolDefinition, ToolOutput, ToolResult,
-    policy::PolicyError, run::RunState, stack::OutcomeFuture, toolbox::Toolbox,
+    Failure, Policy, Tool, ToolCall, ToolDefinition, ToolOutput, ToolResult,
+    call::CallFuture,
+    policy::PolicyError,
+    stack::{Resources, Toolbox},
 };
 
 /// Every tool behind every layer, by one policy. Clones share everything.
@@ -24,20 +38,8 @@ use crate::{
 /// for its own tool's limits, within its deadline.
 #[derive(Clone)]
 pub struct Harness {
-    pub(crate) shared: Arc<Shared>,
+    pub(crate) shared: Arc<Resources>,
     pub(crate) tools: Arc<Toolbox>,
-}
-
-/// What does not depend on the tools.
-pub(crate) struct Shared {
-    pub(crate) policy: Policy,
-    pub(crate) store: Arc<dyn Store>,
-    /// If not, `store` is in memory and nothing may rely on it.
-    pub(crate) store_is_named: bool,
-    pub(crate) ledger: Ledger,
-    pub(crate) approvals: Approvals,
-    pub(crate) guard: LoopGuard,
-    pub(crate) sagas: Sagas,
 }
 
 impl Harness {
@@ -62,7 +64,7 @@ impl Harness {
     }
 
     fn open(&self, caller: Option<String>, id: String) -> Result<Run, Failure> {
-        let state = Arc::new(RunState::open(&self.shared, caller, id)?);
+        let state = Arc::new(self.shared.open_run(caller, id)?);
         Ok(Run {
             harness: self.clone(),
             state,
@@ -71,14 +73,14 @@ impl Harness {
 
     /// Makes a call, in the run that it names if any.
     pub fn answer(&self, call: ToolCall) -> impl Future<Output = ToolResult> + Send + use<> {
-        ToolResult::of(call, |call| self.send(call))
+        ToolResult::of(call, &|call| self.send(call))
     }
 
-    fn send(&self, mut call: ToolCall) -> OutcomeFuture {
+    fn send(&self, mut call: ToolCall) -> CallFuture {
         let run = call
             .run
             .take()
-            .map(|id| RunState::open(&self.shared, call.context.caller.take(), id));
+            .map(|id| self.shared.open_run(call.context.caller.take(), id));
         match run.transpose() {
             Ok(run) => self.dispatch(call, run.map(Arc::new)),
             Err(failure) => ready(Err(failure)).boxed(),

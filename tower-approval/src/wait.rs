@@ -9,7 +9,7 @@ use tower_classify::Failure;
 use crate::{
     Answer, ApprovalError, RequestId, Verdict,
     action::Hooks,
-    lookup::{Found, Lookup},
+    lookup::{Lookup, Progress},
     refusal,
     ticket::Ticket,
 };
@@ -27,14 +27,14 @@ pub(crate) enum Grant {
 
 /// What the call is waiting for.
 #[derive(Clone, Copy)]
-pub(crate) enum Stage {
+pub(crate) enum WaitingFor {
     Store,
     Person(RequestId),
     Twin,
     Service,
 }
 
-impl Stage {
+impl WaitingFor {
     /// The failure of a call whose time runs out here.
     pub(crate) fn out_of_time(self) -> Failure {
         match self {
@@ -46,19 +46,19 @@ impl Stage {
     }
 }
 
-pub(crate) struct Admission<'a> {
+pub(crate) struct Wait<'a> {
     pub(crate) lookup: Lookup<'a>,
     pub(crate) hooks: Hooks,
-    pub(crate) stage: Stage,
+    pub(crate) waiting_for: WaitingFor,
     pub(crate) until: Instant,
 }
 
 type Question = BoxFuture<'static, (RequestId, Result<Answer, Failure>)>;
 
-impl Admission<'_> {
+impl Wait<'_> {
     pub(crate) async fn granted(&mut self) -> Result<Grant, Failure> {
         let approvals = self.lookup.approvals;
-        let room = approvals
+        let twins = approvals
             .records
             .waiters
             .enter(self.lookup.proposal.subject);
@@ -67,26 +67,26 @@ impl Admission<'_> {
         let mut pause = FIRST_POLL;
         loop {
             // Both come before the look, so that neither a change nor a twin's answer is missed.
-            let changed = pin!(room.changed.notified());
+            let changed = pin!(twins.changed.notified());
             if turn.is_none() && self.hooks.approver.is_some() {
-                turn = room.asking.clone().try_lock_owned().ok();
+                turn = twins.asking.clone().try_lock_owned().ok();
             }
-            match self.lookup.look(&room).await {
+            match self.lookup.look(&twins).await {
                 // The request stands, and the next look may get through.
-                Err(_) if matches!(self.stage, Stage::Person(_) | Stage::Twin) => {}
+                Err(_) if matches!(self.waiting_for, WaitingFor::Person(_) | WaitingFor::Twin) => {}
                 Err(error) => return Err(refusal::store_failed(error)),
-                Ok(Found::Changed) => continue,
-                Ok(Found::Refused(failure)) => return Err(failure),
-                Ok(Found::Approved(ticket)) => return Ok(Grant::Fresh(ticket)),
-                Ok(Found::Covered(ticket)) => return Ok(Grant::Recovery(ticket)),
-                Ok(Found::Twin) => (self.stage, waiting) = (Stage::Twin, None),
-                Ok(Found::Undecided(request)) => {
+                Ok(Progress::Changed) => continue,
+                Ok(Progress::Refused(failure)) => return Err(failure),
+                Ok(Progress::Approved(ticket)) => return Ok(Grant::Fresh(ticket)),
+                Ok(Progress::Covered(ticket)) => return Ok(Grant::Recovery(ticket)),
+                Ok(Progress::Twin) => (self.waiting_for, waiting) = (WaitingFor::Twin, None),
+                Ok(Progress::Undecided(request)) => {
                     let id = request.id;
                     if let Some(by) = &approvals.grantor {
                         accepted(approvals.decide(id, by, Verdict::Approved).await)?;
                         continue;
                     }
-                    self.stage = Stage::Person(id);
+                    self.waiting_for = WaitingFor::Person(id);
                     if waiting.is_none() {
                         waiting = self.hooks.while_waiting.as_mut().map(|begin| begin());
                     }
@@ -109,7 +109,7 @@ impl Admission<'_> {
                     Answer::No { by, reason } => approvals.deny(id, by, reason).await,
                 })?;
             } else if now >= self.until || self.hooks.is_withdrawn.as_ref().is_some_and(|it| it()) {
-                return Err(self.stage.out_of_time());
+                return Err(self.waiting_for.out_of_time());
             }
             pause = SLOWEST_POLL.min(2 * pause);
         }

@@ -1,13 +1,8 @@
-use std::{
-    mem,
-    pin::Pin,
-    task::{Context, Poll},
-};
-
 use futures_util::FutureExt;
 use serde_json::Value;
 
-use crate::{Failure, ToolCall, ToolOutput, stack::OutcomeFuture};
+use super::CallFuture;
+use crate::{Failure, ToolCall, ToolOutput};
 
 /// The answer to one [`ToolCall`](crate::ToolCall), whatever became of it.
 #[derive(Clone, Debug)]
@@ -22,13 +17,12 @@ pub struct ToolResult {
 
 impl ToolResult {
     /// Sends a call, and pairs its outcome with its id and name.
-    pub(crate) fn of<F: FnOnce(ToolCall) -> OutcomeFuture>(call: ToolCall, send: F) -> Answer {
+    pub(crate) fn of(
+        call: ToolCall,
+        send: &dyn Fn(ToolCall) -> CallFuture,
+    ) -> impl Future<Output = Self> + Send + use<> {
         let (id, name) = (call.context.id.clone(), call.name.clone());
-        Answer {
-            id,
-            name,
-            outcome: send(call),
-        }
+        send(call).map(|outcome| Self { id, name, outcome })
     }
 
     /// Whether the call failed.
@@ -48,23 +42,5 @@ impl ToolResult {
             value => value.to_string(),
         };
         output.notes().chain([value]).collect::<Vec<_>>().join("\n")
-    }
-}
-
-pub(crate) struct Answer {
-    id: Option<String>,
-    name: String,
-    outcome: OutcomeFuture,
-}
-
-impl Future for Answer {
-    type Output = ToolResult;
-
-    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<ToolResult> {
-        self.outcome.poll_unpin(cx).map(|outcome| ToolResult {
-            id: self.id.take(),
-            name: mem::take(&mut self.name),
-            outcome,
-        })
     }
 }

@@ -2,54 +2,43 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use futures_util::FutureExt;
 use serde_json::Value;
-use tower_approval::{Action, ApprovalLayer, Approvals, Edit, Risk};
+use tower_approval::{Action, ApprovalLayer, Edit};
 use tower_classify::Fingerprint;
 
-use super::Stage;
-use crate::{Code, Effect, Invocation, ToolOutput, policy::ApprovalPolicy, spec::Spec};
+use super::{Stacks, stage::StageLayer};
+use crate::{Code, Effect, Invocation, ToolOutput, tool::Spec};
 
-impl Stage {
+impl Stacks<'_> {
     /// Holds each call until it has the approval that its tool's risk asks for.
-    pub(super) fn gated(
-        self,
-        spec: &Arc<Spec>,
-        approvals: &Approvals,
-        policy: &ApprovalPolicy,
-    ) -> Self {
-        if spec.policy.risk == Risk::Auto {
-            return self;
-        }
-        let (described, edited) = (spec.clone(), spec.clone());
-        let gate = ApprovalLayer::new(approvals.clone(), move |call| action(&described, call))
-            .wait(policy.wait)
+    pub(super) fn approval(&self, tool: &Arc<Spec>) -> StageLayer {
+        let (described, edited) = (tool.clone(), tool.clone());
+        let approvals = self.shared.approvals.clone();
+        let gate = ApprovalLayer::new(approvals, move |call| action(&described, call))
+            .wait(self.shared.policy.approval.wait)
             .apply_edit(move |call, arguments| apply_edit(&edited, call, arguments))
             .on_edit(|output: &mut ToolOutput, edit: &Edit| {
                 output.edit = Some(Arc::new(edit.arguments.clone()));
             });
-        let stage = self.under(gate).parking(spec);
-        match spec.policy.effect {
-            // Above a read's gate, the only deadline is the caller's, or a tier's share of it.
-            Effect::Read => stage,
-            _ => stage.off_the_clock(),
-        }
+        track_undecided(tool)
+            .around(StageLayer::new(gate))
+            .when(tool.is_gated())
     }
+}
 
-    /// Tells the run's clock which actions have come back undecided.
-    fn parking(self, spec: &Arc<Spec>) -> Self {
-        let spec = spec.clone();
-        Self::from_fn(move |call| {
-            let progress = call.parts.run.as_ref().map(|run| run.progress().clone());
-            let action = Fingerprint::of(&(call.name(), substance(&spec, call.arguments())));
-            self.send(call).inspect(move |outcome| {
-                let code = outcome.as_ref().err().map(|failure| failure.code());
-                let is_undecided =
-                    matches!(code, Some(Code::ApprovalPending | Code::InputRequired));
-                if let (Some(progress), Ok(action)) = (progress, action) {
-                    progress.clock.set_undecided(action, is_undecided);
-                }
-            })
+/// Tells the run's clock which actions have come back undecided.
+fn track_undecided(tool: &Arc<Spec>) -> StageLayer {
+    let tool = tool.clone();
+    StageLayer::from_fn(move |call, next| {
+        let progress = call.parts.run.as_ref().map(|run| run.progress().clone());
+        let action = Fingerprint::of(&(call.name(), substance(&tool, call.arguments())));
+        next.send(call).inspect(move |outcome| {
+            let code = outcome.as_ref().err().map(|failure| failure.code());
+            let is_undecided = matches!(code, Some(Code::ApprovalPending | Code::InputRequired));
+            if let (Some(progress), Ok(action)) = (progress, action) {
+                progress.clock.set_undecided(action, is_undecided);
+            }
         })
-    }
+    })
 }
 
 fn action(spec: &Spec, call: &Invocation) -> Action {

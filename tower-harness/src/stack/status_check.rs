@@ -1,0 +1,66 @@
+use std::sync::Arc;
+
+use futures_util::TryFutureExt;
+use serde_json::Value;
+use tower_idempotent::{Inquiry, Verdict};
+
+use super::Sender;
+use crate::{Invocation, ToolOutput, tool::Spec};
+
+/// Asks a read tool whether a call in doubt was applied.
+#[derive(Clone)]
+pub(super) struct StatusCheck {
+    checker: Sender,
+    /// The arguments that the checker takes.
+    names: Arc<[String]>,
+    key_argument: Option<String>,
+    applied_at: Arc<str>,
+}
+
+impl StatusCheck {
+    pub(super) fn new(spec: &Spec, checker: &Sender) -> Self {
+        let names = checker.spec.definition.argument_names();
+        Self {
+            checker: checker.clone(),
+            names: names.into_iter().map(str::to_owned).collect(),
+            key_argument: spec.policy.key_argument.clone(),
+            applied_at: spec
+                .policy
+                .applied_at
+                .as_deref()
+                .unwrap_or("/applied")
+                .into(),
+        }
+    }
+
+    pub(super) fn ask(
+        &self,
+        Inquiry { request, key, .. }: Inquiry<Invocation>,
+    ) -> impl Future<Output = Result<Verdict<ToolOutput>, crate::Failure>> + use<> {
+        let argument = |name: &String| match &self.key_argument {
+            Some(key_argument) if key_argument == name => Some(key.to_string().into()),
+            _ => request.arguments().get(name).cloned(),
+        };
+        let arguments = self
+            .names
+            .iter()
+            .filter_map(|name| Some((name, argument(name)?)));
+        let question = request.with_arguments(arguments.collect());
+        let (applied_at, payload) = (self.applied_at.clone(), self.checker.payload);
+        self.checker
+            .send_checked(question)
+            .map_ok(move |answer| verdict(&payload(answer.value()), &applied_at))
+    }
+}
+
+/// The answer's `result` stands for the call's own; without one, the whole answer does.
+fn verdict(answer: &Value, applied_at: &str) -> Verdict<ToolOutput> {
+    match answer.pointer(applied_at) {
+        Some(Value::Bool(true)) => {
+            let result = answer.get("result").unwrap_or(answer);
+            Verdict::Applied(ToolOutput::new(result.clone()))
+        }
+        Some(Value::Bool(false)) => Verdict::NotApplied,
+        _ => Verdict::Unknown,
+    }
+}

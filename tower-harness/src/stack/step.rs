@@ -1,0 +1,73 @@
+//! What a durable run adds to a write's stack, and the ways in that its rollback uses.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use tower::ServiceBuilder;
+use tower_idempotent::Idempotent;
+
+use super::{Stacks, Stage, stage::StageLayer};
+use crate::{
+    Invocation, ToolOutput,
+    tool::{Payload, Spec},
+};
+
+/// What is stored of a call before it is sent. The rest of it may hold credentials.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NotedCall {
+    pub(crate) arguments: Value,
+    pub(crate) id: Option<String>,
+    pub(crate) sequence: Option<u64>,
+    pub(crate) step: Option<u64>,
+    /// The undo that the policy then had, so that another policy cannot pass over it.
+    pub(crate) undo: Option<String>,
+}
+
+/// How a rollback reaches one tool.
+pub(crate) struct Reversal {
+    /// Ends a step's doubt.
+    pub(crate) claim: Idempotent<Stage, Invocation, ToolOutput>,
+    pub(crate) payload: Payload,
+    /// The tool that undoes it, behind that tool's gate and a claim.
+    pub(crate) undo: Option<(Arc<Spec>, Stage)>,
+}
+
+impl Stacks<'_> {
+    /// Sends a durable run's call only once the run has noted and admitted it.
+    pub(super) fn saga_step(&self, tool: &Arc<Spec>) -> StageLayer {
+        let (tool, ledger) = (tool.clone(), self.shared.ledger.clone());
+        StageLayer::from_fn(move |call, next| {
+            let (record, next) = (ledger.id_of(tool.intent(&call)), next.clone());
+            let context = &call.parts.context;
+            let noted = json!(NotedCall {
+                arguments: call.arguments().clone(),
+                id: context.id.clone(),
+                sequence: context.sequence,
+                step: context.step,
+                undo: tool.policy.undo.clone(),
+            });
+            async move {
+                if let Some(saga) = call.parts.run.as_ref().and_then(|run| run.saga.as_ref()) {
+                    saga.admit(&record?, noted).await?;
+                }
+                next.send(call).await
+            }
+        })
+    }
+
+    pub(super) fn reversal(&self, tool: &Arc<Spec>) -> Reversal {
+        let undo = tool
+            .policy
+            .undo
+            .as_deref()
+            .map(|name| &self.senders[name].spec);
+        Reversal {
+            claim: ServiceBuilder::new()
+                .layer(self.idempotent(tool))
+                .service(self.attempts(tool)),
+            payload: self.senders[&tool.name].payload,
+            undo: undo.map(|undo| (undo.clone(), self.undo(undo))),
+        }
+    }
+}
