@@ -104,7 +104,7 @@ impl Upstream {
             {
                 return cause;
             }
-            sleep(FIRST_PAUSE).await;
+            sleep(BACKOFF.ceiling(1)).await;
         }
     }
 }
