@@ -28,7 +28,7 @@ pub use replay::{Replay, ReplayLayer};
 pub use replayed::Replayed;
 pub use transition::Status;
 #[doc(hidden)]
-pub use wait::poll_pause;
+pub use wait::{poll_pause, until};
 
 /// The future of this crate's services.
 pub type ResponseFuture<T> =

@@ -18,7 +18,7 @@ use crate::{
     config::Config,
     ledger::Found,
     transition::Admission,
-    wait::at_most,
+    wait::{at_most, until},
 };
 
 /// Answers from the ledger before an approval gate, so that nobody is asked about an action that
@@ -30,10 +30,10 @@ use crate::{
 /// such repeats.
 pub struct ReplayLayer<Req, Res> {
     config: Arc<Config<Req, Res>>,
-    until: Option<Arc<Until<Req>>>,
+    limits: Option<Arc<Limits<Req>>>,
 }
 
-type Until<Req> = dyn Fn(&Req) -> Option<Instant> + Send + Sync;
+type Limits<Req> = dyn Fn(&Req) -> [Option<Instant>; 2] + Send + Sync;
 
 impl<Req, Res> ReplayLayer<Req, Res> {
     /// Looks up in `ledger` what `intent` says that each request means.
@@ -44,19 +44,20 @@ impl<Req, Res> ReplayLayer<Req, Res> {
     pub(crate) fn with_config(config: Arc<Config<Req, Res>>) -> Self {
         Self {
             config,
-            until: None,
+            limits: None,
         }
     }
 
-    /// Ends this layer's own waits at the instant that `until` gives. Unlike a deadline around the
-    /// layer, that does not bind the gate's wait for a person.
+    /// Sets two deadlines: for this layer's own waits, and for the rest of a call that has waited for
+    /// a duplicate. Unlike a deadline around the layer, they leave a first call's wait for a person
+    /// alone.
     #[doc(hidden)]
     #[must_use]
-    pub fn wait_until(
+    pub fn deadlines(
         mut self,
-        until: impl Fn(&Req) -> Option<Instant> + Send + Sync + 'static,
+        limits: impl Fn(&Req) -> [Option<Instant>; 2] + Send + Sync + 'static,
     ) -> Self {
-        self.until = Some(Arc::new(until));
+        self.limits = Some(Arc::new(limits));
         self
     }
 
@@ -114,7 +115,11 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
         let (ledger, on_replay) = (&self.config.ledger, self.config.on_replay.as_deref());
         let target = self.config.target(&request)?;
 
-        let until = self.until.as_ref().and_then(|until| until(&request));
+        let [own_end, whole_end] = self
+            .limits
+            .as_ref()
+            .map_or([None; 2], |limits| limits(&request));
+        let mut end = None;
         let look = async {
             let found = ledger.find(&target).await?;
             if found
@@ -124,25 +129,24 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
                 return Ok(found);
             }
             inner.release();
+            end = whole_end;
             let ended = ledger.await_end(&target, &ledger.wait_budget()).await;
             ended.ok_or_else(|| {
                 count_duplicate(&target.action.tool);
                 still_running(&target.action.tool)
             })
         };
-        let found = match until {
-            Some(until) => tower_deadline::scope(until, look).await?,
-            None => look.await?,
-        };
+        let found = until(own_end, look).await?;
         let doubt = match found {
             Some(found) if !is_recoverable(&found) => return found.answer(on_replay),
             found => found.map(|found| found.refusal()),
         };
 
-        let outcome = match inner.ready().await {
-            Ok(()) => inner.call(request).await.map_err(Failure::from_error),
-            Err(failure) => Err(failure),
+        let send = async {
+            inner.ready().await?;
+            inner.call(request).await.map_err(Failure::from_error)
         };
+        let outcome = until(end, send).await;
         match outcome {
             Ok(mut response) => {
                 // `&mut` keeps the future `Send` without `Res: Sync`.
@@ -183,8 +187,8 @@ fn is_about_a_twin(failure: &Failure) -> bool {
 
 impl<Req, Res> Clone for ReplayLayer<Req, Res> {
     fn clone(&self) -> Self {
-        let (config, until) = (self.config.clone(), self.until.clone());
-        Self { config, until }
+        let (config, limits) = (self.config.clone(), self.limits.clone());
+        Self { config, limits }
     }
 }
 

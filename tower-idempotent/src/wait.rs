@@ -2,9 +2,9 @@
 
 use std::{pin::Pin, time::Duration};
 
-use futures_util::future::poll_immediate;
+use futures_util::future::{Either, poll_immediate};
 use tokio::time::{Instant, sleep, timeout};
-use tower_deadline::Backoff;
+use tower_deadline::{Backoff, Scope};
 
 const SHORTEST_POLL: Duration = Duration::from_millis(1);
 
@@ -18,6 +18,14 @@ pub(crate) async fn at_most<F: Future + ?Sized>(
     }
     let limited = Box::pin(tower_deadline::within(timeout(limit, future)));
     limited.await.ok()?.ok()
+}
+
+/// Makes `deadline` the ambient one for `future`, if there is any and it comes sooner.
+pub fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F> {
+    match deadline {
+        Some(deadline) => Either::Left(tower_deadline::scope(deadline, future)),
+        None => Either::Right(future),
+    }
 }
 
 /// The time that one call may spend on duplicates and recovery.

@@ -3,6 +3,7 @@
 use std::{future::ready, sync::Arc};
 
 use futures_util::{FutureExt, TryFutureExt};
+use tokio::time::Instant;
 use tower::service_fn;
 use tower_idempotent::{IdempotentLayer, Intent, Recovery, Replayed};
 
@@ -30,7 +31,13 @@ impl Stacks<'_> {
     pub(super) fn ledger_look_up(&self, tool: &Arc<Spec>) -> StageLayer {
         let budget = tool.policy.time_budget();
         let layer = self.idempotent(tool).replay_layer();
-        StageLayer::new(layer.wait_until(move |call| deadline(call, budget))).when(tool.is_gated())
+        let layer = layer.deadlines(move |call| {
+            [
+                deadline(call, budget),
+                Instant::now().checked_add(budget.saturating_mul(2)),
+            ]
+        });
+        StageLayer::new(layer).when(tool.is_gated())
     }
 
     /// Records the action, and gives it its time for attempts and as long again for recovery.

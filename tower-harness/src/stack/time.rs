@@ -1,8 +1,7 @@
 use std::time::Duration;
 
-use futures_util::{FutureExt, future::Either};
 use tokio::time::Instant;
-use tower_deadline::Scope;
+use tower_idempotent::until;
 
 use super::stage::StageLayer;
 use crate::Invocation;
@@ -22,11 +21,4 @@ pub(super) fn deadline(call: &Invocation, limit: Duration) -> Option<Instant> {
     run.into_iter()
         .chain(Instant::now().checked_add(limit))
         .min()
-}
-
-pub(super) fn until<F: Future>(deadline: Option<Instant>, future: F) -> Either<Scope<F>, F> {
-    match deadline {
-        Some(deadline) => tower_deadline::scope(deadline, future).left_future(),
-        None => future.right_future(),
-    }
 }
