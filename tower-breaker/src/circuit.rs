@@ -114,7 +114,6 @@ impl Circuit {
         self.locked_wait()
     }
 
-    #[cold]
     fn locked_wait(&self) -> Option<Duration> {
         self.0.machine.lock().wait(self.options(), Instant::now())
     }
@@ -133,7 +132,6 @@ impl Circuit {
         self.update(|machine| machine.record(self.options(), ticket, health, slow, Instant::now));
     }
 
-    #[cold]
     fn update<T>(&self, change: impl FnOnce(&mut Machine) -> T) -> T {
         let mut machine = self.0.machine.lock();
         let before = machine.state();

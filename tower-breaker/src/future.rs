@@ -28,7 +28,6 @@ pin_project! {
 }
 
 impl<F, J> ResponseFuture<F, J> {
-    #[inline(always)]
     pub(crate) fn admitted(future: F, permit: Permit, judge: J) -> Self {
         Self {
             admission: Admission::Admitted {
@@ -39,7 +38,6 @@ impl<F, J> ResponseFuture<F, J> {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn refused(wait: Duration) -> Self {
         Self {
             admission: Admission::Refused { wait },
@@ -87,7 +85,6 @@ fn health(failure: &Failure) -> Health {
     }
 }
 
-#[cold]
 fn refusal(wait: Duration) -> Failure {
     Failure::new(Code::CircuitOpen, "the service has been failing").with_retry_after(wait)
 }

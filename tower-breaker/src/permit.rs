@@ -51,7 +51,6 @@ impl Permit {
         self.started.is_some_and(|start| start.elapsed() >= limit)
     }
 
-    #[cold]
     fn abandon(&self, circuit: &Circuit) {
         if self.is_slow(circuit) {
             circuit.record(self.ticket, Health::Bad, true);
@@ -62,7 +61,6 @@ impl Permit {
 }
 
 impl Drop for Permit {
-    #[inline]
     fn drop(&mut self) {
         if let Some(circuit) = &self.circuit {
             self.abandon(circuit);

@@ -126,7 +126,6 @@ fn log_refusal(circuit: &Circuit, wait: Duration) {
 }
 
 impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {
-    #[inline]
     fn clone(&self) -> Self {
         Self {
             inner: self.inner.clone(),

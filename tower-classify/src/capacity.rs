@@ -59,10 +59,10 @@ impl<S> Releasable<S> {
 impl<S: Clone> Clone for Releasable<S> {
     #[inline]
     fn clone(&self) -> Self {
-        if let Release::Original(known) = &self.release {
-            if known.get().is_none() {
-                learn(known);
-            }
+        if let Release::Original(known) = &self.release
+            && known.get().is_none()
+        {
+            learn(known);
         }
         Self {
             service: self.service.clone(),

@@ -90,7 +90,6 @@ impl Failure {
         })
     }
 
-    #[inline]
     fn recover(error: BoxError, unknown: impl FnOnce() -> Self) -> Self {
         match error.downcast::<Self>() {
             Ok(failure) => *failure,

@@ -12,7 +12,6 @@ thread_local! {
 }
 
 /// The deadline of the current call, if it has one.
-#[inline]
 pub fn current() -> Option<Instant> {
     Ambient::get().deadline.instant()
 }
@@ -49,7 +48,6 @@ impl Ambient {
         }
     }
 
-    #[inline]
     pub(crate) fn enforced(self) -> Self {
         Self {
             enforced: true,

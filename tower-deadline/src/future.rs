@@ -34,7 +34,6 @@ pin_project! {
 }
 
 impl<F> ResponseFuture<F> {
-    #[inline(always)]
     pub(crate) fn new(call: Option<F>, own: Moment, deadline: Moment, name: &ToolName) -> Self {
         Self {
             call,

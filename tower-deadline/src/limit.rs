@@ -29,7 +29,6 @@ pub(crate) enum Limit {
 
 impl Limit {
     /// The deadline of a call that began at `start`.
-    #[inline]
     pub(crate) fn deadline(self, start: Moment) -> Moment {
         match self {
             Self::After(limit) => start.plus(limit),

@@ -16,7 +16,6 @@ pub(crate) struct Moment(i64);
 pub(crate) struct Nanos(i64);
 
 impl From<Duration> for Nanos {
-    #[inline]
     fn from(time: Duration) -> Self {
         Self(time.as_nanos().try_into().unwrap_or(i64::MAX))
     }
@@ -43,12 +42,10 @@ impl Moment {
         Duration::from_nanos(self.0.saturating_sub(earlier.0).max(0).unsigned_abs())
     }
 
-    #[inline]
     pub(crate) fn has_passed(self) -> bool {
         self != Self::NEVER && self <= Self::now()
     }
 
-    #[inline]
     pub(crate) fn instant(self) -> Option<Instant> {
         let offset = Duration::from_nanos(self.0.unsigned_abs());
         match self {

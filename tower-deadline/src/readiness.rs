@@ -94,7 +94,6 @@ impl ReadinessWait {
     }
 
     /// The deadline of a call that is made `now`, after this wait.
-    #[cold]
     pub(crate) fn deadline(&self, limit: Limit, now: Moment) -> Moment {
         if self.is_ready {
             limit.deadline(self.since.plus(now.since(self.polled)))

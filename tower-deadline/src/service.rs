@@ -41,7 +41,6 @@ impl<S, D> Deadline<S, D> {
     }
 
     /// Goes on waiting for a service that is not ready, or gives up on it.
-    #[cold]
     fn poll_wait<Request>(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>>
     where
         S: Service<Request, Error: Into<BoxError>>,
@@ -72,7 +71,6 @@ where
     type Error = Failure;
     type Future = ResponseFuture<S::Future>;
 
-    #[inline]
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         if let Poll::Ready(ready) = self.inner.get_mut().poll_ready(cx) {
             if let Some(wait) = &mut self.wait {
@@ -113,7 +111,6 @@ where
 }
 
 impl<S: Clone, D: Clone> Clone for Deadline<S, D> {
-    #[inline]
     fn clone(&self) -> Self {
         Self {
             inner: self.inner.clone(),

@@ -20,7 +20,6 @@ pub fn note_retried() {
     RETRIED.set(true);
 }
 
-#[cold]
 pub(crate) fn not_sent(name: &ToolName) -> Failure {
     tracing::debug!(tool = %name, "not sent: the deadline has passed");
     count(name);
@@ -28,7 +27,6 @@ pub(crate) fn not_sent(name: &ToolName) -> Failure {
 }
 
 /// Drops a call that was sent and has run out of time.
-#[cold]
 pub(crate) fn cut_off<F>(
     mut call: Pin<&mut Option<F>>,
     message: &'static str,

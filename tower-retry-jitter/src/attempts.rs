@@ -43,7 +43,6 @@ where
     S::Error: Into<BoxError>,
     P: Strategy<Request, S::Response>,
 {
-    #[inline]
     pub(crate) fn new(
         policy: Arc<Policy>,
         strategy: P,
@@ -65,7 +64,6 @@ where
         self.policy.hedge_after.filter(|_| allowed)
     }
 
-    #[inline]
     pub(crate) fn judge(
         &self,
         result: Result<S::Response, S::Error>,
@@ -93,7 +91,6 @@ where
         self.history().keep_hint(failure, Instant::now());
     }
 
-    #[cold]
     pub(crate) fn after(&mut self, failed: FailedAttempt<S::Response>) -> NextStep<S::Response> {
         let FailedAttempt { failure, response } = failed;
         let reason = match self.reserve_retry(&failure) {
@@ -177,7 +174,6 @@ where
     }
 
     /// Lets go of the service now: the caller may keep a finished future for long.
-    #[inline]
     fn close(&mut self) {
         self.spare = None;
     }

@@ -46,7 +46,6 @@ impl Budget {
     }
 
     /// Writes nothing while the budget is full, so healthy calls do not contend.
-    #[inline]
     pub(crate) fn deposit(&self) {
         let bucket = &*self.0;
         let _ = bucket.balance.try_update(Relaxed, Relaxed, |balance| {

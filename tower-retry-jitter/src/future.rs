@@ -50,7 +50,6 @@ where
     S::Error: Into<BoxError>,
     P: Strategy<Request, S::Response>,
 {
-    #[inline(always)]
     pub(crate) fn new(attempt: S::Future, attempts: Attempts<S, P, Request>) -> Self {
         Self {
             attempt: Some(attempt),
@@ -93,7 +92,6 @@ where
     }
 
     /// Waits out the backoff and then for readiness, and sends the next attempt.
-    #[cold]
     fn poll_pause(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         let mut this = self.project();
         let Some(pause) = this.pause else {
@@ -135,7 +133,6 @@ where
 {
     type Output = Result<S::Response, Failure>;
 
-    #[inline]
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         loop {
             if self.pause.is_some() {
