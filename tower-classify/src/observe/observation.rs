@@ -14,7 +14,6 @@ pub struct Call<'a> {
     tool: SharedString,
     run: Option<&'a str>,
     id: Option<&'a str>,
-    began: Option<Instant>,
 }
 
 impl<'a> Call<'a> {
@@ -26,7 +25,6 @@ impl<'a> Call<'a> {
             tool: tool.into(),
             run: None,
             id: None,
-            began: None,
         }
     }
 
@@ -39,13 +37,6 @@ impl<'a> Call<'a> {
     /// Puts the model's id for the call on the span.
     pub fn id(mut self, id: &'a str) -> Self {
         self.id = Some(id);
-        self
-    }
-
-    /// Times the call from `began`, and not from when it reaches the layer.
-    #[doc(hidden)]
-    pub fn since(mut self, began: Instant) -> Self {
-        self.began = Some(began);
         self
     }
 }
@@ -64,7 +55,6 @@ impl Observation {
             tool,
             run,
             id,
-            began,
         }: Call<'_>,
         first: &OnceLock<Arc<MetricKeys>>,
     ) -> Self {
@@ -73,7 +63,7 @@ impl Observation {
         let first = first.get_or_init(|| MetricKeys::of(tool.clone()));
         Self {
             span,
-            started: began.unwrap_or_else(Instant::now),
+            started: Instant::now(),
             unreported: Some(if first.tool == tool {
                 first.clone()
             } else {
