@@ -1,0 +1,226 @@
+//! It ends: once the faults stop, all work that can finish does. Refusing everything is no pass.
+
+use tower_harness::{Code, RunStatus};
+
+use super::{Evidence, Verdict};
+use crate::{
+    history::{Call, Saga},
+    setup::{Check, Feature, Tool},
+};
+
+pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    for call in evidence.calls() {
+        if let Some(kind) = needless_refusal(evidence, call) {
+            verdict.flag(kind, format!("call {}", call.id));
+        }
+    }
+    if evidence.history.operator_was_unsure {
+        return;
+    }
+    let calls = &evidence.history.calls;
+    for last in &evidence.history.last_tries {
+        use Code::*;
+        // The checks above and those of reports say whether each of these was called for.
+        let ends = [
+            Denied,
+            Conflict,
+            ResultUnavailable,
+            BudgetExceeded,
+            RunStopped,
+            InvalidArguments,
+        ];
+        if let Some(code) = calls[last.call]
+            .answer
+            .code()
+            .filter(|code| !ends.contains(code))
+        {
+            verdict.flag(
+                "stuck/action",
+                format!("call {} still gets {code}", last.call),
+            );
+        } else if let Some(id) = last
+            .before_operator
+            .filter(|id| can_be_found_out(evidence, &calls[*id]))
+        {
+            let details =
+                format!("a key or a status check could have ended the doubt of call {id}");
+            verdict.flag("stuck/needed-a-person", details);
+        }
+    }
+    for saga in evidence.sagas().filter(|saga| is_stuck(evidence, saga)) {
+        verdict.flag("stuck/saga", format!("{} does not end", saga.owner));
+    }
+}
+
+fn needless_refusal(evidence: Evidence<'_>, call: &Call) -> Option<&'static str> {
+    let setup = evidence.setup;
+    match call.answer.code()? {
+        Code::Conflict if !may_conflict(evidence, call) => Some("stuck/needless-conflict"),
+        Code::InvalidArguments if !setup.has(Feature::HugeNumbers) => {
+            Some("stuck/valid-arguments-refused")
+        }
+        Code::BudgetExceeded | Code::RunStopped
+            if call.step.is_none() && !setup.has(Feature::Budgets) =>
+        {
+            let looped = evidence
+                .calls()
+                .any(|it| it.answer.code() == Some(Code::LoopDetected));
+            (!looped).then_some("stuck/needless-stop")
+        }
+        Code::ApprovalPending if is_approved(evidence, call) => Some("stuck/approval-ignored"),
+        _ => None,
+    }
+}
+
+fn may_conflict(evidence: Evidence<'_>, call: &Call) -> bool {
+    let (setup, action) = (evidence.setup, &call.action);
+    let others = || {
+        evidence
+            .calls()
+            .filter(|it| it.id != call.id && it.began < call.ended)
+    };
+    let differs = others().any(|other| {
+        let (a, b) = (&other.action.arguments, &action.arguments);
+        let has_its_identity = setup.same_values(a, b)
+            || setup.same_item(a, b)
+                && setup
+                    .history_of(action.tool, call.version)
+                    .any(|it| !it.whole_identity);
+        (other.action.tool, &other.action.owner.caller) == (action.tool, &action.owner.caller)
+            && (other.action.owner == action.owner
+                || evidence.ever_forever(action.tool, call.version))
+            && has_its_identity
+            && !a.is_same(b)
+    });
+    let under_old_policy =
+        others().any(|it| it.version < call.version && evidence.may_lead_to(&it.action, action));
+    let meets_undo = evidence
+        .history
+        .sagas
+        .iter()
+        .any(|saga| saga.goes.first().is_some_and(|go| go.began < call.ended))
+        && evidence
+            .history
+            .requests
+            .iter()
+            .any(|it| it.call.is_none() && evidence.touch(&it.action, action));
+    let reopeners = &setup.rules(action.tool).reopened_by;
+    let reopener_in_doubt = others().any(|it| {
+        reopeners.contains(&it.action.tool)
+            && (it.answer.success().is_none() && !it.answer.is_definite_failure()
+                || it.ended > call.began)
+    });
+    differs
+        || under_old_policy
+        || meets_undo
+        || reopener_in_doubt
+        || evidence.has_edits(action.tool)
+}
+
+/// Whether a yes to this very call was waiting for it, unused.
+fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
+    let (history, action) = (evidence.history, &call.action);
+    let is_related = |other: &crate::history::Action| {
+        (other.tool, &other.owner) == (action.tool, &action.owner)
+            && other.arguments.item == action.arguments.item
+    };
+    let mut questions = history
+        .questions
+        .iter()
+        .filter(|it| is_related(&it.action) && it.seen < call.began);
+    let (Some(question), None) = (questions.next(), questions.next()) else {
+        return false;
+    };
+    let Some(decision) = question
+        .decision
+        .filter(|it| it.approved.is_some() && it.ended < call.began)
+    else {
+        return false;
+    };
+    let related = || {
+        evidence
+            .calls()
+            .filter(|it| is_related(&it.action) && it.began < call.ended)
+    };
+    let asked = related().next().map_or(call.began, |first| first.began);
+    question.action.arguments.is_same(&action.arguments)
+        && call.deadline.is_none()
+        && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime
+        && related().all(|it| it.version == call.version)
+        && related()
+            .all(|it| it.ended < decision.began || it.answer.code() == Some(Code::ApprovalPending))
+        && evidence.store_faults(asked, call.ended).next().is_none()
+}
+
+/// Whether the doubt that the call met is its action's only history, and the downstream can end it.
+fn can_be_found_out(evidence: Evidence<'_>, call: &Call) -> bool {
+    let (action, rules) = (&call.action, evidence.setup.rules(call.action.tool));
+    let mut earlier = evidence.calls().filter(|it| it.action.tool == action.tool);
+    let first = earlier.next().map_or(call.began, |first| first.began);
+    let can_resend =
+        rules.keyed && !rules.has_fallback && call.ended.at_most_since(first) < rules.key_lifetime;
+    let can_ask = rules.check.is_some_and(|check| check != Check::Coarse);
+    let is_alone = evidence
+        .effects_on(action.tool, action)
+        .all(|it| it.action.owner == action.owner)
+        && evidence.effects_on(action.tool, action).count() <= 1
+        && !evidence
+            .successes()
+            .any(|(it, _)| it.ended < call.ended && evidence.may_lead_to(&it.action, action))
+        && !evidence
+            .calls()
+            .any(|it| rules.reopened_by.contains(&it.action.tool))
+        && evidence.history.sagas.is_empty()
+        && !evidence.has_edits(action.tool);
+    (can_resend || can_ask)
+        && is_alone
+        && call.version == 0
+        && !call.ended.calendar_stepped_since(first)
+}
+
+fn is_stuck(evidence: Evidence<'_>, saga: &Saga) -> bool {
+    let mut reports = saga.goes.iter().flat_map(|go| &go.report);
+    if reports.any(|it| matches!(it.status, RunStatus::Finished | RunStatus::RolledBack)) {
+        return false;
+    }
+    let Some(report) = saga.goes.last().and_then(|go| go.report.as_ref()) else {
+        return true;
+    };
+    let mut failed = report
+        .undo_failed
+        .iter()
+        .map(|id| &evidence.history.calls[*id]);
+    report.status != RunStatus::RollingBack
+        || !report.in_doubt.is_empty()
+        || report.undo_failed.is_empty()
+        || !failed.all(|step| undo_may_fail(evidence, step))
+}
+
+/// Whether there is a reason to leave the step's undo to a person.
+fn undo_may_fail(evidence: Evidence<'_>, step: &Call) -> bool {
+    let (history, action) = (evidence.history, &step.action);
+    let mut questions = history
+        .questions
+        .iter()
+        .filter(|it| it.action.owner == action.owner);
+    let was_denied = questions.any(|it| it.action.tool == Tool::Cancel && it.denial().is_some());
+    let lacks_ticket = evidence.setup.has(Feature::Tickets)
+        && history
+            .settlements
+            .iter()
+            .any(|it| it.lacks_result && evidence.may_lead_to(action, &it.action));
+    let was_cancelled = evidence.calls().any(|it| {
+        let is_in_scope =
+            it.action.owner == action.owner || evidence.setup.rules(Tool::Cancel).forever;
+        it.action.tool == Tool::Cancel && is_in_scope && evidence.touch(&it.action, action)
+    });
+    let may_meet_others =
+        evidence.ever_forever(Tool::Book, 1) || evidence.setup.rules(Tool::Cancel).forever;
+    let was_edited = evidence.has_edits(Tool::Book) || evidence.has_edits(Tool::Cancel);
+    was_denied
+        || lacks_ticket
+        || was_cancelled
+        || was_edited
+        || may_meet_others && evidence.is_shared(action)
+        || evidence.setup.has(Feature::HugeNumbers)
+}

@@ -1,0 +1,65 @@
+//! Never twice: one intended action has at most one effect.
+
+use super::{Evidence, Verdict};
+use crate::{history::Request, setup::Tool};
+
+pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    let forward = || {
+        evidence
+            .effects()
+            .filter(|effect| !evidence.is_undo(effect))
+    };
+    for second in forward() {
+        let earlier = forward().filter(|first| {
+            let version = first.version.max(second.version);
+            first.effect < second.effect
+                && evidence.one_action(&first.action, &second.action, version)
+        });
+        let Some(first) = earlier.max_by_key(|first| first.effect) else {
+            continue;
+        };
+        let version = first.version.max(second.version);
+        if !evidence.may_be_forgotten(first, second.sent, version)
+            && !may_be_reopened(evidence, first, second)
+        {
+            let details = format!("requests {} and {} are one action", first.id, second.id);
+            verdict.flag(kind(evidence, first, second), details);
+        }
+    }
+}
+
+/// Whether something may have reversed `first` in time to make `second` a new action.
+fn may_be_reopened<'a>(evidence: Evidence<'a>, first: &'a Request, second: &'a Request) -> bool {
+    let action = &first.action;
+    let reopeners = &evidence.setup.rules(action.tool).reopened_by;
+    let claimed = evidence.earliest_claim(first);
+    evidence.effects().any(|by| {
+        let reverses = reopeners.contains(&by.action.tool)
+            || action.tool == Tool::Book && evidence.is_undo(by);
+        let covers = match by.action.tool {
+            Tool::Release => by.action.owner.caller == action.owner.caller,
+            _ => evidence.touch(&by.action, action),
+        };
+        reverses && covers && by.took_effect() > claimed && by.effect < second.effect
+    })
+}
+
+/// The likeliest cause, so that a sweep sorts its failures.
+fn kind(evidence: Evidence<'_>, first: &Request, second: &Request) -> &'static str {
+    let (a, b) = (&first.action.arguments, &second.action.arguments);
+    let reopeners = &evidence.setup.rules(first.action.tool).reopened_by;
+    if first.version != second.version {
+        "twice/across-a-change"
+    } else if (a.form, a.extra) != (b.form, b.extra) {
+        "twice/alike"
+    } else if second.took_effect().calendar_stepped_since(first.sent) {
+        "twice/across-a-calendar-step"
+    } else if evidence
+        .effects()
+        .any(|by| reopeners.contains(&by.action.tool) && by.effect < second.effect)
+    {
+        "twice/wrongly-reopened"
+    } else {
+        "twice/same"
+    }
+}

@@ -1,0 +1,115 @@
+//! Never unasked: a gated effect runs once for each approval, with the approved arguments.
+
+use tower_harness::Code;
+
+use super::{Evidence, Verdict};
+use crate::{
+    history::{Question, Request},
+    setup::RETENTION,
+};
+
+pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    approvals_cover_effects(evidence, verdict);
+    denials_hold(evidence, verdict);
+}
+
+fn approvals_cover_effects(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    let questions = &evidence.history.questions;
+    let mut unused: Vec<_> = questions.iter().collect();
+    let mut take = |fits: &dyn Fn(&Question) -> bool| {
+        let found = unused.iter().position(|question| fits(question));
+        found.map(|place| unused.remove(place)).is_some()
+    };
+    let is_gated = |effect: &&Request| evidence.setup.rules(effect.action.tool).is_gated();
+    let mut uncovered: Vec<_> = evidence.effects().filter(is_gated).collect();
+    uncovered.retain(|effect| {
+        !take(&|it| is_in_force(evidence, it, effect) && has_arguments(it, effect))
+    });
+    for effect in uncovered {
+        let is_about_it = |question: &Question| {
+            is_in_force(evidence, question, effect)
+                && evidence.may_lead_to(&question.action, &effect.action)
+        };
+        let was_approved_once = questions.iter().any(|it| has_arguments(it, effect));
+        let kind = match take(&is_about_it) {
+            // A key binds the arguments that first went with it, so a resend cannot take later ones.
+            true if effect.key.is_some() && was_approved_once => continue,
+            true => "unasked/other-arguments",
+            false if questions.iter().any(is_about_it) => "unasked/approval-used-twice",
+            false => "unasked/no-approval",
+        };
+        verdict.flag(
+            kind,
+            format!("request {} has no approval of its own", effect.id),
+        );
+    }
+}
+
+fn has_arguments(question: &Question, effect: &Request) -> bool {
+    question.action.tool == effect.action.tool
+        && question.approved() == Some(effect.action.arguments)
+}
+
+/// Whether the question's run had been given a yes by then, and may have taken it before it lapsed.
+fn is_in_force(evidence: Evidence<'_>, question: &Question, effect: &Request) -> bool {
+    let Some(decision) = question.decision.filter(|it| it.approved.is_some()) else {
+        return false;
+    };
+    let asked = &question.action;
+    let is_fresh = |at: crate::history::At| {
+        at.at_least_since(question.seen) <= evidence.setup.approval_lifetime
+    };
+    let mut calls = evidence
+        .calls()
+        .filter(|it| (it.action.tool, &it.action.owner) == (asked.tool, &asked.owner));
+    let mut goes = evidence
+        .saga_of(&asked.owner)
+        .into_iter()
+        .flat_map(|saga| &saga.goes);
+    (asked.tool, &asked.owner) == (effect.action.tool, &effect.action.owner)
+        && decision.began < effect.sent
+        && (calls.any(|call| call.ended > decision.began && is_fresh(call.began))
+            || goes.any(|go| go.ended > decision.began && is_fresh(go.began)))
+}
+
+/// A call that is the same as a denied one, or alike, asks nobody again.
+fn denials_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    let (setup, questions) = (evidence.setup, &evidence.history.questions);
+    for (number, question) in questions.iter().enumerate() {
+        let (Some(denial), denied) = (question.denial(), &question.action) else {
+            continue;
+        };
+        let lasts = if denied.owner.run.is_some() {
+            RETENTION
+        } else {
+            setup.window
+        };
+        let repeats = evidence.calls().filter(|call| {
+            (call.action.tool, &call.action.owner) == (denied.tool, &denied.owner)
+                && setup.same_values(&call.action.arguments, &denied.arguments)
+                && call.began > denial.ended
+                && call.ended.at_most_since(denial.began) < lasts
+                // The question may have been about an undo, which is not the run's own call.
+                && (call.step.is_none() || denied.tool != crate::setup::Tool::Cancel)
+        });
+        // Two processes may have asked at once, and the other question stands by itself.
+        let has_twin = questions.iter().enumerate().any(|(other, it)| {
+            other != number
+                && (it.action.tool, &it.action.owner) == (denied.tool, &denied.owner)
+                && evidence.touch(&it.action, denied)
+                && it.seen < denial.ended
+                && it
+                    .decision
+                    .is_none_or(|decision| decision.ended > denial.began)
+        });
+        for call in repeats.filter(|_| !has_twin) {
+            let has_effect = evidence
+                .effects()
+                .any(|effect| effect.call == Some(call.id));
+            if has_effect || call.answer.code() == Some(Code::ApprovalPending) {
+                let details = format!("call {} got past the denial of question {number}", call.id);
+                verdict.flag("unasked/denial-forgotten", details);
+            }
+        }
+    }
+}

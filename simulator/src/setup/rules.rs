@@ -1,0 +1,236 @@
+//! One tool's policy: drawn, and written as a user would write it.
+
+use std::{fmt::Write, time::Duration};
+
+use super::{Feature, Features, Tool};
+use crate::dice::Dice;
+
+/// How a status check finds the effect.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Check {
+    ByKey,
+    ByNote,
+    /// By item and amount, so it cannot tell one action from an earlier one.
+    Coarse,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub(crate) tool: Tool,
+    pub(crate) risk: &'static str,
+    pub(crate) whole_identity: bool,
+    pub(crate) forever: bool,
+    pub(crate) reopened_by: Vec<Tool>,
+    pub(crate) keyed: bool,
+    pub(crate) key_lifetime: Duration,
+    pub(crate) check: Option<Check>,
+    /// Whether the check's verdict is somewhere other than `/applied`.
+    pub(crate) nested_verdict: bool,
+    pub(crate) settle_after: Duration,
+    pub(crate) errors_change_nothing: bool,
+    pub(crate) has_undo: bool,
+    pub(crate) has_fallback: bool,
+    pub(crate) total_timeout: Duration,
+    /// Lines of the policy that no promise depends on.
+    tuning: String,
+}
+
+pub(crate) const STALE_FOR: Duration = Duration::from_mins(5);
+pub(crate) const MAX_CALLS: usize = 5;
+
+impl Rules {
+    /// The defaults, for a tool that needs no approval.
+    pub(crate) fn plain(tool: Tool) -> Self {
+        Self {
+            tool,
+            risk: "auto",
+            whole_identity: false,
+            forever: false,
+            reopened_by: Vec::new(),
+            keyed: false,
+            key_lifetime: Duration::from_hours(24),
+            check: None,
+            nested_verdict: false,
+            settle_after: Duration::from_mins(5),
+            errors_change_nothing: false,
+            has_undo: false,
+            has_fallback: false,
+            total_timeout: Duration::from_secs(30),
+            tuning: String::new(),
+        }
+    }
+
+    pub(super) fn draw(tool: Tool, features: Features, dice: &mut Dice) -> Self {
+        let mut rules = Self::plain(tool);
+        rules.draw_tuning(features, dice);
+        // Most stories are about `book`, so it takes up a feature more often than the rest.
+        let share = if tool == Tool::Book { 90 } else { 55 };
+        let mut takes = |feature| features.has(feature) && dice.percent(share);
+        if tool == Tool::Look {
+            rules.has_fallback = takes(Feature::Reads);
+            return rules;
+        }
+        let is_gated = takes(Feature::Approvals);
+        rules.whole_identity = takes(Feature::WholeIdentity);
+        rules.forever = takes(Feature::Forever);
+        rules.keyed = takes(Feature::Keys);
+        rules.has_undo = tool == Tool::Book && features.has(Feature::Sagas);
+        rules.reopened_by = match tool {
+            Tool::Book => [
+                (Feature::Reopening, Tool::Cancel),
+                (Feature::SecondReopener, Tool::Release),
+            ]
+            .into_iter()
+            .filter_map(|(feature, by)| features.has(feature).then_some(by))
+            .collect(),
+            Tool::Cancel if takes(Feature::Reopening) => vec![Tool::Book],
+            _ => Vec::new(),
+        };
+        rules.check = match tool {
+            Tool::Release => None,
+            Tool::Book if coarse_checks_are_fair(features) => Some(Check::Coarse),
+            _ if !takes(Feature::StatusChecks) => None,
+            _ if rules.keyed => Some(Check::ByKey),
+            _ => features.has(Feature::Rewording).then_some(Check::ByNote),
+        };
+        rules.has_fallback = matches!(tool, Tool::Book | Tool::Ship)
+            && rules.check.is_none()
+            && !rules.has_undo
+            && takes(Feature::Fallbacks);
+        if is_gated {
+            rules.risk = dice.pick(&["review", "review", "review", "confirm"]);
+        }
+        rules.key_lifetime = dice.seconds(&[86_400, 86_400, 180]);
+        rules.settle_after = dice.seconds(&[300, 15]);
+        rules.nested_verdict = dice.percent(30);
+        rules.errors_change_nothing = dice.percent(30);
+        rules
+    }
+
+    fn draw_tuning(&mut self, features: Features, dice: &mut Dice) {
+        if features.has(Feature::Tuning) {
+            self.total_timeout = dice.seconds(&[30, 12, 4]);
+            for line in [
+                r#"timeout = "3s""#,
+                dice.pick(&["max_attempts = 1", "max_attempts = 5"]),
+                dice.pick(&["breaker_failures = 1", "breaker_failures = 2"]),
+                r#"breaker_cooldown = "5s""#,
+                "max_concurrent = 1",
+                "max_per_second = 0.5",
+                "polled = true",
+            ] {
+                if dice.percent(35) {
+                    self.tuning += &format!("{line}\n");
+                }
+            }
+        }
+        if features.has(Feature::Budgets) && dice.percent(50) {
+            self.tuning += &format!("max_calls = {MAX_CALLS}\n");
+        }
+    }
+
+    pub(crate) fn is_gated(&self) -> bool {
+        self.risk != "auto"
+    }
+
+    /// The tool's table, and those of its status check and its fallback.
+    pub(super) fn toml(&self, features: Features) -> String {
+        let name = self.tool.name();
+        let mut text = format!("[tools.{name}]\n{}", self.shared_with_fallback(features));
+        let mut line = |is_set: bool, line: std::fmt::Arguments<'_>| {
+            if is_set {
+                writeln!(text, "{line}").expect("a string takes any text");
+            }
+        };
+        let (is_book, has_check) = (self.tool == Tool::Book, self.check.is_some());
+        let reopeners: Vec<_> = self.reopened_by.iter().map(|by| by.name()).collect();
+        line(self.forever, format_args!(r#"scope = "forever""#));
+        line(
+            !reopeners.is_empty(),
+            format_args!("reopened_by = {reopeners:?}"),
+        );
+        line(
+            self.tool == Tool::Ship && self.is_gated(),
+            format_args!("irreversible = true"),
+        );
+        line(
+            is_book && features.has(Feature::StatusTool),
+            format_args!("offer_status = true"),
+        );
+        line(has_check, format_args!(r#"status_check = "{name}_check""#));
+        line(
+            has_check,
+            format_args!(r#"settle_after = "{:?}""#, self.settle_after),
+        );
+        line(
+            has_check && self.nested_verdict,
+            format_args!(r#"applied_at = "/found/it""#),
+        );
+        line(self.has_undo, format_args!(r#"undo = "cancel""#));
+        line(
+            self.has_undo && features.has(Feature::Tickets),
+            format_args!(r#"undo_arguments = {{ ticket = "/result/ticket" }}"#),
+        );
+        line(
+            self.tool == Tool::Look,
+            format_args!(r#"stale_for = "{STALE_FOR:?}""#),
+        );
+        line(
+            self.has_fallback,
+            format_args!(r#"fallback = ["{name}_backup"]"#),
+        );
+        if self.has_fallback {
+            text += &format!(
+                "[tools.{name}_backup]\n{}",
+                self.shared_with_fallback(features)
+            );
+        }
+        if has_check {
+            text += &format!("[tools.{name}_check]\neffect = \"read\"\nrisk = \"auto\"\n");
+        }
+        text
+    }
+
+    fn shared_with_fallback(&self, features: Features) -> String {
+        let effect = if self.tool == Tool::Look {
+            "read"
+        } else {
+            "write"
+        };
+        let mut text = format!(
+            "effect = \"{effect}\"\nrisk = \"{}\"\ntotal_timeout = \"{:?}\"\n{}",
+            self.risk, self.total_timeout, self.tuning
+        );
+        if features.has(Feature::Coercion) {
+            text += "coerce = true\n";
+        }
+        text += match self.tool {
+            Tool::Look => return text,
+            _ if self.whole_identity => "identity = \"all\"\n",
+            Tool::Release => "identity = [\"batch\"]\n",
+            _ => "identity = [\"item\"]\n",
+        };
+        let has_item = self.tool != Tool::Release;
+        if has_item && features.has(Feature::Rewording) {
+            text += "free_text = [\"note\"]\n";
+        }
+        if has_item && features.has(Feature::Exact) {
+            text += "exact = [\"item\"]\n";
+        }
+        if self.keyed {
+            let lifetime = self.key_lifetime;
+            text += &format!("key_argument = \"key\"\nkey_lifetime = \"{lifetime:?}\"\n");
+        }
+        if self.errors_change_nothing {
+            text += "errors_change_nothing = true\n";
+        }
+        text
+    }
+}
+
+/// Once an earlier action's record may have expired, nothing can see through a coarse check.
+fn coarse_checks_are_fair(features: Features) -> bool {
+    use Feature::{CalendarSteps, Changes, CoarseChecks, LongWaits, NoRun};
+    let forgets = [NoRun, LongWaits, CalendarSteps, Changes];
+    features.has(CoarseChecks) && !forgets.into_iter().any(|feature| features.has(feature))
+}

@@ -1,0 +1,183 @@
+//! One process's connection to the database, and what goes wrong on it.
+
+use std::{
+    fmt,
+    future::pending,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use tokio::{task::yield_now, time::sleep};
+use tower_harness::store::{
+    Entry, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written,
+};
+
+use super::{Life, World, database::Database};
+use crate::setup::Feature;
+
+/// No story needs nearly this many, so something is spinning.
+const MOST_OPERATIONS: u32 = 100_000;
+
+#[derive(Clone, Copy, Debug)]
+enum Fault {
+    FailsBeforeCommit,
+    FailsAfterCommit,
+    SlowToCommit,
+    SlowToAnswer,
+    FailsAndCommitsLater,
+    CrashBeforeCommit,
+    CrashAfterCommit,
+}
+
+pub(super) struct Connection {
+    pub(super) world: Arc<World>,
+    /// `None` for the people's own connection, which has no faults.
+    pub(super) life: Option<Arc<Life>>,
+}
+
+impl Connection {
+    fn draw_fault(&self, what: &str, space: &str) -> Option<(Fault, Duration)> {
+        use Fault::*;
+        let (life, world) = (self.life.as_ref()?, &self.world);
+        let mut state = world.state();
+        let fault = if state.is_calm {
+            return None;
+        } else if state.dice.percent(world.setup.store_faults) {
+            let faults = [
+                FailsBeforeCommit,
+                FailsAfterCommit,
+                SlowToCommit,
+                SlowToAnswer,
+            ];
+            let fault = state.dice.pick(&faults);
+            state
+                .dice
+                .pick(&[fault, fault, fault, fault, FailsAndCommitsLater])
+        } else if world.setup.has(Feature::Crashes) && state.dice.percent(2) {
+            state.dice.pick(&[CrashBeforeCommit, CrashAfterCommit])
+        } else {
+            return None;
+        };
+        let now = state.tell(|| format!("  store: {life}'s {what} in {space:?}: {fault:?}"));
+        let is_plain = matches!(fault, FailsBeforeCommit | FailsAfterCommit);
+        state.history.store_faults.push((now, is_plain));
+        Some((fault, state.dice.seconds(&[1, 8, 8, 40])))
+    }
+
+    fn ask<T: Send + 'static>(
+        &self,
+        what: &'static str,
+        space: &'static str,
+        operation: impl FnOnce(&mut Database, SystemTime) -> T + Send + 'static,
+    ) -> StoreFuture<'_, T> {
+        let world = self.world.clone();
+        let commit = move || {
+            let mut state = world.state();
+            let now = state.clock.calendar();
+            let answer = operation(&mut state.database, now);
+            if what == "write" {
+                world.store_changed.notify_waiters();
+                state.writes += 1;
+            }
+            answer
+        };
+        StoreFuture::new(async move {
+            self.travel().await;
+            let failure = || Err(StoreError::backend("the connection was reset"));
+            let answer = match self.draw_fault(what, space) {
+                None => Ok(commit()),
+                Some((Fault::FailsBeforeCommit, _)) => failure(),
+                Some((Fault::FailsAfterCommit, _)) => {
+                    commit();
+                    failure()
+                }
+                Some((Fault::SlowToCommit, delay)) => {
+                    sleep(delay).await;
+                    Ok(commit())
+                }
+                Some((Fault::SlowToAnswer, delay)) => {
+                    let answer = commit();
+                    sleep(delay).await;
+                    Ok(answer)
+                }
+                Some((Fault::FailsAndCommitsLater, delay)) => {
+                    tokio::spawn(async move {
+                        sleep(delay).await;
+                        commit();
+                    });
+                    failure()
+                }
+                Some((fault @ (Fault::CrashBeforeCommit | Fault::CrashAfterCommit), _)) => {
+                    if matches!(fault, Fault::CrashAfterCommit) {
+                        commit();
+                    }
+                    self.life.iter().for_each(|life| life.end(&self.world));
+                    failure()
+                }
+            };
+            self.travel().await;
+            answer
+        })
+    }
+
+    /// The way to the database or back, on which other tasks get their turn. A dead process never
+    /// arrives, so none of its destructors or background tasks can tidy up for it.
+    async fn travel(&self) {
+        let (is_slow, is_spinning) = {
+            let mut state = self.world.state();
+            state.operations += 1;
+            if state.operations == MOST_OPERATIONS {
+                let details = "the store is asked without end".to_owned();
+                state.history.mishaps.push(("stuck/spinning", details));
+            }
+            (state.dice.percent(15), state.operations >= MOST_OPERATIONS)
+        };
+        match is_slow {
+            true => sleep(Duration::from_millis(1)).await,
+            false => yield_now().await,
+        }
+        if is_spinning || self.life.as_ref().is_some_and(|life| life.has_ended()) {
+            pending().await
+        }
+    }
+
+    fn write(&self, key: Key, expected: Option<Version>, entry: Entry) -> StoreFuture<'_, Written> {
+        self.ask("write", key.space, move |database, now| {
+            database.write(key, expected, entry, now)
+        })
+    }
+}
+
+impl Store for Connection {
+    fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
+        self.write(key, None, entry)
+    }
+
+    fn swap(&self, key: Key, expected: Version, entry: Entry) -> StoreFuture<'_, Written> {
+        self.write(key, Some(expected), entry)
+    }
+
+    fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
+        self.ask("read", key.space, move |database, now| {
+            database.get(key, now)
+        })
+    }
+
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {
+        self.ask("listing", query.space, move |database, now| {
+            database.list(&query, now)
+        })
+    }
+
+    fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
+        self.ask("sweep", "any", move |database, now| {
+            database.expire(limit, now)
+        })
+    }
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").finish_non_exhaustive()
+    }
+}
