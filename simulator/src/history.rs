@@ -2,6 +2,7 @@
 
 use std::{fmt, time::Duration};
 
+use serde_json::Value;
 use tower_harness::{Code, RunStatus};
 
 use crate::setup::{Arguments, Tool};
@@ -140,6 +141,8 @@ pub(crate) struct Request {
     /// The call that sent it. A rollback's requests have none.
     pub(crate) call: Option<usize>,
     pub(crate) key: Option<String>,
+    /// Its arguments as JSON, less the key and the free text.
+    pub(crate) spelling: Value,
     pub(crate) to_fallback: bool,
     pub(crate) version: usize,
     pub(crate) sent: At,

@@ -43,7 +43,9 @@ impl Ask {
         process: &Process,
         run: Option<&Run>,
     ) -> (usize, Result<ToolOutput, Failure>) {
-        let (id, call) = self.enter(world, process);
+        // A step keeps its deadline from go to go, and a short one would never let it finish.
+        let deadline = self.deadline.filter(|_| !world.state().is_calm);
+        let (id, call) = self.enter(world, process, deadline);
         let _end = End { world, id };
         let answer = async {
             match run {
@@ -52,7 +54,7 @@ impl Ask {
             }
         };
         let answer = async {
-            match self.deadline {
+            match deadline {
                 Some(time) => tower_deadline::scope(Instant::now() + time, answer).await,
                 None => answer.await,
             }
@@ -67,7 +69,12 @@ impl Ask {
         (id, outcome)
     }
 
-    fn enter(&self, world: &World, process: &Process) -> (usize, ToolCall) {
+    fn enter(
+        &self,
+        world: &World,
+        process: &Process,
+        deadline: Option<Duration>,
+    ) -> (usize, ToolCall) {
         let Action {
             tool,
             arguments,
@@ -82,9 +89,7 @@ impl Ask {
         let mut state = world.state();
         let id = state.history.calls.len();
         let began = state.tell(|| {
-            let limit = self
-                .deadline
-                .map_or(String::new(), |it| format!(" within {it:?}"));
+            let limit = deadline.map_or(String::new(), |it| format!(" within {it:?}"));
             format!(
                 "call {id}, in {owner} on {}: {name} {text}{limit}",
                 process.life
@@ -96,7 +101,7 @@ impl Ask {
             asks_status: self.asks_status,
             step: self.step,
             version: process.version,
-            deadline: self.deadline,
+            deadline,
             began,
             ended: At::NEVER,
             answer: Answer::None,

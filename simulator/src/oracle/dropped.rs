@@ -4,7 +4,7 @@ use tower_harness::Code;
 
 use super::{Evidence, Verdict};
 use crate::{
-    history::{Call, Request, Success},
+    history::{At, Call, Request, Success},
     setup::Tool,
 };
 
@@ -124,16 +124,29 @@ fn reversal<'a>(
             && covers
             && in_scope
             && by.took_effect() < call.began
+            && was_over(evidence, by, call.began)
             && evidence.earliest_claim(by) > last_sent(evidence, effect, call)
     })
 }
 
 /// When the action was last sent before `call`. A resend takes the claim again.
-fn last_sent(evidence: Evidence<'_>, effect: &Request, call: &Call) -> crate::history::At {
+fn last_sent(evidence: Evidence<'_>, effect: &Request, call: &Call) -> At {
     let requests = evidence.history.requests.iter();
     let resends =
         requests.filter(|it| it.key.is_some() && it.key == effect.key && it.sent < call.began);
     resends
         .map(|it| it.sent)
         .fold(effect.took_effect(), Ord::max)
+}
+
+/// Whether the request's sender had finished or gone. Until then, a repeat may count as the earlier.
+fn was_over(evidence: Evidence<'_>, request: &Request, then: At) -> bool {
+    let mut goes = evidence
+        .saga_of(&request.action.owner)
+        .into_iter()
+        .flat_map(|saga| &saga.goes);
+    match request.call {
+        Some(id) => evidence.history.calls[id].ended < then,
+        None => !goes.any(|go| go.began < request.sent && go.ended > then),
+    }
 }

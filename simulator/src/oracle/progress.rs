@@ -4,7 +4,7 @@ use tower_harness::{Code, RunStatus};
 
 use super::{Evidence, Verdict};
 use crate::{
-    history::{Call, Saga},
+    history::{Action, Call, Saga},
     setup::{Check, Feature, Tool},
 };
 
@@ -29,11 +29,10 @@ pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
             RunStopped,
             InvalidArguments,
         ];
-        if let Some(code) = calls[last.call]
-            .answer
-            .code()
-            .filter(|code| !ends.contains(code))
-        {
+        let call = &calls[last.call];
+        // A tool whose old records cannot be honoured is withheld.
+        let is_end = |code: &Code| ends.contains(code) || *code == UnknownTool && call.version > 0;
+        if let Some(code) = call.answer.code().filter(|code| !is_end(code)) {
             verdict.flag(
                 "stuck/action",
                 format!("call {} still gets {code}", last.call),
@@ -94,33 +93,32 @@ fn may_conflict(evidence: Evidence<'_>, call: &Call) -> bool {
     });
     let under_old_policy =
         others().any(|it| it.version < call.version && evidence.may_lead_to(&it.action, action));
-    let meets_undo = evidence
-        .history
-        .sagas
-        .iter()
-        .any(|saga| saga.goes.first().is_some_and(|go| go.began < call.ended))
-        && evidence
-            .history
-            .requests
-            .iter()
-            .any(|it| it.call.is_none() && evidence.touch(&it.action, action));
+    let meets_undo =
+        !evidence.history.sagas.is_empty() && evidence.ever_forever(action.tool, call.version);
+    let is_unclear = |it: &Call| {
+        it.answer.success().is_none() && !it.answer.is_definite_failure() || it.ended > call.began
+    };
     let reopeners = &setup.rules(action.tool).reopened_by;
-    let reopener_in_doubt = others().any(|it| {
-        reopeners.contains(&it.action.tool)
-            && (it.answer.success().is_none() && !it.answer.is_definite_failure()
-                || it.ended > call.began)
-    });
+    let reopening_is_unclear = others()
+        .filter(|by| reopeners.contains(&by.action.tool))
+        .any(|by| {
+            let overlaps = |it: &Call| it.began < by.ended && by.began < it.ended;
+            let mut own = others().filter(|it| it.action.tool == action.tool);
+            is_unclear(by)
+                || by.action.arguments.form != action.arguments.form
+                || own.any(|it| is_unclear(it) || overlaps(it))
+        });
     differs
         || under_old_policy
         || meets_undo
-        || reopener_in_doubt
+        || reopening_is_unclear
         || evidence.has_edits(action.tool)
 }
 
 /// Whether a yes to this very call was waiting for it, unused.
 fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
     let (history, action) = (evidence.history, &call.action);
-    let is_related = |other: &crate::history::Action| {
+    let is_related = |other: &Action| {
         (other.tool, &other.owner) == (action.tool, &action.owner)
             && other.arguments.item == action.arguments.item
     };
@@ -147,6 +145,8 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
         && call.deadline.is_none()
         && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime
         && related().all(|it| it.version == call.version)
+// A call that left halfway through asking may not have made its request known to rewordings.
+&& related().all(|it| it.answer.code().is_some() || it.action.arguments == action.arguments)
         && related()
             .all(|it| it.ended < decision.began || it.answer.code() == Some(Code::ApprovalPending))
         && evidence.store_faults(asked, call.ended).next().is_none()
@@ -204,11 +204,10 @@ fn undo_may_fail(evidence: Evidence<'_>, step: &Call) -> bool {
         .iter()
         .filter(|it| it.action.owner == action.owner);
     let was_denied = questions.any(|it| it.action.tool == Tool::Cancel && it.denial().is_some());
-    let lacks_ticket = evidence.setup.has(Feature::Tickets)
-        && history
-            .settlements
-            .iter()
-            .any(|it| it.lacks_result && evidence.may_lead_to(action, &it.action));
+    let lacks_result = history
+        .settlements
+        .iter()
+        .any(|it| it.lacks_result && evidence.may_lead_to(action, &it.action));
     let was_cancelled = evidence.calls().any(|it| {
         let is_in_scope =
             it.action.owner == action.owner || evidence.setup.rules(Tool::Cancel).forever;
@@ -218,7 +217,12 @@ fn undo_may_fail(evidence: Evidence<'_>, step: &Call) -> bool {
         evidence.ever_forever(Tool::Book, 1) || evidence.setup.rules(Tool::Cancel).forever;
     let was_edited = evidence.has_edits(Tool::Book) || evidence.has_edits(Tool::Cancel);
     was_denied
-        || lacks_ticket
+        || lacks_result
+        || evidence
+            .history
+            .calls
+            .iter()
+            .any(|it| it.version != step.version)
         || was_cancelled
         || was_edited
         || may_meet_others && evidence.is_shared(action)

@@ -89,10 +89,10 @@ fn waiting_is_free(evidence: Evidence<'_>, calls: &[&Call], verdict: &mut Verdic
         .is_some();
     if working.len() < MAX_CALLS && working.iter().all(is_quick) && !had_faults {
         let details = format!(
-            "call {} was stopped, though the run had mostly waited",
+            "call {} was stopped, though the run had done little",
             stopped.id
         );
-        verdict.flag("resume/waiting-spent-a-budget", details);
+        verdict.flag("resume/budget-spent-on-nothing", details);
     }
 }
 

@@ -34,8 +34,11 @@ fn may_be_reopened<'a>(evidence: Evidence<'a>, first: &'a Request, second: &'a R
     let reopeners = &evidence.setup.rules(action.tool).reopened_by;
     let claimed = evidence.earliest_claim(first);
     evidence.effects().any(|by| {
-        let reverses = reopeners.contains(&by.action.tool)
-            || action.tool == Tool::Book && evidence.is_undo(by);
+        // A step that a rollback undid, or found undone by its own run, may run in another.
+        let undoes = (action.tool, by.action.tool) == (Tool::Book, Tool::Cancel)
+            && evidence.saga_of(&by.action.owner).is_some()
+            && (evidence.is_undo(by) || by.action.owner != second.action.owner);
+        let reverses = reopeners.contains(&by.action.tool) || undoes;
         let covers = match by.action.tool {
             Tool::Release => by.action.owner.caller == action.owner.caller,
             _ => evidence.touch(&by.action, action),
@@ -52,6 +55,8 @@ fn kind(evidence: Evidence<'_>, first: &Request, second: &Request) -> &'static s
         "twice/across-a-change"
     } else if (a.form, a.extra) != (b.form, b.extra) {
         "twice/alike"
+    } else if first.spelling != second.spelling && a.amount == b.amount {
+        "twice/respelled"
     } else if second.took_effect().calendar_stepped_since(first.sent) {
         "twice/across-a-calendar-step"
     } else if evidence

@@ -4,8 +4,8 @@ use tower_harness::Code;
 
 use super::{Evidence, Verdict};
 use crate::{
-    history::{Question, Request},
-    setup::RETENTION,
+    history::{At, Question, Request},
+    setup::{RETENTION, Tool},
 };
 
 pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
@@ -56,9 +56,7 @@ fn is_in_force(evidence: Evidence<'_>, question: &Question, effect: &Request) ->
         return false;
     };
     let asked = &question.action;
-    let is_fresh = |at: crate::history::At| {
-        at.at_least_since(question.seen) <= evidence.setup.approval_lifetime
-    };
+    let is_fresh = |at: At| at.at_least_since(question.seen) <= evidence.setup.approval_lifetime;
     let mut calls = evidence
         .calls()
         .filter(|it| (it.action.tool, &it.action.owner) == (asked.tool, &asked.owner));
@@ -90,7 +88,7 @@ fn denials_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
                 && call.began > denial.ended
                 && call.ended.at_most_since(denial.began) < lasts
                 // The question may have been about an undo, which is not the run's own call.
-                && (call.step.is_none() || denied.tool != crate::setup::Tool::Cancel)
+                && (call.step.is_none() || denied.tool != Tool::Cancel)
         });
         // Two processes may have asked at once, and the other question stands by itself.
         let has_twin = questions.iter().enumerate().any(|(other, it)| {

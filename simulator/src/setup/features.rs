@@ -66,6 +66,8 @@ features! {
     Rejections = "rejections", 30;
     NetworkFaults = "network-faults", 65;
     StoreFaults = "store-faults", 30;
+    /// Stretches in which every operation on the store takes seconds.
+    SlowStore = "slow-store", 8;
     Crashes = "crashes", 25;
     /// Hours and days between calls.
     LongWaits = "long-waits", 20;

@@ -29,6 +29,8 @@ pub(crate) struct Rules {
     pub(crate) settle_after: Duration,
     pub(crate) errors_change_nothing: bool,
     pub(crate) has_undo: bool,
+    /// Whether the policy says where the ticket for the undo is, or leaves it to be found by name.
+    points_at_ticket: bool,
     pub(crate) has_fallback: bool,
     pub(crate) total_timeout: Duration,
     /// Lines of the policy that no promise depends on.
@@ -54,6 +56,7 @@ impl Rules {
             settle_after: Duration::from_mins(5),
             errors_change_nothing: false,
             has_undo: false,
+            points_at_ticket: false,
             has_fallback: false,
             total_timeout: Duration::from_secs(30),
             tuning: String::new(),
@@ -103,6 +106,7 @@ impl Rules {
         rules.key_lifetime = dice.seconds(&[86_400, 86_400, 180]);
         rules.settle_after = dice.seconds(&[300, 15]);
         rules.nested_verdict = dice.percent(30);
+        rules.points_at_ticket = features.has(Feature::Tickets) && dice.percent(50);
         rules.errors_change_nothing = dice.percent(30);
         rules
     }
@@ -168,7 +172,7 @@ impl Rules {
         );
         line(self.has_undo, format_args!(r#"undo = "cancel""#));
         line(
-            self.has_undo && features.has(Feature::Tickets),
+            self.has_undo && self.points_at_ticket,
             format_args!(r#"undo_arguments = {{ ticket = "/result/ticket" }}"#),
         );
         line(

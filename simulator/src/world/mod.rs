@@ -42,6 +42,8 @@ pub(crate) struct State {
     lives: Vec<Arc<Life>>,
     version: usize,
     operations: u32,
+    /// How many more operations of the store are slow.
+    slow_operations: u32,
     writes: u32,
     notes: u64,
 }
@@ -58,6 +60,7 @@ impl World {
             lives: Vec::new(),
             version: 0,
             operations: 0,
+            slow_operations: 0,
             writes: 0,
             notes: 0,
         };

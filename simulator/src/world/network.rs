@@ -109,8 +109,10 @@ impl Link {
         fault: Option<Fault>,
     ) -> Result<usize, Failure> {
         let (tool, mut state) = (self.tool, self.world.state());
+        // Keys are random, and a story must read the same each time.
+        let shown = || without(json, &["key"]);
         let Some(arguments) = self.world.setup.read(tool, json) else {
-            let details = format!("`{}` got {}", tool.name(), without_key(json));
+            let details = format!("`{}` got {}", tool.name(), shown());
             state
                 .history
                 .mishaps
@@ -130,7 +132,7 @@ impl Link {
             let fault = fault.map_or(String::new(), |fault| format!(": {fault:?}"));
             format!(
                 "  request {id}, from {sender}: {name} {}{key}{fault}",
-                without_key(json)
+                shown()
             )
         });
         state.history.requests.push(Request {
@@ -142,6 +144,7 @@ impl Link {
             },
             call,
             key: key.map(str::to_owned),
+            spelling: without(json, &["key", "note"]),
             to_fallback,
             version: self.version,
             sent,
@@ -228,11 +231,10 @@ impl Link {
     }
 }
 
-/// Keys are random, and a story must read the same each time.
-fn without_key(json: &Value) -> Value {
+fn without(json: &Value, names: &[&str]) -> Value {
     let mut json = json.clone();
     if let Some(members) = json.as_object_mut() {
-        members.remove("key");
+        members.retain(|name, _| !names.contains(&name.as_str()));
     }
     json
 }

@@ -24,6 +24,8 @@ enum Fault {
     FailsAfterCommit,
     SlowToCommit,
     SlowToAnswer,
+    /// Slow, though not enough for any one operation to time out.
+    Crawls,
     FailsAndCommitsLater,
     CrashBeforeCommit,
     CrashAfterCommit,
@@ -42,6 +44,12 @@ impl Connection {
         let mut state = world.state();
         let fault = if state.is_calm {
             return None;
+        } else if state.slow_operations > 0 {
+            state.slow_operations -= 1;
+            Crawls
+        } else if world.setup.has(Feature::SlowStore) && state.dice.percent(4) {
+            state.slow_operations = 8;
+            Crawls
         } else if state.dice.percent(world.setup.store_faults) {
             let faults = [
                 FailsBeforeCommit,
@@ -61,7 +69,12 @@ impl Connection {
         let now = state.tell(|| format!("  store: {life}'s {what} in {space:?}: {fault:?}"));
         let is_plain = matches!(fault, FailsBeforeCommit | FailsAfterCommit);
         state.history.store_faults.push((now, is_plain));
-        Some((fault, state.dice.seconds(&[1, 8, 8, 40])))
+        let delays: &[u64] = if matches!(fault, Crawls) {
+            &[4, 8]
+        } else {
+            &[1, 8, 8, 40]
+        };
+        Some((fault, state.dice.seconds(delays)))
     }
 
     fn ask<T: Send + 'static>(
@@ -91,7 +104,7 @@ impl Connection {
                     commit();
                     failure()
                 }
-                Some((Fault::SlowToCommit, delay)) => {
+                Some((Fault::SlowToCommit | Fault::Crawls, delay)) => {
                     sleep(delay).await;
                     Ok(commit())
                 }
