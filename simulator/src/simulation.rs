@@ -13,6 +13,7 @@ use tokio::{
 use crate::{
     actors::{Actor, SETTLING, model, operator, reviewer, saga},
     dice::Dice,
+    history::History,
     oracle::{Violation, judge},
     setup::{Feature, Forced, Setup},
     world::World,
@@ -38,6 +39,16 @@ pub(crate) fn on_paused_clock<T>(seed: u64, work: impl Future<Output = T>) -> T 
 }
 
 pub(crate) fn simulate(seed: u64, forced: Forced, keeps_story: bool) -> Outcome {
+    simulate_and_alter(seed, forced, keeps_story, |_| {})
+}
+
+/// `alter` may falsify the history before it is judged, to show that the oracle notices.
+pub(crate) fn simulate_and_alter(
+    seed: u64,
+    forced: Forced,
+    keeps_story: bool,
+    alter: impl FnOnce(&mut History),
+) -> Outcome {
     let mut dice = Dice::new(seed);
     let setup = Setup::draw(&mut dice, forced);
     let mut world = None;
@@ -50,7 +61,9 @@ pub(crate) fn simulate(seed: u64, forced: Forced, keeps_story: bool) -> Outcome 
             dice,
         })
         .await;
-        judge(&world.setup, &world.state().history)
+        let history = &mut world.state().history;
+        alter(history);
+        judge(&world.setup, history)
     };
     let verdict = catch_unwind(AssertUnwindSafe(|| on_paused_clock(seed, story)));
     let violations = verdict.unwrap_or_else(|panic| {

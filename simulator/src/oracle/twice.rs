@@ -51,19 +51,20 @@ fn may_be_reopened<'a>(evidence: Evidence<'a>, first: &'a Request, second: &'a R
 fn kind(evidence: Evidence<'_>, first: &Request, second: &Request) -> &'static str {
     let (a, b) = (&first.action.arguments, &second.action.arguments);
     let reopeners = &evidence.setup.rules(first.action.tool).reopened_by;
+    let is_reopener =
+        |by: &Request| reopeners.contains(&by.action.tool) && by.effect < second.effect;
+    let is_respelled = first.spelling["item"] != second.spelling["item"]
+        || a.amount == b.amount && first.spelling != second.spelling;
     if first.version != second.version {
         "twice/across-a-change"
     } else if (a.form, a.extra) != (b.form, b.extra) {
         "twice/alike"
-    } else if first.spelling != second.spelling && a.amount == b.amount {
+    } else if is_respelled {
         "twice/respelled"
+    } else if evidence.effects().any(is_reopener) {
+        "twice/wrongly-reopened"
     } else if second.took_effect().calendar_stepped_since(first.sent) {
         "twice/across-a-calendar-step"
-    } else if evidence
-        .effects()
-        .any(|by| reopeners.contains(&by.action.tool) && by.effect < second.effect)
-    {
-        "twice/wrongly-reopened"
     } else {
         "twice/same"
     }

@@ -56,7 +56,9 @@ fn is_in_force(evidence: Evidence<'_>, question: &Question, effect: &Request) ->
         return false;
     };
     let asked = &question.action;
-    let is_fresh = |at: At| at.at_least_since(question.seen) <= evidence.setup.approval_lifetime;
+    // It was asked before it was seen, so any step back may have added to its life.
+    let is_fresh =
+        |at: At| at.time <= question.seen.time + at.behind + evidence.setup.approval_lifetime;
     let mut calls = evidence
         .calls()
         .filter(|it| (it.action.tool, &it.action.owner) == (asked.tool, &asked.owner));

@@ -121,9 +121,8 @@ impl Setup {
         setup.window = dice.seconds(&[600, 30]);
         setup.approval_wait = dice.seconds(&[0, 0, 3, 20]);
         setup.approval_lifetime = dice.seconds(&[86_400, 86_400, 900]);
-        setup.default_tip = json!(0.0);
         if dice.percent(50) {
-            setup.default_tip = json!(0);
+            setup.default_tip = json!(0.0);
         }
         setup.shape = match dice.below(shapes::TEXTS.len() + shapes::OTHERS.len()) {
             _ if has(Feature::HugeNumbers) => &shapes::HUGE,

@@ -102,7 +102,7 @@ pub(crate) const OTHERS: &[Shape] = &[
 
 /// These must reach the tool digit for digit, or be refused.
 pub(crate) const HUGE: Shape = Shape {
-    schema: r#"{"type":"integer"}"#,
+    schema: r#"{"type":"number"}"#,
     items: [
         &[&["98765432109876543210"]],
         &[&["98765432109876543211"]],
