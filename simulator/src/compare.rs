@@ -1,4 +1,4 @@
-//! Counts duplicates beside tower's own retry and timeout, with the same model and the same faults.
+//! Counts duplicates beside tower's own retry and timeout, with the same model and rate of faults.
 
 use std::{sync::Arc, time::Duration};
 

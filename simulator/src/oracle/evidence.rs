@@ -189,6 +189,12 @@ impl<'a> Evidence<'a> {
                 .any(|it| it.id != call.id && it.began < call.ended && is_same_step(it))
     }
 
+    /// Whether a rollback overtook the step and undid it, after which it is a `CONFLICT` in its run.
+    pub(super) fn was_overtaken(self, call: &'a Call) -> bool {
+        let mut undos = self.history.requests.iter().filter(|it| self.is_undo(it));
+        undos.any(|undo| undo.action.owner == call.action.owner && undo.sent < call.ended)
+    }
+
     /// Whether another run has called for the same item.
     pub(super) fn is_shared(self, action: &Action) -> bool {
         self.calls()

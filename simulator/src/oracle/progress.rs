@@ -93,8 +93,8 @@ fn may_conflict(evidence: Evidence<'_>, call: &Call) -> bool {
     });
     let under_old_policy =
         others().any(|it| it.version < call.version && evidence.may_lead_to(&it.action, action));
-    let meets_undo =
-        !evidence.history.sagas.is_empty() && evidence.ever_forever(action.tool, call.version);
+    let meets_undo = evidence.was_overtaken(call)
+        || !evidence.history.sagas.is_empty() && evidence.ever_forever(action.tool, call.version);
     let is_unclear = |it: &Call| {
         it.answer.success().is_none() && !it.answer.is_definite_failure() || it.ended > call.began
     };

@@ -91,6 +91,7 @@ fn failure(evidence: Evidence<'_>, call: &Call) -> Option<&'static str> {
     match call.answer.code()? {
         // It says that the run is over, and the run's report says what became of its steps.
         Code::RunStopped if call.step.is_some() => None,
+        Code::Conflict if evidence.was_overtaken(call) => None,
         _ if has_effect && call.answer.is_definite_failure() => {
             Some("report/definite-failure-had-an-effect")
         }

@@ -6,13 +6,14 @@ mod downstream;
 mod network;
 mod process;
 mod store;
+mod turns;
 
 use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use self::{clock::Clock, database::Database, process::Fleet};
+use self::{clock::Clock, database::Database, process::Fleet, turns::Turns};
 pub(crate) use self::{
     network::Link,
     process::{Life, Process},
@@ -28,6 +29,7 @@ pub(crate) struct World {
     state: Mutex<State>,
     fleet: tokio::sync::Mutex<Fleet>,
     store_changed: Notify,
+    turns: Arc<Turns>,
 }
 
 pub(crate) struct State {
@@ -69,6 +71,7 @@ impl World {
             state: Mutex::new(state),
             fleet: tokio::sync::Mutex::default(),
             store_changed: Notify::new(),
+            turns: Turns::start(),
         })
     }
 

@@ -7,12 +7,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tokio::{task::yield_now, time::sleep};
+use tokio::time::sleep;
 use tower_harness::store::{
     Entry, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written,
 };
 
-use super::{Life, World, database::Database};
+use super::{Life, World, database::Database, turns::Rank};
 use crate::setup::Feature;
 
 /// No story needs nearly this many, so something is spinning.
@@ -81,6 +81,7 @@ impl Connection {
         &self,
         what: &'static str,
         space: &'static str,
+        rank: Rank,
         operation: impl FnOnce(&mut Database, SystemTime) -> T + Send + 'static,
     ) -> StoreFuture<'_, T> {
         let world = self.world.clone();
@@ -95,7 +96,8 @@ impl Connection {
             answer
         };
         StoreFuture::new(async move {
-            self.travel().await;
+            let rank = self.begin(rank).await;
+            self.travel(rank).await;
             let failure = || Err(StoreError::backend("the connection was reset"));
             let answer = match self.draw_fault(what, space) {
                 None => Ok(commit()),
@@ -106,11 +108,13 @@ impl Connection {
                 }
                 Some((Fault::SlowToCommit | Fault::Crawls, delay)) => {
                     sleep(delay).await;
+                    self.world.turns.wait(rank).await;
                     Ok(commit())
                 }
                 Some((Fault::SlowToAnswer, delay)) => {
                     let answer = commit();
                     sleep(delay).await;
+                    self.world.turns.wait(rank).await;
                     Ok(answer)
                 }
                 Some((Fault::FailsAndCommitsLater, delay)) => {
@@ -128,36 +132,55 @@ impl Connection {
                     failure()
                 }
             };
-            self.travel().await;
+            self.travel(rank).await;
+            self.world.turns.wait(rank).await;
+            self.hang_if_dead().await;
             answer
         })
     }
 
-    /// The way to the database or back, on which other tasks get their turn. A dead process never
-    /// arrives, so none of its destructors or background tasks can tidy up for it.
-    async fn travel(&self) {
-        let (is_slow, is_spinning) = {
+    /// Waits for an operation's first turn, and gives its rank from then on.
+    async fn begin(&self, rank: Rank) -> Rank {
+        self.world.turns.wait(rank).await;
+        let number = {
             let mut state = self.world.state();
             state.operations += 1;
             if state.operations == MOST_OPERATIONS {
                 let details = "the store is asked without end".to_owned();
                 state.history.mishaps.push(("stuck/spinning", details));
             }
-            (state.dice.percent(15), state.operations >= MOST_OPERATIONS)
+            state.operations
         };
-        match is_slow {
-            true => sleep(Duration::from_millis(1)).await,
-            false => yield_now().await,
+        match number < MOST_OPERATIONS {
+            true => Rank::Operation(number),
+            false => pending().await,
         }
-        if is_spinning || self.life.as_ref().is_some_and(|life| life.has_ended()) {
-            pending().await
+    }
+
+    /// The way to the database or back, which now and then takes long enough to be overtaken.
+    async fn travel(&self, rank: Rank) {
+        let is_slow = self.world.state().dice.percent(15);
+        if is_slow {
+            sleep(Duration::from_millis(1)).await;
+            self.world.turns.wait(rank).await;
+        }
+        self.hang_if_dead().await;
+    }
+
+    /// So that no destructor or background task of a dead process can tidy up for it.
+    async fn hang_if_dead(&self) {
+        if let Some(life) = &self.life {
+            life.hang_if_ended().await;
         }
     }
 
     fn write(&self, key: Key, expected: Option<Version>, entry: Entry) -> StoreFuture<'_, Written> {
-        self.ask("write", key.space, move |database, now| {
-            database.write(key, expected, entry, now)
-        })
+        self.ask(
+            "write",
+            key.space,
+            self.world.turns.rank_of(key),
+            move |database, now| database.write(key, expected, entry, now),
+        )
     }
 }
 
@@ -171,19 +194,25 @@ impl Store for Connection {
     }
 
     fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
-        self.ask("read", key.space, move |database, now| {
-            database.get(key, now)
-        })
+        self.ask(
+            "read",
+            key.space,
+            self.world.turns.rank_of(key),
+            move |database, now| database.get(key, now),
+        )
     }
 
     fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {
-        self.ask("listing", query.space, move |database, now| {
-            database.list(&query, now)
-        })
+        self.ask(
+            "listing",
+            query.space,
+            Rank::Listing,
+            move |database, now| database.list(&query, now),
+        )
     }
 
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
-        self.ask("sweep", "any", move |database, now| {
+        self.ask("sweep", "any", Rank::Listing, move |database, now| {
             database.expire(limit, now)
         })
     }
