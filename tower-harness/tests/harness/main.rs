@@ -1,5 +1,6 @@
 //! The harness, through its public API.
 
+mod actions;
 mod approvals;
 mod arguments;
 mod durable;

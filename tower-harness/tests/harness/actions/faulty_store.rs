@@ -1,0 +1,184 @@
+//! A store that is slow, fails, has its calendar stepped, or loses the processes that use it.
+
+use std::{
+    future::pending,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use parking_lot::Mutex;
+use tokio::time::sleep;
+use tower_state_store::{
+    Entry, Key, MemoryStore, Query, Record, Store, StoreError, StoreFuture, Version, Written,
+};
+
+/// What goes wrong with writes. A number counts those that pass first.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fault {
+    Refuse(usize),
+    /// The write is committed, and then reported as failed.
+    LoseAnswer(usize),
+    /// Every write from that one on is refused.
+    Outage(usize),
+}
+
+impl Fault {
+    pub(super) const KINDS: [fn(usize) -> Self; 3] = [Self::Refuse, Self::LoseAnswer, Self::Outage];
+}
+
+#[derive(Debug, Default)]
+struct Conditions {
+    delay: Duration,
+    fault: Option<Fault>,
+    writes: usize,
+    struck: bool,
+    /// From this moment on, the calendar is off by so many hours.
+    step: Option<(SystemTime, i32)>,
+    kills: u32,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct FaultyStore {
+    records: MemoryStore,
+    conditions: Arc<Mutex<Conditions>>,
+    /// The kills before this handle was made. One more cuts it off.
+    born: u32,
+}
+
+impl FaultyStore {
+    pub(super) fn connect(&self) -> Self {
+        let born = self.conditions.lock().kills;
+        Self {
+            born,
+            ..self.clone()
+        }
+    }
+
+    /// Cuts off every handle so far, so that no destructor or task can tidy up after a crash.
+    pub(super) fn kill_processes(&self) {
+        self.conditions.lock().kills += 1;
+    }
+
+    pub(super) fn delay(&self, each_operation: Duration) {
+        self.conditions.lock().delay = each_operation;
+    }
+
+    pub(super) fn inject(&self, fault: Fault) {
+        let mut conditions = self.conditions.lock();
+        (conditions.fault, conditions.writes) = (Some(fault), 0);
+    }
+
+    /// Ends the fault, and says whether it struck.
+    pub(super) fn mend(&self) -> bool {
+        let mut conditions = self.conditions.lock();
+        conditions.fault = None;
+        std::mem::take(&mut conditions.struck)
+    }
+
+    pub(super) async fn step_calendar(&self, hours: i32) {
+        // Earlier writes must not share the step's moment.
+        sleep(Duration::from_millis(1)).await;
+        let key = Key {
+            space: "clock",
+            group: 0,
+            id: 0,
+        };
+        let probe = self.records.insert(key, Entry::new(1, String::new())).await;
+        let Ok(Written::Stored { at }) = probe else {
+            panic!("the calendar can be stepped only once");
+        };
+        self.conditions.lock().step = Some((at, hours));
+    }
+
+    fn on_calendar(&self, time: SystemTime) -> SystemTime {
+        let step = self.conditions.lock().step.filter(|(at, _)| time >= *at);
+        let hours = step.map_or(0, |(_, hours)| hours);
+        let by = Duration::from_secs(3600) * hours.unsigned_abs();
+        if hours < 0 { time - by } else { time + by }
+    }
+
+    fn dated(&self, mut record: Record) -> Record {
+        for time in [
+            &mut record.created_at,
+            &mut record.written_at,
+            &mut record.read_at,
+        ] {
+            *time = self.on_calendar(*time);
+        }
+        record
+    }
+
+    async fn reach(&self) {
+        let delay = self.conditions.lock().delay;
+        if !delay.is_zero() {
+            sleep(delay).await;
+        }
+        if self.conditions.lock().kills != self.born {
+            pending().await
+        }
+    }
+
+    fn next_fault(&self) -> Option<Fault> {
+        let mut conditions = self.conditions.lock();
+        let before = conditions.writes;
+        conditions.writes += 1;
+        let fault = conditions.fault.filter(|fault| match *fault {
+            Fault::Refuse(passing) | Fault::LoseAnswer(passing) => before == passing,
+            Fault::Outage(passing) => before >= passing,
+        });
+        conditions.struck |= fault.is_some();
+        fault
+    }
+
+    fn write(&self, key: Key, expected: Option<Version>, entry: Entry) -> StoreFuture<'_, Written> {
+        StoreFuture::new(async move {
+            self.reach().await;
+            let fault = self.next_fault();
+            if let Some(Fault::Refuse(_) | Fault::Outage(_)) = fault {
+                return Err(StoreError::backend("the write was refused"));
+            }
+            let written = match expected {
+                Some(version) => self.records.swap(key, version, entry).await?,
+                None => self.records.insert(key, entry).await?,
+            };
+            match written {
+                _ if fault.is_some() => Err(StoreError::backend("the answer was lost")),
+                Written::Stored { at } => Ok(Written::Stored {
+                    at: self.on_calendar(at),
+                }),
+                Written::Refused(found) => {
+                    Ok(Written::Refused(found.map(|it| Box::new(self.dated(*it)))))
+                }
+            }
+        })
+    }
+}
+
+impl Store for FaultyStore {
+    fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
+        self.write(key, None, entry)
+    }
+
+    fn swap(&self, key: Key, expected: Version, entry: Entry) -> StoreFuture<'_, Written> {
+        self.write(key, Some(expected), entry)
+    }
+
+    fn get(&self, key: Key) -> StoreFuture<'_, Option<Record>> {
+        StoreFuture::new(async move {
+            self.reach().await;
+            Ok(self.records.get(key).await?.map(|it| self.dated(it)))
+        })
+    }
+
+    fn list(&self, query: Query) -> StoreFuture<'_, Vec<Record>> {
+        StoreFuture::new(async move {
+            self.reach().await;
+            let records = self.records.list(query).await?;
+            Ok(records.into_iter().map(|it| self.dated(it)).collect())
+        })
+    }
+
+    fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
+        self.records.expire(limit)
+    }
+}

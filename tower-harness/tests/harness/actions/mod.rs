@@ -1,0 +1,17 @@
+//! Never twice, never dropped, never unasked: the promises where two features meet.
+//!
+//! Effects are counted at the downstream, and never taken from what the harness reports.
+
+mod approvals;
+mod calendar;
+mod changes;
+mod denials;
+mod downstream;
+mod faulty_store;
+mod identity;
+mod recovery;
+mod reopening;
+mod resume;
+mod store_faults;
+mod undo;
+mod world;

@@ -1,0 +1,202 @@
+//! A resumed run takes the same way again, and waiting for a person costs it nothing.
+
+use tokio::time::{sleep, timeout};
+use tower_harness::{Code, Failure, Harness, OnFailure, OnFailure::*, Run, RunStatus};
+
+use super::{downstream::Act, world::*};
+use crate::shop::SECOND;
+
+/// These tools are not `polled`: a wait must not pass for a loop either.
+const CHARGE_THEN_SHIP: &str = "[tools]
+charge = { effect = 'write', risk = 'auto', identity = ['order'], undo = 'refund' }
+refund = { effect = 'write', risk = 'auto', identity = ['order'] }
+ship = { effect = 'write', risk = 'review', identity = ['order'] }";
+
+async fn charge_then_ship(run: Run) -> Result<(), Failure> {
+    run.call(order("charge", 7)).await.outcome?;
+    run.call(order("ship", 7)).await.outcome.map(drop)
+}
+
+async fn assert_still_waits(harness: &Harness, on_failure: OnFailure) {
+    let outcome = harness
+        .workflow(on_failure)
+        .run("run", charge_then_ship)
+        .await
+        .unwrap();
+    let code = outcome.result.unwrap_err().code();
+    assert_eq!(
+        (code, outcome.report.status),
+        (Code::ApprovalPending, Some(RunStatus::Suspended)),
+        "{on_failure:?}"
+    );
+}
+
+async fn assert_finishes_once_approved(world: &World, harness: &Harness, on_failure: OnFailure) {
+    approve(harness).await;
+    let report = harness
+        .workflow(on_failure)
+        .run("run", charge_then_ship)
+        .await
+        .unwrap()
+        .report;
+    assert_eq!(report.status, Some(RunStatus::Finished), "{report}");
+    assert_eq!(world.downstream.history(), ["charge", "ship"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_failures_with_the_same_text_are_told_apart_by_their_steps() {
+    for hotel in [0, 1] {
+        let world = World::default();
+        let policy = ["hotel", "hostel", "car"].map(|tool| write(tool, "auto", &[BY_ORDER]));
+        let body = async |run: Run| {
+            let mut calls = vec![order("car", 7)];
+            calls.insert(hotel, order("hotel", 7));
+            let mut results = run.call_all(calls).await;
+            if results.remove(hotel).is_error() {
+                run.call(order("hostel", 7)).await.outcome?;
+            }
+            results.remove(0).outcome
+        };
+        world.downstream.set("hotel", Act::Reject);
+        world.downstream.set("car", Act::Reject);
+        for status in [RunStatus::Suspended, RunStatus::Finished] {
+            let workflow = world.harness(&policy.concat()).await.workflow(Resume);
+            let report = workflow.run("run", body).await.unwrap().report;
+            assert_eq!((world.count("hotel"), world.count("hostel")), (0, 1));
+            assert_eq!(report.status, Some(status));
+            world.downstream.mend();
+        }
+        assert_eq!(world.count("car"), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn three_approved_steps_all_run_on_one_resume() {
+    for (on_failure, at_once) in [(Resume, 1), (Resume, 3), (Compensate, 1), (Compensate, 3)] {
+        let world = World::default();
+        let harness = world.harness(CHARGE_THEN_SHIP).await;
+        let body = async |run: Run| {
+            let mut results = Vec::new();
+            for calls in [1, 2, 3].map(|it| order("ship", it)).chunks(at_once) {
+                results.extend(run.call_all(calls.to_vec()).await);
+            }
+            results
+                .into_iter()
+                .try_for_each(|result| result.outcome.map(drop))
+        };
+        let workflow = harness.workflow(on_failure);
+        assert!(workflow.run("run", body).await.unwrap().result.is_err());
+        for request in pending(&harness).await {
+            harness.approvals().approve(&request, "bo").await.unwrap();
+        }
+        let report = workflow.run("run", body).await.unwrap().report;
+        assert_eq!(
+            (world.count("ship"), report.status),
+            (3, Some(RunStatus::Finished))
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wait_that_the_run_went_on_from_is_not_replayed() {
+    let world = World::default();
+    let harness = world.harness(CHARGE_THEN_SHIP).await;
+    let body = async |run: Run| {
+        let shipped = run.call(order("ship", 7)).await;
+        run.call(order("charge", 7)).await.outcome?;
+        shipped
+            .outcome
+            .map_err(|_| Failure::retryable("not shipped yet"))
+    };
+    assert!(
+        harness
+            .workflow(Resume)
+            .run("run", body)
+            .await
+            .unwrap()
+            .result
+            .is_err()
+    );
+    approve(&harness).await;
+    harness
+        .workflow(Resume)
+        .run("run", body)
+        .await
+        .unwrap()
+        .result
+        .unwrap();
+    assert_eq!(world.downstream.history(), ["charge", "ship"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_run_again_and_again_while_it_waits_stays_suspended() {
+    for (on_failure, restarts) in [
+        (Compensate, false),
+        (Compensate, true),
+        (Resume, false),
+        (Resume, true),
+    ] {
+        let world = World::default();
+        let start = || world.harness_with("approval.wait = '10s'", CHARGE_THEN_SHIP);
+        let mut harness = start().await;
+        for _ in 0..60 {
+            assert_still_waits(&harness, on_failure).await;
+            if restarts {
+                harness = start().await;
+            }
+        }
+        assert_finishes_once_approved(&world, &harness, on_failure).await;
+    }
+}
+
+async fn assert_survives_kills_during_the_wait(on_failure: OnFailure) {
+    let world = World::default();
+    let start = || world.harness_with("", CHARGE_THEN_SHIP);
+    for lifetime in [SECOND, 4 * MINUTE, 4 * MINUTE] {
+        let workflow = start().await.workflow(on_failure);
+        let mut go = Box::pin(workflow.run("run", charge_then_ship));
+        let ended = timeout(lifetime, &mut go).await;
+        assert!(ended.is_err(), "{}", ended.unwrap().unwrap().report);
+        world.store.kill_processes();
+        drop(go);
+        sleep(MINUTE).await;
+    }
+    let harness = start().await;
+    assert_still_waits(&harness, on_failure).await;
+    assert_finishes_once_approved(&world, &harness, on_failure).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_killed_while_it_waits_is_not_rolled_back() {
+    assert_survives_kills_during_the_wait(Compensate).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_killed_while_it_waits_has_spent_no_time() {
+    assert_survives_kills_during_the_wait(Resume).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_finishes_withdraws_its_requests() {
+    let world = World::default();
+    let harness = world.harness(CHARGE_THEN_SHIP).await;
+    assert_eq!(
+        send(&harness, order("ship", 7).in_run("other")).await,
+        PENDING
+    );
+    let body = async |run: Run| Ok(Told::of(&run.call(order("ship", 7)).await));
+    let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
+    assert_eq!(outcome.result.unwrap(), PENDING);
+    assert_eq!(only_request(&harness).await.run.as_deref(), Some("other"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_run_that_is_rolled_back_withdraws_its_requests() {
+    let world = World::default();
+    let harness = world.harness(CHARGE_THEN_SHIP).await;
+    assert_still_waits(&harness, Resume).await;
+    let other = world.harness(CHARGE_THEN_SHIP).await;
+    other.workflow(Resume).roll_back("run").await.unwrap();
+    assert_eq!(pending(&harness).await, []);
+    assert_eq!(world.downstream.history(), ["charge", "refund"]);
+}
