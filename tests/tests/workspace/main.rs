@@ -1,5 +1,6 @@
 //! Tests that span several crates.
 
+mod approval_attempts;
 mod approval_stack;
 mod contract;
 mod durability;
