@@ -1,17 +1,20 @@
 //! A record's body, as it is stored.
 
-use std::{ops::Not, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, ops::Not, sync::Arc, time::{Duration, SystemTime}};
 
 use metrics::SharedString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 use tower_state_store::{Entry, Version, records};
 
-use crate::transition::Status;
+use crate::{marker::Mark, transition::Status};
 
 pub(crate) const SPACE: &str = "ledger";
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
 pub(crate) const OPEN: &str = "open";
+
+/// How long a try that did not happen keeps its approval, if its action is once-ever.
+const UNUSED_APPROVAL: Duration = Duration::from_hours(7 * 24);
 
 pub(crate) type Json = Box<RawValue>;
 
@@ -35,7 +38,19 @@ pub(crate) struct Body {
     /// When the attempt began, if that is not when the record was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) began_ms: Option<u64>,
-    /// The last reopening before the action was done.
+    /// The request for approval that this attempt was last sent under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approval: Option<String>,
+    /// Where this attempt stands among the calls that bear on it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) marks: Vec<Mark>,
+    /// The other runs that were given this action as their own. `None` is a call outside any run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) shared_with: Vec<Option<String>>,
+    /// Whether a rollback has begun to reverse it.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) undoing: bool,
+    /// In format 1, the last reopening before the action was done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reopening: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -68,11 +83,20 @@ pub(crate) struct StoredAction {
     pub(crate) resend_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) status_check: bool,
-    /// The markers that this action's success moves.
+    /// In format 1, the markers that this action's success moves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) reopens: Vec<String>,
     pub(crate) matches: Option<Digest>,
-    /// The marker that tells whether this action has been reopened.
+    /// The rule that made the key and `matches`, where there is more than one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) recipe: Option<u64>,
+    /// A short hash of each field, so that a conflict can name it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) fields: BTreeMap<String, u32>,
+    /// The downstream key of the step that this action is to reverse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) undoes: Option<String>,
+    /// In format 1, the marker that tells whether this action has been reopened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) watches: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -111,6 +135,10 @@ impl Body {
             action,
             attempt,
             began_ms: None,
+            approval: None,
+            marks: Vec::new(),
+            shared_with: Vec::new(),
+            undoing: false,
             reopening: None,
             settled_by: None,
             edited_to: None,
@@ -130,6 +158,19 @@ impl Body {
         self.request = None;
     }
 
+    /// Notes that a call in `run` counts on a once-ever action, which its own run must then not undo.
+    /// Says whether that is news.
+    pub(crate) fn share_with(&mut self, run: Option<&String>) -> bool {
+        const MOST_NAMED: usize = 16;
+        let is_noted = |run| self.shared_with.iter().any(|other| other.as_ref() == run);
+        let is_news = self.action.keep_ms.is_none() && run != self.action.run.as_ref() && !is_noted(run) && !is_noted(None);
+        if is_news {
+            let run = run.filter(|_| self.shared_with.len() < MOST_NAMED);
+            self.shared_with.push(run.cloned());
+        }
+        is_news
+    }
+
     pub(crate) fn entry(&self, version: Version) -> Entry {
         let is_open = matches!(self.state, Status::Running | Status::InDoubt);
         let mut entry = records::encode(self).expires_in(self.ttl());
@@ -141,8 +182,11 @@ impl Body {
     fn ttl(&self) -> Option<Duration> {
         match self.state {
             Status::Running | Status::InDoubt => None,
-            // No record says as much, unless there is an operator's word to keep.
-            Status::NotDone if self.settled_by.is_none() => Some(Duration::ZERO),
+            // No record says as much, unless there is an operator's word or an approval to keep.
+            Status::NotDone if self.settled_by.is_none() => Some(match self.approval {
+                Some(_) => self.action.keep().unwrap_or(UNUSED_APPROVAL),
+                None => Duration::ZERO,
+            }),
             _ if self.action.held => None,
             _ => self.action.keep(),
         }
@@ -157,6 +201,10 @@ impl StoredAction {
     pub(crate) fn keep(&self) -> Option<Duration> {
         self.keep_ms.map(Duration::from_millis)
     }
+}
+
+pub(crate) fn unix_millis(time: SystemTime) -> u64 {
+    millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use tower_classify::Failure;
 
 use crate::{
-    DownstreamKey, Intent, Ledger, Recovery,
+    DownstreamKey, Intent, Ledger, Recovery, ResponseFuture,
     body::millis,
     ledger::{Target, record_on_span},
     recovery::RecoveryBudget,
@@ -13,6 +13,7 @@ use crate::{
 };
 
 pub(crate) type IntentOf<Req> = dyn Fn(&Req) -> Intent + Send + Sync;
+type Revision = dyn Fn() -> ResponseFuture<u64> + Send + Sync;
 type WithKey<Req> = dyn Fn(&mut Req, DownstreamKey) + Send + Sync;
 
 pub(crate) struct Config<Req, Res> {
@@ -20,6 +21,8 @@ pub(crate) struct Config<Req, Res> {
     pub(crate) intent: Arc<IntentOf<Req>>,
     pub(crate) with_key: Option<Arc<WithKey<Req>>>,
     pub(crate) on_replay: Option<Arc<OnReplay<Res>>>,
+    /// Brings the recipes that `intent` uses up to date, and gives their revision.
+    pub(crate) revision: Option<Arc<Revision>>,
     pub(crate) budget: Arc<RecoveryBudget>,
     pub(crate) recovery: Option<Recovery<Req, Res>>,
     pub(crate) recovery_by_tool: HashMap<String, Recovery<Req, Res>>,
@@ -32,6 +35,7 @@ impl<Req, Res> Config<Req, Res> {
             intent,
             with_key: None,
             on_replay: None,
+            revision: None,
             budget: Arc::default(),
             recovery: None,
             recovery_by_tool: HashMap::new(),
@@ -61,6 +65,7 @@ impl<Req, Res> Clone for Config<Req, Res> {
             intent: self.intent.clone(),
             with_key: self.with_key.clone(),
             on_replay: self.on_replay.clone(),
+            revision: self.revision.clone(),
             budget: self.budget.clone(),
             recovery: self.recovery.clone(),
             recovery_by_tool: self.recovery_by_tool.clone(),

@@ -7,17 +7,27 @@ use tower_state_store::Key;
 /// It stays the same through retries and resends. After a certain failure it is new, since the
 /// downstream may have stored that failure under the old one.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct DownstreamKey([u8; 16]);
+pub struct DownstreamKey {
+    pub(crate) record: Key,
+    pub(crate) attempt: u64,
+}
 
 impl DownstreamKey {
     pub(crate) fn new(record: Key, attempt: u64) -> Self {
-        Self((record.id ^ u128::from(attempt)).to_be_bytes())
+        Self { record, attempt }
+    }
+
+    /// The id of the record that the key belongs to.
+    #[doc(hidden)]
+    pub fn record_id(&self) -> String {
+        self.record.to_string()
     }
 }
 
 impl fmt::Display for DownstreamKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(const_hex::Buffer::<16>::new().format(&self.0))
+        let bytes = (self.record.id ^ u128::from(self.attempt)).to_be_bytes();
+        f.write_str(const_hex::Buffer::<16>::new().format(&bytes))
     }
 }
 

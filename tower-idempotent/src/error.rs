@@ -34,12 +34,6 @@ pub enum LedgerError {
     NotDone,
 }
 
-impl LedgerError {
-    pub(crate) fn too_slow() -> Self {
-        StoreError::too_slow().into()
-    }
-}
-
 impl From<StoreError> for LedgerError {
     fn from(error: StoreError) -> Self {
         match error {

@@ -11,7 +11,7 @@ use tower_service::Service;
 
 use crate::{
     DownstreamKey, Intent, Ledger, Recovery, ReplayLayer, Replayed, ResponseFuture,
-    call::{InnerService, LedgerCall},
+    call::{Goal, InnerService, LedgerCall},
     config::Config,
 };
 
@@ -43,9 +43,6 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
 
     /// Ends doubts by `recovery`, within the call that met them. Without one, only an operator can.
     ///
-    /// An approval gate above this layer must be told to let repeats through to it, by
-    /// `Action::safe_to_repeat` in `tower-approval`.
-    ///
     /// # Panics
     ///
     /// If it resends and [`with_key`](Self::with_key) has not been set.
@@ -64,6 +61,14 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
     pub fn recover_tool(self, tool: impl Into<String>, recovery: Recovery<Req, Res>) -> Self {
         self.assert_keyed_for(&recovery);
         self.with(|config| drop(config.recovery_by_tool.insert(tool.into(), recovery)))
+    }
+
+    /// Asks `refresh` for the revision of the intents' recipes between each claim and its request. A
+    /// call whose intent is out of date starts again.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn recipes(self, refresh: impl Fn() -> ResponseFuture<u64> + Send + Sync + 'static) -> Self {
+        self.with(|config| config.revision = Some(Arc::new(refresh)))
     }
 
     /// The [`ReplayLayer`] that goes with this layer, with the same ledger, intent and
@@ -112,16 +117,17 @@ where
     /// gives the result, or `None` if the action did not happen or was undone. The failure
     /// `RESULT_UNAVAILABLE` means that it happened; any other, that this is not known.
     pub fn resolve(&self, request: Req) -> ResponseFuture<Option<Res>> {
-        let (config, inner) = (
-            self.config.clone(),
-            InnerService::unready(self.inner.clone()),
-        );
-        Box::pin(async move {
-            let target = config.target(&request)?;
-            LedgerCall::new(&config, &target, inner)
-                .resolve(request)
-                .await
-        })
+        self.find_out(request, Goal::Resolve)
+    }
+
+    /// As [`resolve`](Self::resolve) with no resend, for a step whose effect could not be taken back.
+    pub fn inquire(&self, request: Req) -> ResponseFuture<Option<Res>> {
+        self.find_out(request, Goal::Inquire)
+    }
+
+    fn find_out(&self, request: Req, goal: Goal) -> ResponseFuture<Option<Res>> {
+        let (config, inner) = (self.config.clone(), InnerService::unready(self.inner.clone()));
+        Box::pin(async move { LedgerCall::new(&config, &request, inner, None)?.find_out(request, goal).await })
     }
 }
 
@@ -141,10 +147,7 @@ where
 
     fn call(&mut self, request: Req) -> Self::Future {
         let (config, inner) = (self.config.clone(), InnerService::take(&mut self.inner));
-        Box::pin(async move {
-            let target = config.target(&request)?;
-            LedgerCall::new(&config, &target, inner).run(request).await
-        })
+        Box::pin(async move { LedgerCall::run(&config, request, inner).await })
     }
 }
 

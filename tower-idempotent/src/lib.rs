@@ -5,11 +5,14 @@ mod call;
 mod config;
 mod downstream_key;
 mod error;
+#[doc(hidden)]
+pub mod gate;
 #[cfg(feature = "http")]
 pub mod http;
 mod intent;
 mod layer;
 mod ledger;
+mod marker;
 mod record;
 mod recovery;
 mod replay;
@@ -17,11 +20,17 @@ mod replayed;
 mod transition;
 mod wait;
 
+#[doc(hidden)]
+pub use call::Mismatch;
 pub use downstream_key::DownstreamKey;
 pub use error::LedgerError;
 pub use intent::Intent;
+#[doc(hidden)]
+pub use intent::{Proof, Scope, Topic};
 pub use layer::{Idempotent, IdempotentLayer};
 pub use ledger::{Ledger, Page, PageToken, Settlement};
+#[doc(hidden)]
+pub use ledger::UnrecordedCall;
 pub use record::ActionRecord;
 pub use recovery::{Inquiry, Recovery, Verdict};
 pub use replay::{Replay, ReplayLayer};

@@ -2,7 +2,7 @@ use std::{fmt, time::SystemTime};
 
 use serde_json::value::RawValue;
 
-use crate::{DownstreamKey, Status, ledger::Found};
+use crate::{DownstreamKey, Status, ledger::Found, transition::Admission};
 
 /// An action's record as it was read. Its text may have been written by a model.
 #[derive(Clone)]
@@ -68,6 +68,25 @@ impl ActionRecord {
     /// The key to search for in the downstream's own records.
     pub fn downstream_key(&self) -> DownstreamKey {
         DownstreamKey::new(self.found.key, self.found.body.attempt)
+    }
+
+    /// Every run that counts on the action. `None` is a call outside any run.
+    #[doc(hidden)]
+    pub fn runs(&self) -> impl Iterator<Item = Option<&str>> {
+        let others = self.found.body.shared_with.iter().map(Option::as_deref);
+        [self.run()].into_iter().chain(others)
+    }
+
+    /// The key of the step that the action was sent to reverse.
+    #[doc(hidden)]
+    pub fn undoes(&self) -> Option<&str> {
+        self.found.body.action.undoes.as_deref()
+    }
+
+    /// Whether it was done, but a call that would reverse it has no known outcome.
+    #[doc(hidden)]
+    pub fn is_in_question(&self) -> bool {
+        self.status() == Status::Done && matches!(self.found.admission, Admission::InQuestion | Admission::Wait)
     }
 
     /// The operator who settled it.

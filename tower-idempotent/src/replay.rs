@@ -1,10 +1,4 @@
-use std::{
-    fmt,
-    pin::pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, task::{Context, Poll}};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
@@ -14,11 +8,12 @@ use tower_service::Service;
 
 use crate::{
     Intent, Ledger, Replayed, ResponseFuture,
-    call::{InnerService, count_duplicate, still_running},
+    call::{Checked, InnerService, check, count_duplicate, result_unavailable, still_running},
     config::Config,
-    ledger::Found,
+    gate::{Handoff, is_recoverable},
+    ledger::{Found, Target},
     transition::Admission,
-    wait::{at_most, until},
+    wait::until,
 };
 
 /// Answers from the ledger before an approval gate, so that nobody is asked about an action that
@@ -26,8 +21,8 @@ use crate::{
 ///
 /// It claims nothing, so it needs an [`IdempotentLayer`](crate::IdempotentLayer) with the same
 /// intent inside the gate, whose [`replay_layer`](crate::IdempotentLayer::replay_layer) makes one
-/// to match. A doubt that can be recovered is passed on; tell the gate that an approval covers
-/// such repeats.
+/// to match. A doubt that can be recovered is passed on. A gate of `tower-approval` asks this layer
+/// whether an approval covers that.
 pub struct ReplayLayer<Req, Res> {
     config: Arc<Config<Req, Res>>,
     limits: Option<Arc<Limits<Req>>>,
@@ -108,81 +103,90 @@ where
 }
 
 impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
-    async fn look_up<S>(&self, mut inner: InnerService<S>, request: Req) -> Result<Res, Failure>
+    async fn look_up<S>(&self, mut inner: InnerService<S>, mut request: Req) -> Result<Res, Failure>
     where
         S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     {
         let (ledger, on_replay) = (&self.config.ledger, self.config.on_replay.as_deref());
         let target = self.config.target(&request)?;
+        let [own_end, whole_end] = self.limits.as_ref().map_or([None; 2], |limits| limits(&request));
+        let (mut end, mut doubt) = (None, None);
 
-        let [own_end, whole_end] = self
-            .limits
-            .as_ref()
-            .map_or([None; 2], |limits| limits(&request));
-        let mut end = None;
-        let look = async {
-            let found = ledger.find(&target).await?;
-            if found
-                .as_ref()
-                .is_none_or(|it| it.admission != Admission::Wait)
-            {
-                return Ok(found);
-            }
+        let mut found = until(own_end, ledger.find(&target)).await?;
+        if found.as_ref().is_some_and(|it| it.admission == Admission::Wait) {
             inner.release();
             end = whole_end;
-            let ended = ledger.await_end(&target, &ledger.wait_budget()).await;
-            ended.ok_or_else(|| {
+            let ended = until(own_end, async { ledger.await_end(&target, &ledger.wait_budget()).await });
+            found = ended.await.ok_or_else(|| {
                 count_duplicate(&target.action.tool);
                 still_running(&target.action.tool)
-            })
-        };
-        let found = until(own_end, look).await?;
-        let doubt = match found {
-            Some(found) if !is_recoverable(&found) => return found.answer(on_replay),
-            found => found.map(|found| found.refusal()),
-        };
+            })?;
+        }
+        if let Some(found) = found.filter(Found::stands) {
+            if !is_recoverable(&found, &target) {
+                return found.answer(on_replay);
+            }
+            if let Some(answer) = until(own_end, self.check_first(&target, &found, &mut request)).await {
+                return answer;
+            }
+            doubt = Some(found.refusal());
+        }
 
+        let handoff = Handoff::new(ledger.clone(), target);
         let send = async {
             inner.ready().await?;
             inner.call(request).await.map_err(Failure::from_error)
         };
-        let outcome = until(end, send).await;
-        match outcome {
-            Ok(mut response) => {
-                // `&mut` keeps the future `Send` without `Res: Sync`.
-                let result = &mut response;
-                let note = ledger.note_edit(&target, move || ledger.keepable(&mut *result as &Res));
-                // If this fails, the gate still stands between a repeat and a second effect.
-                at_most(ledger.store_timeout(), pin!(note)).await;
+        let outcome = Handoff::scope(Some(handoff.clone()), until(end, send)).await;
+        let (answer, edited) = handoff.notes(|notes| (notes.answer.take(), notes.edited));
+        match (outcome, answer) {
+            (Ok(response), _) => {
+                if let Some(sent) = edited {
+                    // If this fails, a replay has the result without the gate's mark.
+                    let _ = ledger.in_time(ledger.keep_marked_result(sent, ledger.keepable(&response))).await;
+                }
                 Ok(response)
             }
-            // While this call was at the gate, a twin may have ended the action, or its doubt.
-            Err(failure) if doubt.is_some() || is_about_a_twin(&failure) => {
-                match Box::pin(ledger.find(&target)).await {
-                    Ok(Some(found)) if found.admission == Admission::Replay => {
-                        found.answer(on_replay)
-                    }
-                    Ok(None) => Err(failure),
-                    _ if failure.class() == Class::Ambiguous => Err(failure),
-                    Ok(Some(found)) => Err(found.refusal()),
-                    Err(_) => Err(doubt.unwrap_or(failure)),
-                }
-            }
-            Err(failure) => Err(failure),
+            (Err(_), Some(found)) => found.answer(on_replay),
+            (Err(failure), None) => self.reconsider(handoff.target(), failure, doubt).await,
         }
     }
-}
 
-fn is_recoverable(found: &Found) -> bool {
-    found.admission == Admission::Recover
-        && (found.body.action.status_check || found.can_resend(Duration::MAX))
-}
+    /// Another run's doubt is not covered by this run's approvals. If it turns out to have happened,
+    /// nobody need be asked.
+    async fn check_first(&self, target: &Target, found: &Found, request: &mut Req) -> Option<Result<Res, Failure>> {
+        let (config, action) = (&*self.config, &found.body.action);
+        let recovery = config.recovery(&action.tool).filter(|_| action.run != target.action.run)?;
+        let (original, limit) = (recovery.original(found, request)?, config.ledger.wait_budget().left());
+        match check(config, recovery, target, found, original, limit).await {
+            Checked::Applied(Some(response)) => Some(Ok(found.recovered(response, config.on_replay.as_deref()))),
+            Checked::Applied(None) => Some(Err(result_unavailable(&action.tool))),
+            Checked::Open(_) => None,
+        }
+    }
 
-fn is_about_a_twin(failure: &Failure) -> bool {
-    matches!(
-        failure.code(),
-        Code::ResultUnavailable | Code::InProgress | Code::ApprovalPending
-    )
+    /// While a call was at the gate, a twin may have ended the action or its doubt. And of an action
+    /// in doubt, nobody may be told that nothing was changed.
+    async fn reconsider(&self, target: &Target, failure: Failure, doubt: Option<Failure>) -> Result<Res, Failure> {
+        let code = failure.code();
+        if doubt.is_none() && !matches!(code, Code::ResultUnavailable | Code::InProgress | Code::ApprovalPending) {
+            return Err(failure);
+        }
+        let refusal = match self.config.ledger.find(target).await {
+            Ok(Some(found)) if found.admission == Admission::Replay => {
+                return found.answer(self.config.on_replay.as_deref());
+            }
+            Ok(found) => found.filter(Found::stands).map(|found| found.refusal()),
+            Err(_) => doubt,
+        };
+        Err(match (refusal, code) {
+            (Some(_), Code::ApprovalPending | Code::Denied | Code::InputRequired) => {
+                failure.with_hint("An earlier try at this action may have taken effect.")
+            }
+            (Some(refusal), _) if failure.class() != Class::Ambiguous => refusal,
+            _ => failure,
+        })
+    }
 }
 
 impl<Req, Res> Clone for ReplayLayer<Req, Res> {

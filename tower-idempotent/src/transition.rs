@@ -16,7 +16,7 @@ pub enum Status {
     InDoubt,
     /// It happened.
     Done,
-    /// An operator found that it did not happen.
+    /// It did not happen.
     NotDone,
     /// It happened, and was reversed.
     Undone,
@@ -62,12 +62,24 @@ impl Status {
     }
 }
 
+/// What later calls have done to an action, from the least to the most that can be said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Reopening {
+    None,
+    /// A success named a subject that is alike, but not the same.
+    Alike,
+    InDoubt,
+    Running,
+    Done,
+}
+
 /// How a call stands to the record under its key.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Relation {
     pub(crate) matches: bool,
     pub(crate) same_run: bool,
-    pub(crate) reopened: bool,
+    pub(crate) reopening: Reopening,
+    pub(crate) undoing: bool,
 }
 
 /// What a call does about the record under its key.
@@ -79,18 +91,22 @@ pub(crate) enum Admission {
     Recover,
     Conflict,
     Undone,
+    /// It was done, and nobody can say yet whether it still stands.
+    InQuestion,
 }
 
 pub(crate) fn admit(state: Status, call: Relation) -> Admission {
-    match state {
-        Status::NotDone => Admission::Run,
-        Status::Done if call.reopened => Admission::Run,
-        Status::Undone if call.same_run => Admission::Undone,
-        Status::Undone => Admission::Run,
+    match (state, call.reopening) {
+        (Status::NotDone, _) | (Status::Done, Reopening::Done) => Admission::Run,
+        (Status::Undone, _) if call.same_run => Admission::Undone,
+        (Status::Undone, _) => Admission::Run,
+        (Status::Done, Reopening::Running) => Admission::Wait,
+        (Status::Done, Reopening::InDoubt | Reopening::Alike) => Admission::InQuestion,
+        (Status::Done, _) if call.undoing => Admission::InQuestion,
         _ if !call.matches => Admission::Conflict,
-        Status::Running => Admission::Wait,
-        Status::InDoubt => Admission::Recover,
-        Status::Done => Admission::Replay,
+        (Status::Running, _) => Admission::Wait,
+        (Status::InDoubt, _) => Admission::Recover,
+        (Status::Done, _) => Admission::Replay,
     }
 }
 
@@ -98,6 +114,8 @@ pub(crate) fn admit(state: Status, call: Relation) -> Admission {
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Finding {
     NoCheck,
+    /// It found an effect, but another action would explain that.
+    Inconclusive,
     Unknown,
     /// With how much of the settling time was left when the check began.
     NotApplied(Duration),
@@ -120,7 +138,7 @@ pub(crate) fn remedy(finding: Finding, key_is_kept: bool) -> Remedy {
         _ if key_is_kept => Remedy::Resend,
         Finding::NotApplied(settling) => Remedy::CheckAfter(settling),
         Finding::Unknown => Remedy::CheckAgain,
-        Finding::NoCheck => Remedy::None,
+        Finding::NoCheck | Finding::Inconclusive => Remedy::None,
     }
 }
 

@@ -16,6 +16,7 @@ mod query;
 mod record;
 #[doc(hidden)]
 pub mod records;
+mod retrying;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
@@ -34,5 +35,7 @@ pub use query::{Cursor, Filter, Query};
 pub use record::{Entry, Record, Written};
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
+#[doc(hidden)]
+pub use retrying::Retrying;
 pub use store::Store;
 pub use version::Version;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// The format of the bodies that this release writes, and the newest that it reads.
-pub const FORMAT: u16 = 1;
+pub const FORMAT: u16 = 2;
 /// The most records that a caller should ask for at once.
 pub const MAX_PAGE: usize = 1000;
 /// How often a write is tried on a record that keeps changing. Each round is lost to a write that

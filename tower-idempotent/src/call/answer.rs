@@ -6,7 +6,7 @@ use metrics::SharedString;
 use serde::de::DeserializeOwned;
 use tower_classify::{Code, Failure};
 
-use crate::{Replayed, ledger::Found, replayed::OnReplay, transition::Admission};
+use crate::{Replayed, ledger::Found, replayed::OnReplay, transition::{Admission, Reopening}};
 
 /// For this long, a doubt may yet be a slow answer.
 const FRESH_DOUBT: Duration = Duration::from_secs(300);
@@ -35,6 +35,17 @@ impl Found {
         if self.admission != Admission::Replay {
             return Err(self.refusal());
         }
+        self.result()
+    }
+
+    /// Marks `response`, which a later call has just found out, as that of this action.
+    pub(crate) fn recovered<Res>(&self, response: Res, on_replay: Option<&OnReplay<Res>>) -> Res {
+        count_duplicate(&self.body.action.tool);
+        let (age, edit) = (Duration::ZERO, self.body.action.edit.as_deref());
+        Replayed { age, edit }.mark(response, on_replay)
+    }
+
+    pub(super) fn result<Res: DeserializeOwned>(&self) -> Result<Res, Failure> {
         let edit = self.body.action.edit.as_ref().filter(|_| self.as_original);
         edit.and_then(|edit| edit.result.as_ref())
             .or(self.body.result.as_ref())
@@ -43,23 +54,52 @@ impl Found {
     }
 
     pub(crate) fn refusal(&self) -> Failure {
+        let (tool, (reopening, by)) = (&self.body.action.tool, &self.reopening);
         let (code, what) = match self.admission {
-            Admission::Conflict => (Code::Conflict, "was already asked for with other values"),
-            Admission::Undone => (Code::Conflict, "was done and then undone in this run"),
-            Admission::Replay => return result_unavailable(&self.body.action.tool),
-            Admission::Run | Admission::Wait => return still_running(&self.body.action.tool),
+            Admission::Conflict => return self.conflict(),
+            Admission::Undone => (Code::Conflict, "was done and then undone in this run".into()),
+            Admission::Replay => return result_unavailable(tool),
+            Admission::Run | Admission::Wait => return still_running(tool),
+            Admission::InQuestion => match reopening {
+                Reopening::InDoubt => (
+                    Code::InProgress,
+                    format!("was done, but a later `{by}` that would reverse it is in doubt: send that one again, or have it settled"),
+                ),
+                Reopening::Alike => (
+                    Code::Conflict,
+                    format!("was done, and a later `{by}` spelled its values another way, so it may or may not stand"),
+                ),
+                _ => (Code::InProgress, "was done, but a rollback has begun to reverse it".into()),
+            },
+            Admission::Recover if self.is_overtaken() => (
+                Code::OutcomeUnknown,
+                format!("lost its answer, and a `{by}` came after it, so sending it again might do it twice"),
+            ),
             Admission::Recover if self.quiet < FRESH_DOUBT => (
                 Code::InProgress,
-                "was already sent and may have taken effect, so check status first",
+                "was already sent and may have taken effect, so check status first".into(),
             ),
             Admission::Recover => (
                 Code::OutcomeUnknown,
-                "was sent earlier, and its outcome was never learned",
+                "was sent earlier, and its outcome was never learned".into(),
             ),
         };
-        failure(code, &self.body.action.tool, what)
+        failure(code, tool, &what)
+    }
+
+    fn conflict(&self) -> Failure {
+        let mut what = "was already asked for with other values".to_owned();
+        if !self.differing.is_empty() {
+            what += &format!(" in `{}`", self.differing.join("`, `"));
+        }
+        failure(Code::Conflict, &self.body.action.tool, &what).with_source(Mismatch(self.differing.clone()))
     }
 }
+
+/// The source of a conflict: the fields that differ, as far as they can be named.
+#[derive(Debug, thiserror::Error)]
+#[error("the call differs from its record")]
+pub struct Mismatch(pub Vec<String>);
 
 pub(crate) fn still_running(tool: &str) -> Failure {
     failure(
@@ -79,7 +119,7 @@ pub(super) fn still_settling(failure: Failure, time: Duration) -> Failure {
     failure.with_retry_after(time).with_hint(hint)
 }
 
-pub(super) fn result_unavailable(tool: &str) -> Failure {
+pub(crate) fn result_unavailable(tool: &str) -> Failure {
     let what = "is done, but its result was not kept or cannot be read";
     failure(Code::ResultUnavailable, tool, what)
 }

@@ -1,6 +1,7 @@
 //! One call's way through the ledger.
 
 mod answer;
+mod check;
 mod inner;
 mod recover;
 
@@ -8,22 +9,31 @@ use serde::{Serialize, de::DeserializeOwned};
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_service::Service;
 
+pub use self::answer::Mismatch;
 use self::recover::Repeat;
 pub(crate) use self::{
-    answer::{count_duplicate, still_running},
+    answer::{count_duplicate, result_unavailable, still_running},
+    check::{Checked, check},
     inner::InnerService,
+    recover::Goal,
 };
 use crate::{
     Recovery,
     config::Config,
-    ledger::{Claim, Target},
+    gate::{Consent, Handoff},
+    ledger::{Claim, Entered, Target},
 };
 
 pub(crate) struct LedgerCall<'a, S, Req, Res> {
     config: &'a Config<Req, Res>,
-    target: &'a Target,
+    target: Target,
     recovery: Option<&'a Recovery<Req, Res>>,
     inner: InnerService<S>,
+    /// The link to a look-up above, with a gate in between.
+    handoff: Option<Handoff>,
+    consent: Option<Consent>,
+    /// Whether the gate has changed the call, and the request does not say so itself.
+    is_edited: bool,
 }
 
 impl<'a, S, Req, Res> LedgerCall<'a, S, Req, Res>
@@ -31,21 +41,29 @@ where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     Res: Serialize + DeserializeOwned,
 {
-    pub(crate) fn new(
-        config: &'a Config<Req, Res>,
-        target: &'a Target,
-        inner: InnerService<S>,
-    ) -> Self {
-        Self {
-            config,
-            target,
-            recovery: config.recovery(&target.action.tool),
-            inner,
-        }
+    pub(crate) fn new(config: &'a Config<Req, Res>, request: &Req, inner: InnerService<S>, handoff: Option<Handoff>) -> Result<Self, Failure> {
+        let target = config.target(request)?;
+        let handoff = handoff.filter(|it| it.target().action.tool == target.action.tool);
+        let consent = handoff.as_ref().and_then(|handoff| {
+            handoff.notes(|notes| {
+                notes.was_sent = Some(false);
+                notes.consent.take()
+            })
+        });
+        let recovery = config.recovery(&target.action.tool);
+        let mut call = Self { config, target, recovery, inner, handoff, consent, is_edited: false };
+        call.note_edit();
+        Ok(call)
     }
 
-    pub(crate) async fn run(&mut self, mut request: Req) -> Result<Res, Failure> {
-        let mut repeat = None;
+    pub(crate) async fn run(config: &'a Config<Req, Res>, request: Req, inner: InnerService<S>) -> Result<Res, Failure> {
+        let mut call = Self::new(config, &request, inner, Handoff::current())?;
+        Handoff::scope(None, call.claim_and_send(request)).await
+    }
+
+    async fn claim_and_send(&mut self, mut request: Req) -> Result<Res, Failure> {
+        let ledger = &self.config.ledger;
+        let mut repeat = Repeat::new(Goal::Run, ledger.wait_budget());
         loop {
             self.inner.ready().await?;
             if tower_deadline::remaining().is_some_and(|left| left.is_zero()) {
@@ -53,61 +71,101 @@ where
             }
             let stored = self.recovery.map(|recovery| (recovery.save)(&request));
             let stored = stored.transpose().map_err(|error| {
-                Failure::new(
-                    Code::InvalidArguments,
-                    "the request cannot be written as JSON",
-                )
-                .with_source(error)
+                Failure::new(Code::InvalidArguments, "the request cannot be written as JSON").with_source(error)
             })?;
-            let mut claim = self.config.ledger.claim(self.target, stored);
-            let found = claim.enter(self.target).await?;
-            let mut doubt = None;
-            if found.is_none() {
-                let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
-                let failure = match self.send(&mut claim, request).await {
-                    Ok(response) => return Ok(response),
-                    Err(failure) => failure,
-                };
-                request = match copy {
-                    Some(copy) if is_worth_recovering(&failure) => copy,
-                    _ => return Err(failure),
-                };
-                doubt = Some((claim.attempt(), failure));
-            }
-            drop(claim);
-            let repeat =
-                repeat.get_or_insert_with(|| Repeat::new(self.config.ledger.wait_budget()));
-            if let Some((attempt, failure)) = doubt {
-                repeat.own_doubt(attempt, failure);
-            }
+            let found = match ledger.enter(&self.target, stored, self.consent.as_ref()).await? {
+                Entered::Met(found) if !found.knows_recipe && self.retarget(&mut request).await? => continue,
+                Entered::Met(found) => Some(found),
+                Entered::Claimed(mut claim) => {
+                    if !self.prepare(&mut claim, &mut request).await? {
+                        Box::pin(self.stand_back(claim, &mut repeat)).await?;
+                        continue;
+                    }
+                    let copy = self.recovery.map(|recovery| (recovery.copy)(&request));
+                    let failure = match self.send(&mut claim, request).await {
+                        Ok(response) => {
+                            self.config.budget.earn(repeat.spent);
+                            return Ok(response);
+                        }
+                        Err(failure) => failure,
+                    };
+                    request = match copy {
+                        Some(copy) if is_worth_recovering(&failure) => copy,
+                        _ => return Err(failure),
+                    };
+                    repeat.own_doubt(claim.attempt(), failure);
+                    None
+                }
+            };
             self.inner.release();
             // Boxed, or every call's future would have the size of a recovery.
-            if let Some(response) = Box::pin(self.repeat(repeat, found, &mut request)).await? {
+            if let Some(response) = Box::pin(self.repeat(&mut repeat, found, &mut request)).await? {
                 return Ok(response);
             }
         }
     }
 
     /// Ends the action's doubt if it can, and never starts the action.
-    pub(crate) async fn resolve(&mut self, mut request: Req) -> Result<Option<Res>, Failure> {
-        let Some(found) = self.config.ledger.find(self.target).await? else {
+    pub(crate) async fn find_out(mut self, mut request: Req, goal: Goal) -> Result<Option<Res>, Failure> {
+        self.retarget(&mut request).await?;
+        let Some(found) = self.config.ledger.find(&self.target).await? else {
             return Ok(None);
         };
-        let mut repeat = Repeat::resolving(self.config.ledger.wait_budget());
+        let mut repeat = Repeat::new(goal, self.config.ledger.wait_budget());
         self.repeat(&mut repeat, Some(found), &mut request).await
+    }
+
+    fn note_edit(&mut self) {
+        if let Some(handoff) = &self.handoff {
+            let change = self.consent.as_ref().and_then(|it| it.change.clone());
+            self.is_edited = self.target.note_edit_of(handoff.target(), change);
+        }
+    }
+
+    /// Works the call's keys out again if its recipes have changed, and says whether they have.
+    ///
+    /// Here and below, the request is `&mut` only so that the future is `Send` without `Req: Sync`.
+    async fn retarget(&mut self, request: &mut Req) -> Result<bool, Failure> {
+        let Some(revision) = &self.config.revision else {
+            return Ok(false);
+        };
+        if revision().await? == self.target.revision {
+            return Ok(false);
+        }
+        self.target = self.config.target(request)?;
+        self.note_edit();
+        Ok(true)
+    }
+
+    /// Binds the approval to the claim, and says whether the request may follow.
+    async fn prepare(&mut self, claim: &mut Claim<'_>, request: &mut Req) -> Result<bool, Failure> {
+        if let Some(consent) = &mut self.consent {
+            consent.attempt = Some(claim.attempt());
+        }
+        let prepared = match self.retarget(request).await {
+            Ok(true) => Ok(false),
+            Ok(false) => claim.prepare(&self.target).await.map_err(Failure::from),
+            Err(failure) => Err(failure),
+        };
+        if prepared.is_err() {
+            claim.end(Err(Class::Retryable)).await;
+        }
+        prepared
     }
 
     /// Sends the request to the ready inner service, and records the answer.
     async fn send(&mut self, claim: &mut Claim<'_>, mut request: Req) -> Result<Res, Failure> {
+        let key = claim.downstream_key();
         if let Some(with_key) = &self.config.with_key {
-            with_key(&mut request, claim.downstream_key());
+            with_key(&mut request, key);
+        }
+        if let Some(handoff) = &self.handoff {
+            handoff.notes(|notes| (notes.was_sent, notes.edited) = (Some(true), self.is_edited.then_some(key)));
         }
         claim.sending();
         let outcome = claim.hold(self.inner.call(request)).await;
-        let ending = outcome.as_ref().map_err(Failure::class).map(|response| {
-            self.config.budget.earn(0);
-            self.config.ledger.keepable(response)
-        });
+        let ending = outcome.as_ref().map_err(Failure::class);
+        let ending = ending.map(|response| self.config.ledger.keepable(response));
         claim.end(ending).await;
         outcome
     }
@@ -115,6 +173,5 @@ where
 
 /// A tool's own error, or a refusal of the request itself, would only come again.
 fn is_worth_recovering(failure: &Failure) -> bool {
-    failure.class() == Class::Ambiguous
-        && !matches!(failure.code(), Code::ToolError | Code::InputRequired)
+    failure.class() == Class::Ambiguous && !matches!(failure.code(), Code::ToolError | Code::InputRequired)
 }

@@ -3,17 +3,18 @@
 use std::{ops::ControlFlow, pin::pin, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tower_classify::{BoxError, Class, Failure};
 use tower_service::Service;
 
 use super::{
-    LedgerCall,
+    Checked, LedgerCall,
     answer::{count_duplicate, result_unavailable, still_running, still_settling},
-    is_worth_recovering,
+    check, is_worth_recovering,
 };
 use crate::{
-    DownstreamKey, Inquiry, Recovery, Replayed, Status, Verdict,
-    ledger::Found,
+    Recovery, Status,
+    ledger::{Claim, Found},
     transition::{Admission, Finding, Remedy, remedy},
     wait::{WaitBudget, at_most, backoff},
 };
@@ -21,8 +22,20 @@ use crate::{
 /// `Break` has the call's outcome, where `Ok(None)` means that the action did not happen.
 type Round<Res> = ControlFlow<Result<Option<Res>, Failure>>;
 
-/// What a call has learned since it met a record.
+/// What a call is after.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Goal {
+    /// The action's effect.
+    Run,
+    /// To know whether the action stands, by a resend if need be.
+    Resolve,
+    /// To know that, with nothing sent.
+    Inquire,
+}
+
+/// What a call has learned on its way.
 pub(super) struct Repeat {
+    goal: Goal,
     waiting: WaitBudget,
     /// The attempt that this very call began.
     own: Option<u64>,
@@ -30,28 +43,12 @@ pub(super) struct Repeat {
     doubt: Option<Failure>,
     rounds: u32,
     /// Tries charged to the budget.
-    spent: u32,
-    /// Whether to stop at "it did not happen".
-    resolving: bool,
+    pub(super) spent: u32,
 }
 
 impl Repeat {
-    pub(super) fn new(waiting: WaitBudget) -> Self {
-        Self {
-            waiting,
-            own: None,
-            doubt: None,
-            rounds: 0,
-            spent: 0,
-            resolving: false,
-        }
-    }
-
-    pub(super) fn resolving(waiting: WaitBudget) -> Self {
-        Self {
-            resolving: true,
-            ..Self::new(waiting)
-        }
+    pub(super) fn new(goal: Goal, waiting: WaitBudget) -> Self {
+        Self { goal, waiting, own: None, doubt: None, rounds: 0, spent: 0 }
     }
 
     pub(super) fn own_doubt(&mut self, attempt: u64, failure: Failure) {
@@ -59,113 +56,94 @@ impl Repeat {
         self.doubt = Some(failure);
     }
 
-    fn give_up<Res>(&mut self, refusal: Failure) -> Round<Res> {
-        ControlFlow::Break(Err(self.doubt.take().unwrap_or(refusal)))
+    fn owns(&self, found: &Found) -> bool {
+        self.own == Some(found.body.attempt)
+    }
+
+    fn give_up<Res>(&mut self, found: &Found) -> Round<Res> {
+        ControlFlow::Break(Err(self.doubt.take().unwrap_or_else(|| found.refusal())))
     }
 }
 
-// The request is passed as `&mut` only so that the futures are `Send` without `Req: Sync`.
 impl<S, Req, Res> LedgerCall<'_, S, Req, Res>
 where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     Res: Serialize + DeserializeOwned,
 {
     /// Follows the record to a result, or to `None` if the action turns out not to have happened.
-    pub(super) async fn repeat(
-        &mut self,
-        repeat: &mut Repeat,
-        first: Option<Found>,
-        request: &mut Req,
-    ) -> Result<Option<Res>, Failure> {
-        let (ledger, tool) = (&self.config.ledger, &self.target.action.tool);
-        let mut first = first.filter(|found| found.admission != Admission::Wait);
+    pub(super) async fn repeat(&mut self, repeat: &mut Repeat, first: Option<Found>, request: &mut Req) -> Result<Option<Res>, Failure> {
+        let mut next = first.filter(|found| found.admission != Admission::Wait);
         loop {
-            let found = match first.take() {
-                Some(found) => found,
-                None => match ledger.await_end(self.target, &repeat.waiting).await {
-                    Some(Some(found)) => found,
-                    Some(None) => {
-                        repeat.doubt = None;
-                        return Ok(None);
-                    }
-                    None => {
-                        return Err(repeat.doubt.take().unwrap_or_else(|| {
-                            count_duplicate(tool);
-                            still_running(tool)
-                        }));
-                    }
-                },
-            };
-            match (found.admission, self.recovery) {
-                (Admission::Recover, Some(recovery)) => {
+            if next.is_none() {
+                next = (self.config.ledger.await_end(&self.target, &repeat.waiting).await).ok_or_else(|| {
+                    repeat.doubt.take().unwrap_or_else(|| {
+                        count_duplicate(&self.target.action.tool);
+                        still_running(&self.target.action.tool)
+                    })
+                })?;
+            }
+            match (next.take(), self.recovery) {
+                // This call has had its effect, whatever has been done about that since.
+                (Some(found), _) if repeat.owns(&found) && matches!(found.body.state, Status::Done | Status::Undone) => {
+                    return found.result().map(Some);
+                }
+                (Some(found), Some(recovery)) if found.admission == Admission::Recover => {
                     let round = self.round(recovery, repeat, found, request).await;
                     self.inner.release();
                     if let ControlFlow::Break(outcome) = round {
                         return outcome;
                     }
                 }
-                (Admission::Undone, _) if repeat.resolving => return Ok(None),
-                _ if repeat.resolving || repeat.own == Some(found.body.attempt) => {
-                    return found.outcome().map(Some);
+                (Some(found), _) if found.stands() => {
+                    return match repeat.goal {
+                        Goal::Run => found.answer(self.config.on_replay.as_deref()).map(Some),
+                        _ if found.admission == Admission::Undone => Ok(None),
+                        _ => found.outcome().map(Some),
+                    };
                 }
-                _ => return found.answer(self.config.on_replay.as_deref()).map(Some),
+                _ => {
+                    repeat.doubt = None;
+                    return Ok(None);
+                }
             }
         }
     }
 
     /// One round of recovery: a status check, and then whatever that allows.
-    async fn round(
-        &mut self,
-        recovery: &Recovery<Req, Res>,
-        repeat: &mut Repeat,
-        mut found: Found,
-        request: &mut Req,
-    ) -> Round<Res> {
-        let ledger = &self.config.ledger;
-        let original = original(recovery, repeat, &found, request);
+    async fn round(&mut self, recovery: &Recovery<Req, Res>, repeat: &mut Repeat, found: Found, request: &mut Req) -> Round<Res> {
+        let original = match repeat.owns(&found) {
+            true => Some((recovery.copy)(request)),
+            false => recovery.original(&found, request),
+        };
         let Some(original) = original.filter(|_| repeat.rounds < recovery.max_rounds) else {
-            return repeat.give_up(found.refusal());
+            return repeat.give_up(&found);
         };
         // A check that follows this call's own request is extra load, unless it gets an answer.
         let on_credit = repeat.rounds == 0 && repeat.doubt.is_some() && recovery.check.is_some();
         if on_credit && !self.config.budget.spend() {
-            return repeat.give_up(found.refusal());
+            return repeat.give_up(&found);
         }
         repeat.rounds += 1;
 
-        let verdict = self
-            .check(recovery, repeat, &found, (recovery.copy)(&original))
-            .await;
-        if on_credit && !matches!(verdict, Some(Verdict::Unknown)) {
+        let (asked, limit) = ((recovery.copy)(&original), repeat.waiting.left());
+        let checked = check(self.config, recovery, &self.target, &found, asked, limit).await;
+        if on_credit && !matches!(checked, Checked::Open(Finding::Unknown)) {
             self.config.budget.earn(1);
         }
-        let finding = match verdict {
-            None => Finding::NoCheck,
-            Some(Verdict::Unknown) => Finding::Unknown,
-            Some(Verdict::NotApplied) => {
-                Finding::NotApplied(recovery.settling_time.saturating_sub(found.quiet))
-            }
-            Some(Verdict::Applied(response)) => {
-                return self.applied(repeat, found, Some(response)).await;
-            }
-            Some(Verdict::AppliedWithoutResult) => return self.applied(repeat, found, None).await,
+        let finding = match checked {
+            Checked::Open(finding) => finding,
+            Checked::Applied(Some(response)) => return self.recovered(repeat, &found, response),
+            Checked::Applied(None) => return ControlFlow::Break(Err(result_unavailable(&found.body.action.tool))),
         };
-        let can_resend = recovery
-            .key_lifetime
-            .is_some_and(|time| found.can_resend(time));
+        let can_resend = repeat.goal != Goal::Inquire
+            && recovery.key_lifetime.is_some_and(|time| found.can_resend(time))
+            && self.may_resend(recovery, &found, request);
         let remedy = remedy(finding, can_resend);
         tracing::debug!(id = %found.key, tool = &*found.body.action.tool, ?finding, ?remedy, "recovering a doubt");
         let pause = match remedy {
-            Remedy::RunAfresh if repeat.resolving => {
-                let refusal = found.refusal();
-                found.body.state = Status::NotDone;
-                match at_most(ledger.store_timeout(), pin!(ledger.end_doubt(&mut found))).await {
-                    Some(Ok(_)) => return ControlFlow::Continue(()),
-                    _ => return repeat.give_up(refusal),
-                }
-            }
-            Remedy::RunAfresh => return self.send_again(repeat, found, original, true).await,
-            Remedy::Resend => return self.send_again(repeat, found, original, false).await,
+            Remedy::RunAfresh => return self.not_applied(repeat, found).await,
+            Remedy::Resend if recovery.sends_once && repeat.doubt.is_some() => None,
+            Remedy::Resend => return self.resend(repeat, found, original, request).await,
             Remedy::CheckAfter(time) if time >= repeat.waiting.left() => {
                 let failure = repeat.doubt.take().unwrap_or_else(|| found.refusal());
                 return ControlFlow::Break(Err(still_settling(failure, time)));
@@ -176,91 +154,92 @@ where
         };
         match pause {
             Some(time) if repeat.waiting.pause(time).await => ControlFlow::Continue(()),
-            _ => repeat.give_up(found.refusal()),
+            _ => repeat.give_up(&found),
         }
     }
 
-    async fn check(
-        &mut self,
-        recovery: &Recovery<Req, Res>,
-        repeat: &Repeat,
-        found: &Found,
-        mut request: Req,
-    ) -> Option<Verdict<Res>> {
-        let check = recovery.check.as_ref()?;
-        let key = DownstreamKey::new(found.key, found.body.attempt);
-        if let Some(with_key) = &self.config.with_key {
-            with_key(&mut request, key);
-        }
-        let verdict = at_most(
-            repeat.waiting.left(),
-            check(Inquiry { request, key }).as_mut(),
-        )
-        .await;
-        Some(verdict.and_then(Result::ok).unwrap_or(Verdict::Unknown))
-    }
-
-    async fn applied(
-        &mut self,
-        repeat: &Repeat,
-        mut found: Found,
-        response: Option<Res>,
-    ) -> Round<Res> {
-        let ledger = &self.config.ledger;
-        tracing::debug!(id = %found.key, "the status check found the effect");
-        found.body.succeed(
-            response
-                .as_ref()
-                .and_then(|response| ledger.keepable(response)),
-        );
-        // If this write fails, the next call's check finds the same.
-        at_most(ledger.store_timeout(), pin!(ledger.end_doubt(&mut found))).await;
-        match response {
-            Some(response) => self.recovered(repeat, &found, response),
-            None => ControlFlow::Break(Err(result_unavailable(&found.body.action.tool))),
-        }
-    }
-
-    async fn send_again(
-        &mut self,
-        repeat: &mut Repeat,
-        found: Found,
-        original: Req,
-        afresh: bool,
-    ) -> Round<Res> {
-        // A later call's first request is no more than any call sends. The rest are extra load.
-        if let Some(doubt) = &repeat.doubt {
-            let floor = doubt.retry_after().unwrap_or(Duration::ZERO);
-            let pause = backoff(repeat.rounds - 1).max(floor);
-            if !(pause < repeat.waiting.left()
-                && self.spend(repeat)
-                && repeat.waiting.pause(pause).await)
-            {
-                return repeat.give_up(found.refusal());
+    /// A resend is in the attempt's own words, so a new approval must be for those.
+    fn may_resend(&self, recovery: &Recovery<Req, Res>, found: &Found, request: &Req) -> bool {
+        let value = |json: &serde_json::value::RawValue| serde_json::from_str::<Value>(json.get()).ok();
+        match self.consent.as_ref().map(|consent| consent.attempt) {
+            None => true,
+            Some(Some(attempt)) => attempt == found.body.attempt,
+            Some(None) => {
+                let approved = (recovery.save)(request).ok();
+                approved.as_deref().and_then(value) == found.body.request.as_deref().and_then(value)
             }
         }
-        let Some(Ok(())) = at_most(repeat.waiting.left(), pin!(self.inner.ready())).await else {
-            return repeat.give_up(found.refusal());
-        };
-        let config = self.config;
-        let Ok(Some(mut claim)) = config.ledger.take_over(found.clone(), afresh).await else {
+    }
+
+    /// Records that the attempt did not happen, after which a call is free to make its own.
+    async fn not_applied(&mut self, repeat: &mut Repeat, found: Found) -> Round<Res> {
+        if repeat.goal == Goal::Run && !self.pause_to_send(repeat).await {
+            return repeat.give_up(&found);
+        }
+        let (ledger, mut ended) = (&self.config.ledger, found.clone());
+        (ended.body.state, ended.body.request) = (Status::NotDone, None);
+        if let Some(consent) = self.consent.as_ref().filter(|it| it.attempt == Some(found.body.attempt)) {
+            ended.body.approval = Some(consent.approval.clone());
+        }
+        match ledger.in_time(ledger.end_doubt(&mut ended)).await {
+            Ok(_) => ControlFlow::Continue(()),
+            Err(_) => repeat.give_up(&found),
+        }
+    }
+
+    async fn resend(&mut self, repeat: &mut Repeat, found: Found, original: Req, request: &mut Req) -> Round<Res> {
+        let is_ready = self.pause_to_send(repeat).await
+            && matches!(at_most(repeat.waiting.left(), pin!(self.inner.ready())).await, Some(Ok(())));
+        if !is_ready {
+            return repeat.give_up(&found);
+        }
+        let mut taken = found.clone();
+        taken.body.share_with(self.target.action.run.as_ref());
+        if let Some(consent) = &self.consent {
+            taken.body.approval = Some(consent.approval.clone());
+        }
+        let Ok(Some(mut claim)) = self.config.ledger.take_over(taken).await else {
             return ControlFlow::Continue(());
         };
+        match self.prepare(&mut claim, request).await {
+            Ok(true) => {}
+            Ok(false) => {
+                return match self.stand_back(claim, repeat).await {
+                    Ok(()) => ControlFlow::Continue(()),
+                    Err(_) => repeat.give_up(&found),
+                };
+            }
+            Err(_) => return repeat.give_up(&found),
+        }
         let failure = match self.send(&mut claim, original).await {
             Ok(response) => return self.recovered(repeat, &found, response),
-            Err(failure) if afresh && failure.class() != Class::Ambiguous => {
-                return ControlFlow::Break(Err(failure));
-            }
             Err(failure) => failure.after_effect(),
         };
-        if repeat.own == Some(found.body.attempt) {
-            repeat.own = Some(claim.attempt());
-        }
         if failure.code().class() == Class::Fatal || !is_worth_recovering(&failure) {
             return ControlFlow::Break(Err(failure));
         }
         repeat.doubt = Some(failure);
         ControlFlow::Continue(())
+    }
+
+    /// Gives back a claim that was not sent, and lets a rival for the action go first.
+    pub(super) async fn stand_back(&mut self, mut claim: Claim<'_>, repeat: &mut Repeat) -> Result<(), Failure> {
+        claim.end(Err(Class::Retryable)).await;
+        drop(claim);
+        self.inner.release();
+        match repeat.waiting.pause(backoff(0)).await {
+            true => Ok(()),
+            false => Err(tower_deadline::Expired.into()),
+        }
+    }
+
+    /// A later call's first request is no more than any call sends. The rest are extra load.
+    async fn pause_to_send(&mut self, repeat: &mut Repeat) -> bool {
+        let Some(doubt) = &repeat.doubt else {
+            return true;
+        };
+        let pause = backoff(repeat.rounds - 1).max(doubt.retry_after().unwrap_or(Duration::ZERO));
+        pause < repeat.waiting.left() && self.spend(repeat) && repeat.waiting.pause(pause).await
     }
 
     fn spend(&self, repeat: &mut Repeat) -> bool {
@@ -273,24 +252,9 @@ where
     fn recovered(&self, repeat: &Repeat, found: &Found, mut response: Res) -> Round<Res> {
         tracing::debug!(id = %found.key, tool = &*found.body.action.tool, "recovered the result");
         self.config.budget.earn(repeat.spent);
-        if repeat.own != Some(found.body.attempt) && !repeat.resolving {
-            count_duplicate(&found.body.action.tool);
-            let (age, edit) = (Duration::ZERO, found.body.action.edit.as_deref());
-            response = Replayed { age, edit }.mark(response, self.config.on_replay.as_deref());
+        if repeat.goal == Goal::Run && !repeat.owns(found) {
+            response = found.recovered(response, self.config.on_replay.as_deref());
         }
         ControlFlow::Break(Ok(Some(response)))
     }
-}
-
-/// The request that is in doubt, which a later call may have reworded.
-fn original<Req, Res>(
-    recovery: &Recovery<Req, Res>,
-    repeat: &Repeat,
-    found: &Found,
-    current: &Req,
-) -> Option<Req> {
-    if repeat.own == Some(found.body.attempt) {
-        return Some((recovery.copy)(current));
-    }
-    (recovery.restore)(current, found.body.request.as_ref()?)
 }

@@ -91,10 +91,7 @@ where
             response.mark_replayed()
         }));
         Box::pin(async move {
-            let target = config.target(&request)?;
-            let response = LedgerCall::new(&config, &target, inner)
-                .run(request)
-                .await?;
+            let response = LedgerCall::run(&config, request, inner).await?;
             Ok(Res::from_http(response.0))
         })
     }

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     body::{Digest, Json, StoredAction, millis},
     call::InnerService,
-    ledger::{Found, Target, key_of, record_on_span},
+    ledger::{Entered, Found, Target, key_of, record_on_span},
     transition::Admission,
 };
 
@@ -74,10 +74,10 @@ impl ServerConfig {
         // All that an operator sees of a request in doubt, since a query or body may hold secrets.
         let shown = to_raw_value(&[head.method.as_str(), uri(&head).path()]).ok();
 
-        let mut claim = self.ledger.claim(&target, shown);
-        if let Some(found) = claim.enter(&target).await? {
-            return answer(&found);
-        }
+        let mut claim = match self.ledger.enter(&target, shown, None).await? {
+            Entered::Claimed(claim) => claim,
+            Entered::Met(found) => return answer(&found),
+        };
         claim.sending();
         let outcome = claim
             .hold(inner.call(Request::from_parts(head, body)))
@@ -126,11 +126,7 @@ impl ServerConfig {
             keep_ms: Some(millis(self.retention)),
             ..StoredAction::default()
         });
-        Target {
-            key,
-            action,
-            original: None,
-        }
+        Target::new(key, action)
     }
 }
 

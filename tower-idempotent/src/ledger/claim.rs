@@ -1,6 +1,6 @@
 //! Owning an action while it runs.
 
-use std::{future::pending, pin::pin, time::SystemTime};
+use std::{future::pending, pin::pin};
 
 use futures_util::future::{Either, poll_immediate, select};
 use tokio::{
@@ -9,26 +9,25 @@ use tokio::{
 };
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_state_store::{
-    Key, StoreFuture, Version, Written,
-    records::{self, MAX_RACES},
+    Key, Version, Written,
+    records,
 };
 
-use super::{Found, Ledger, Target, write::Fence};
+use super::{Ledger, Target, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
-    body::{Body, Json, millis},
+    body::{Body, Json},
     transition::Status,
-    wait::{at_most, backoff},
+    wait::backoff,
 };
 
-/// About five minutes of tries at recording an outcome.
 const MAX_LATE_WRITES: u32 = 80;
 
 /// The right to send an action. However it is dropped, the record comes to say what is known.
 pub(crate) struct Claim<'a> {
     ledger: &'a Ledger,
-    fence: Fence,
-    body: Body,
+    pub(super) fence: Fence,
+    pub(super) body: Body,
     /// What to record if the claim ended now. `None` once there is nothing to record.
     outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
@@ -36,51 +35,23 @@ pub(crate) struct Claim<'a> {
 }
 
 impl Ledger {
-    /// A claim that has yet to [`enter`](Claim::enter).
-    pub(crate) fn claim<'a>(&'a self, target: &'a Target, request: Option<Json>) -> Claim<'a> {
-        let first = Version::fresh();
-        let mut body = Body::new(Status::Running, target.action.clone(), first.0);
-        body.request = request;
-        Claim::new(self, target.key, first, body, false)
-    }
-
-    /// Claims an action in doubt, to send it again with its key or `afresh` with a new one.
-    /// Gives `None` if the record has changed since it was read.
-    pub(crate) async fn take_over(
-        &self,
-        found: Found,
-        afresh: bool,
-    ) -> Result<Option<Claim<'_>>, LedgerError> {
-        let first = Version::fresh();
-        let mut body = found.body;
-        body.state = Status::Running;
-        body.action_mut().lease_ms = self.lease_ms();
-        if afresh {
-            body.attempt = first.0;
-            body.began_ms = Some(unix_millis(found.read_at));
+    /// One try at an outcome that could not be recorded in time. Says whether to try again, which is
+    /// for about five minutes.
+    pub(super) async fn try_late<T>(&self, round: &mut u32, write: impl Future<Output = Result<T, LedgerError>>) -> bool {
+        if let Ok(Ok(_)) = timeout(self.0.lease, write).await {
+            return false;
         }
-        let mut claim = Claim::new(self, found.key, first, body, !afresh);
-        let written = at_most(self.store_timeout(), pin!(claim.offer(Some(found.version)))).await;
-        if let Written::Refused(_) = written.ok_or_else(LedgerError::too_slow)?? {
-            claim.outcome = None;
-            return Ok(None);
+        sleep(backoff(*round)).await;
+        *round += 1;
+        if *round == MAX_LATE_WRITES {
+            tracing::error!("an outcome could not be recorded, so it stays in doubt");
         }
-        Ok(Some(claim))
-    }
-
-    async fn conclude_late(self, mut fence: Fence, mut body: Body) {
-        for round in 0..MAX_LATE_WRITES {
-            if let Ok(Ok(_)) = timeout(self.0.lease, self.conclude(&mut fence, &mut body)).await {
-                return;
-            }
-            sleep(backoff(round)).await;
-        }
-        tracing::error!(id = %fence.key, "an outcome could not be recorded, so it stays in doubt");
+        *round < MAX_LATE_WRITES
     }
 }
 
 impl<'a> Claim<'a> {
-    fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body, doubted: bool) -> Self {
+    pub(super) fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body, doubted: bool) -> Self {
         Self {
             ledger,
             fence: Fence::starting_with(key, first),
@@ -90,43 +61,42 @@ impl<'a> Claim<'a> {
         }
     }
 
-    /// Claims the action, or gives the record that forbids it. After an error, send nothing.
-    pub(crate) async fn enter(&mut self, target: &Target) -> Result<Option<Found>, LedgerError> {
-        let limit = self.ledger.store_timeout();
-        (at_most(limit, pin!(self.contend(target))).await)
-            .unwrap_or_else(|| Err(LedgerError::too_slow()))
-    }
-
-    async fn contend(&mut self, target: &Target) -> Result<Option<Found>, LedgerError> {
-        let ledger = self.ledger;
-        let mut over = None;
-        for _ in 0..MAX_RACES {
-            let mut found = None;
-            if let Written::Refused(held) = self.offer(over.take()).await? {
-                self.outcome = None;
-                let Some(record) = held else { continue };
-                found = ledger.interpret(target, &record).await?;
-                if found.is_none() {
-                    self.body.began_ms = Some(unix_millis(record.read_at));
-                    over = Some(record.entry.version);
-                    continue;
-                }
-            }
-            if let Some(original) = &target.original {
-                found = Box::pin(ledger.point(original, target, found)).await?;
-            }
-            return Ok(found);
-        }
-        Err(LedgerError::Changed)
-    }
-
-    /// Starts to write the claim. From here it may be stored, whatever we hear, and must be given
-    /// back unless the store refuses it.
-    fn offer(&mut self, over: Option<Version>) -> StoreFuture<'a, Written> {
-        let (store, key) = (self.ledger.store(), self.fence.key);
-        let entry = self.body.entry(self.fence.expected);
+    /// Writes the claim. From here it may be stored, whatever we hear, and must be given back unless
+    /// the store refuses it.
+    pub(super) async fn offer(&mut self, over: Option<Version>) -> Result<Written, LedgerError> {
+        let (ledger, entry) = (self.ledger, self.body.entry(self.fence.expected));
         self.outcome = Some(Status::after_failure(Class::Retryable, self.doubted));
-        records::put(store, key, over, entry)
+        let asked = Instant::now();
+        let written = records::put(ledger.store(), self.fence.key, over, entry).await?;
+        match &written {
+            Written::Stored { at } => ledger.0.clock.observe(asked, *at),
+            Written::Refused(record) => {
+                self.outcome = None;
+                record.iter().for_each(|it| ledger.0.clock.observe(asked, it.read_at));
+            }
+        }
+        Ok(written)
+    }
+
+    /// Does what must come between a claim and its request. Says whether the request may follow.
+    ///
+    /// Two processes with different recipes can each claim one action, under different keys. Each
+    /// looks at the other's key after it has written its own, so at least one stands back.
+    pub(crate) async fn prepare(&mut self, target: &Target) -> Result<bool, LedgerError> {
+        if !target.has_other_keys() && self.body.marks.is_empty() {
+            return Ok(true);
+        }
+        let (ledger, key) = (self.ledger, self.fence.key);
+        let prepare = ledger.in_time(async {
+            if ledger.look(target, Some(key)).await?.is_some_and(|other| other.stands()) {
+                return Ok(false);
+            }
+            match ledger.join_markers(Some(key), &mut self.body).await? {
+                true => ledger.write(&mut self.fence, &self.body).await,
+                false => Ok(true),
+            }
+        });
+        Box::pin(prepare).await
     }
 
     pub(crate) fn attempt(&self) -> u64 {
@@ -196,8 +166,8 @@ impl<'a> Claim<'a> {
         }
         self.outcome = Some(self.body.state);
         async {
-            let write = pin!(self.ledger.conclude(&mut self.fence, &mut self.body));
-            if let Some(Ok(_)) = at_most(self.ledger.store_timeout(), write).await {
+            let write = self.ledger.conclude(&mut self.fence, &mut self.body);
+            if self.ledger.in_time(write).await.is_ok() {
                 self.outcome = None;
             }
         }
@@ -208,13 +178,17 @@ impl<'a> Claim<'a> {
         // With no runtime left, the lease lapses, as after a crash.
         if let Ok(runtime) = Handle::try_current() {
             let (request, result) = (self.body.request.take(), self.body.result.take());
-            let body = Body {
+            let mut body = Body {
                 state,
                 request,
                 result,
                 ..self.body.clone()
             };
-            runtime.spawn(self.ledger.clone().conclude_late(self.fence, body));
+            let (ledger, mut fence) = (self.ledger.clone(), self.fence);
+            runtime.spawn(async move {
+                let mut round = 0;
+                while ledger.try_late(&mut round, ledger.conclude(&mut fence, &mut body)).await {}
+            });
         }
     }
 }
@@ -225,11 +199,4 @@ impl Drop for Claim<'_> {
             self.hand_over(state);
         }
     }
-}
-
-fn unix_millis(time: SystemTime) -> u64 {
-    millis(
-        time.duration_since(SystemTime::UNIX_EPOCH)
-            .unwrap_or_default(),
-    )
 }

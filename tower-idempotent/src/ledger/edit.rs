@@ -5,118 +5,82 @@ use tower_state_store::{
     records::{self, MAX_RACES},
 };
 
-use super::{Found, Ledger, Target};
+use super::{Entered, Ledger, Target};
 use crate::{
-    LedgerError,
-    body::{Body, Edit, Json, SPACE},
+    DownstreamKey, LedgerError,
+    body::{Body, Json, Link, SPACE},
     transition::{Admission, Status},
 };
 
 impl Ledger {
-    /// Points the original's key at the edited call, which is claimed unless `found`. Gives the
-    /// record that the call must obey, which is the original's if that has gone ahead by itself.
+    /// Points the original's key at the edited call. Gives what the call must obey, which is the
+    /// original's record if that has gone ahead by itself.
     ///
     /// The claim comes first, so that nobody sees a pointer to nothing and runs the original.
-    pub(super) async fn point(
-        &self,
-        original: &Target,
-        edited: &Target,
-        found: Option<Found>,
-    ) -> Result<Option<Found>, LedgerError> {
-        let state = match &found {
-            None => Status::Running,
-            Some(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
-                return Ok(found);
+    pub(super) async fn point<'a>(&self, original: &Target, edited: &Target, entered: Entered<'a>) -> Result<Entered<'a>, LedgerError> {
+        let (key, body) = match &entered {
+            Entered::Claimed(claim) => (claim.fence.key, &claim.body),
+            Entered::Met(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
+                return Ok(entered);
             }
-            Some(it) => it.body.state,
+            Entered::Met(found) => (found.key, &found.body),
         };
-        let mut pointer = Body::new(state, original.action.clone(), 0);
+        let mut pointer = Body::new(body.state, original.action.clone(), 0);
         pointer.action_mut().edit.clone_from(&edited.action.edit);
-        pointer.edited_to = Some(Box::new(edited.link()));
+        let (id, matches) = (key.to_string(), body.action.matches);
+        pointer.edited_to = Some(Box::new(Link { id, matches }));
 
         let mut over = None;
         for _ in 0..MAX_RACES {
             let entry = pointer.entry(Version::fresh());
-            over = match records::put(self.store(), original.key, over, entry).await? {
-                Written::Stored { .. } => return Ok(found),
-                Written::Refused(None) => None,
-                Written::Refused(Some(record)) => match self.interpret(original, &record).await? {
-                    Some(other) if other.key != edited.key => return Ok(Some(other)),
-                    Some(_) if found.is_some() => return Ok(found),
-                    _ => Some(record.entry.version),
-                },
+            let record = match records::put(self.store(), original.key, over, entry).await? {
+                Written::Stored { .. } => return Ok(entered),
+                Written::Refused(record) => record,
             };
+            over = record.as_ref().map(|record| record.entry.version);
+            if let Some(record) = record
+                && let Some(mut other) = self.interpret(original, &record).await?
+                && other.stands()
+            {
+                if other.key != key && self.rely_on(&mut other, original).await? {
+                    return Ok(Entered::Met(other));
+                }
+                if other.key != key {
+                    return Err(LedgerError::Changed);
+                }
+                if matches!(entered, Entered::Met(_)) {
+                    return Ok(entered);
+                }
+            }
         }
         Err(LedgerError::Changed)
     }
 
     /// Gives the pointer to the record under `key` that record's state, and so its lifetime.
     pub(super) async fn update_pointer(&self, key: Key, body: &Body) -> Result<(), LedgerError> {
-        let id = key.to_string();
-        let Some(edit) = body
-            .action
-            .edit
-            .as_ref()
-            .filter(|edit| edit.original.id != id)
-        else {
+        let Some(edit) = &body.action.edit else {
             return Ok(());
         };
-        if let Some(record) = self
-            .store()
-            .get(Key::parse(SPACE, &edit.original.id)?)
-            .await?
+        let id = key.to_string();
+        if edit.original.id != id
+            && let Some(mut pointer) = self.read(Key::parse(SPACE, &edit.original.id)?).await?
+            && pointer.body.edited_to.as_ref().is_some_and(|to| to.id == id)
         {
-            let mut pointer = Found::read(&record)?;
-            if pointer
-                .body
-                .edited_to
-                .as_ref()
-                .is_some_and(|to| to.id == id)
-            {
-                pointer.body.state = body.state;
-                pointer.body.action_mut().held = body.action.held;
-                self.write(&mut pointer.fence(), &pointer.body).await?;
-            }
+            (pointer.body.state, pointer.body.approval) = (body.state, body.approval.clone());
+            pointer.body.action_mut().held = body.action.held;
+            self.write(&mut pointer.fence(), &pointer.body).await?;
         }
         Ok(())
     }
 
-    /// After a call has succeeded further in: if no record matches it, it was edited on the way,
-    /// by a request that does not carry its original. Makes a repeat replay `result`.
-    pub(crate) async fn note_edit(
-        &self,
-        original: &Target,
-        result: impl FnOnce() -> Option<Json>,
-    ) -> Result<(), LedgerError> {
-        let edit = |result| {
-            Some(Box::new(Edit {
-                original: original.link(),
-                change: None,
-                result,
-            }))
-        };
-        match self.store().get(original.key).await? {
-            None => {
-                let mut body = Body::new(Status::Done, original.action.clone(), 0);
-                body.action_mut().edit = edit(None);
-                body.result = result();
-                body.reopening = self.watch(&original.action).await?;
-                let _ = self
-                    .store()
-                    .insert(original.key, body.entry(Version::fresh()))
-                    .await?;
-            }
-            Some(record) => {
-                let mut found = Found::read(&record)?;
-                let action = &found.body.action;
-                if found.body.state == Status::Done
-                    && action.matches != original.action.matches
-                    && action.edit.is_none()
-                {
-                    found.body.action_mut().edit = edit(result());
-                    self.write(&mut found.fence(), &found.body).await?;
-                }
-            }
+    /// Keeps the result of an edited call as its caller saw it, with whatever the gate has added.
+    pub(crate) async fn keep_marked_result(&self, sent: DownstreamKey, result: Option<Json>) -> Result<(), LedgerError> {
+        if let Some(mut found) = self.read(sent.record).await?
+            && (found.body.attempt, found.body.state) == (sent.attempt, Status::Done)
+            && let Some(edit) = &mut found.body.action_mut().edit
+        {
+            edit.result = result;
+            self.write(&mut found.fence(), &found.body).await?;
         }
         Ok(())
     }

@@ -1,92 +1,42 @@
 //! Reading what the ledger knows of an intent.
 
-use std::{
-    pin::pin,
-    time::{Duration, SystemTime},
-};
+use std::collections::BTreeSet;
 
-use tower_state_store::{Key, Record, StoreError, Version, records};
+use tower_state_store::{Key, Record, records::MAX_RACES};
 
-use super::{Ledger, Target};
+use super::{Found, Ledger, Target};
 use crate::{
     LedgerError,
-    body::{Body, SPACE},
-    transition::{Admission, Relation, Status, admit, key_is_kept},
-    wait::{WaitBudget, at_most},
+    body::{SPACE, StoredAction},
+    transition::{Admission, Relation, Status, admit},
+    wait::WaitBudget,
 };
 
 /// How many edits of edits are followed.
 const MAX_POINTERS: usize = 8;
 
-/// A record, read and aged.
-#[derive(Clone)]
-pub(crate) struct Found {
-    pub(crate) key: Key,
-    pub(crate) version: Version,
-    pub(crate) body: Body,
-    /// For how long the state has held.
-    pub(crate) quiet: Duration,
-    pub(crate) began_at: SystemTime,
-    pub(crate) read_at: SystemTime,
-    /// What the call that looked it up must do. Never `Run`: such a record is not reported.
-    pub(crate) admission: Admission,
-    /// Whether the call matched as the original of an edit.
-    pub(crate) as_original: bool,
-}
-
-impl Found {
-    pub(super) fn read(record: &Record) -> Result<Self, StoreError> {
-        let mut body: Body = records::decode(record)?;
-        let quiet;
-        (body.state, quiet) = body.state.aged(record.age(), body.action.lease());
-        let began = body.began_ms.map(Duration::from_millis);
-        Ok(Self {
-            key: record.key,
-            version: record.entry.version,
-            began_at: began
-                .and_then(|began| SystemTime::UNIX_EPOCH.checked_add(began))
-                .unwrap_or(record.created_at),
-            read_at: record.read_at,
-            body,
-            quiet,
-            admission: Admission::Conflict,
-            as_original: false,
-        })
-    }
-
-    /// Whether the request went out with a key that the downstream still keeps, if it keeps keys
-    /// for `lifetime`.
-    pub(crate) fn can_resend(&self, lifetime: Duration) -> bool {
-        let age = self
-            .read_at
-            .duration_since(self.began_at)
-            .unwrap_or_default();
-        (self.body.action.resend_ms)
-            .is_some_and(|then| key_is_kept(age, lifetime.min(Duration::from_millis(then))))
-    }
-}
-
 impl Ledger {
-    /// The record that stands in the way of `target`, if any.
+    /// The action's record, whether or not it [stands](Found::stands), for a call that acts on it.
     pub(crate) async fn find(&self, target: &Target) -> Result<Option<Found>, LedgerError> {
-        let find = pin!(async {
-            match self.store().get(target.key).await? {
-                Some(record) => Box::pin(self.interpret(target, &record)).await,
-                None => Ok(None),
+        self.in_time(async {
+            for _ in 0..MAX_RACES {
+                let Some(mut found) = self.look(target, None).await? else {
+                    return Ok(None);
+                };
+                if self.rely_on(&mut found, target).await? {
+                    return Ok(Some(found));
+                }
             }
-        });
-        (at_most(self.store_timeout(), find).await).unwrap_or_else(|| Err(LedgerError::too_slow()))
+            Err(LedgerError::Changed)
+        })
+        .await
     }
 
     /// Looks again until the action is no longer running. Gives `None` if the time ends first.
     ///
     /// The action is known to have been sent, so a store that fails is a reason to wait, and no
     /// reason to say that nothing was.
-    pub(crate) async fn await_end(
-        &self,
-        target: &Target,
-        waiting: &WaitBudget,
-    ) -> Option<Option<Found>> {
+    pub(crate) async fn await_end(&self, target: &Target, waiting: &WaitBudget) -> Option<Option<Found>> {
         loop {
             match self.find(target).await {
                 Ok(Some(found)) if found.admission == Admission::Wait => {}
@@ -99,32 +49,72 @@ impl Ledger {
         }
     }
 
-    /// What `record`, which is under the target's key, means for the call.
-    pub(super) async fn interpret(
-        &self,
-        target: &Target,
-        record: &Record,
-    ) -> Result<Option<Found>, LedgerError> {
-        let first = Found::read(record)?;
-        let call = &target.action;
-        let as_original = first.body.action.edit.as_ref().is_some_and(|edit| {
-            edit.original.matches == call.matches && edit.original.id == target.key.to_string()
+    /// The record that says most about the action, under any of its keys but `except`.
+    pub(super) async fn look(&self, target: &Target, except: Option<Key>) -> Result<Option<Found>, LedgerError> {
+        let mut all: Vec<Found> = Vec::new();
+        for key in target.keys().filter(|&key| Some(key) != except) {
+            if let Some(record) = self.fetch(key).await?
+                && let Some(found) = self.interpret(target, &record).await?
+                && Some(found.key) != except
+                && all.iter().all(|other| other.key != found.key)
+            {
+                all.push(found);
+            }
+        }
+        let has_rival = all.iter().filter(|found| found.stands()).count() > 1;
+        let best = all.into_iter().max_by_key(|found| match (found.stands(), found.body.state) {
+            (true, Status::Done | Status::Undone) => 4,
+            (true, Status::Running) => 3,
+            (true, _) => 2,
+            (false, Status::NotDone) => 1,
+            (false, _) => 0,
         });
-        let matches = as_original || first.body.action.matches == call.matches;
+        Ok(best.map(|found| Found { has_rival, ..found }))
+    }
+
+    /// What `record`, which is under one of the target's keys, means for the call. `None` if it is
+    /// about something else.
+    pub(super) async fn interpret(&self, target: &Target, record: &Record) -> Result<Option<Found>, LedgerError> {
+        let first = self.decode(record)?;
+        let (stored, is_own_key) = (&first.body.action, record.key == target.key);
+        let known = target.by_recipe(stored.recipe);
+        let call = match known.filter(|call| call.key == record.key) {
+            Some(call) => call,
+            None if is_own_key => target,
+            None => return Ok(None),
+        };
+        let same_run = call.action.run == stored.run;
+        let as_original = stored.edit.as_ref().is_some_and(|edit| edit.original == call.link());
+        let matches = (as_original || stored.matches == call.action.matches) && call.proof.holds(same_run);
+        let differing = if matches { Vec::new() } else { differing(stored, &call.action) };
+        let is_told_apart = !is_own_key && differing.iter().any(|name| target.exact.contains(name));
+        if is_told_apart || first.body.edited_to.is_some() && !self.edit_binds(&first, same_run) {
+            return Ok(None);
+        }
         let Some(mut found) = self.follow(first).await? else {
             return Ok(None);
         };
+        found.reopening = self.reopening(&found, target).await?;
         let relation = Relation {
             matches,
-            same_run: call.run.is_some() && call.run == found.body.action.run,
-            reopened: self.is_reopened(&found.body).await?,
+            same_run: target.action.run.is_some() && target.action.run == found.body.action.run,
+            reopening: found.reopening.0,
+            undoing: found.body.undoing,
         };
         found.admission = admit(found.body.state, relation);
-        found.as_original = as_original;
-        self.0
-            .doubts
-            .observe(found.key, &found.body.action.tool, found.body.state);
-        Ok((found.admission != Admission::Run).then_some(found))
+        (found.as_original, found.differing, found.knows_recipe) = (as_original, differing, known.is_some());
+        (self.0.doubts).observe(found.key, &found.body.action.tool, found.body.state);
+        Ok(Some(found))
+    }
+
+    /// A reviewer who changes which action a call is speaks of that run's call alone.
+    fn edit_binds(&self, pointer: &Found, same_run: bool) -> bool {
+        let action = &pointer.body.action;
+        let has_lapsed = action.run.is_none()
+            && action.keep_ms.is_none()
+            && !matches!(pointer.body.state, Status::Running | Status::InDoubt)
+            && pointer.quiet >= self.0.window_without_run;
+        same_run && !has_lapsed
     }
 
     /// The record of the call that was sent. A pointer whose call is gone says nothing.
@@ -133,13 +123,10 @@ impl Ledger {
             let Some(to) = found.body.edited_to.take() else {
                 return Ok(Some(found));
             };
-            let Some(record) = self.store().get(Key::parse(SPACE, &to.id)?).await? else {
+            let next = self.read(Key::parse(SPACE, &to.id)?).await?;
+            let Some(mut next) = next.filter(|next| next.body.action.matches == to.matches) else {
                 return Ok(None);
             };
-            let mut next = Found::read(&record)?;
-            if next.body.action.matches != to.matches {
-                return Ok(None);
-            }
             if next.body.action.edit.is_none() {
                 next.body.action_mut().edit = found.body.action.edit.clone();
             }
@@ -148,13 +135,24 @@ impl Ledger {
         Err(LedgerError::Unreadable(found.key.to_string()))
     }
 
-    async fn is_reopened(&self, body: &Body) -> Result<bool, LedgerError> {
-        match &body.action.watches {
-            Some(marker) if body.state == Status::Done => {
-                let last = self.last_reopening(marker).await?;
-                Ok(last.is_some() && last != body.reopening)
-            }
-            _ => Ok(false),
+    /// Tells the record that another run is about to be given its result. Says whether it was still
+    /// as it was read.
+    pub(super) async fn rely_on(&self, found: &mut Found, target: &Target) -> Result<bool, LedgerError> {
+        let is_news = found.admission == Admission::Replay
+            && found.body.action.run.is_some()
+            && found.body.share_with(target.action.run.as_ref());
+        if !is_news {
+            return Ok(true);
         }
+        self.write(&mut found.fence(), &found.body).await
     }
+}
+
+fn differing(stored: &StoredAction, call: &StoredAction) -> Vec<String> {
+    if stored.recipe.is_none() || stored.recipe != call.recipe {
+        return Vec::new();
+    }
+    let names: BTreeSet<_> = stored.fields.keys().chain(call.fields.keys()).collect();
+    let differs = |name: &&String| stored.fields.get(*name) != call.fields.get(*name);
+    names.into_iter().filter(differs).cloned().collect()
 }

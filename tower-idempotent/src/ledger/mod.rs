@@ -1,32 +1,38 @@
 mod claim;
+mod clock;
 mod doubts;
 mod edit;
+mod enter;
+mod found;
 mod lookup;
 mod operator;
+mod order;
 mod page;
 mod reopen;
 mod saga;
 mod target;
 mod write;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, pin::pin, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::to_raw_value;
-use tower_state_store::Store;
+use tower_state_store::{Store, StoreError};
 
 #[cfg(feature = "http")]
 pub(crate) use self::target::key_of;
 pub(crate) use self::{
     claim::Claim,
-    lookup::Found,
+    enter::Entered,
+    found::Found,
     target::{Target, record_on_span},
 };
 pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
+    reopen::UnrecordedCall,
 };
-use crate::body::{Json, millis};
+use crate::{LedgerError, body::{Json, millis}, wait::{WaitBudget, at_most}};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -45,6 +51,8 @@ struct Shared {
     max_result_size: usize,
     reopenings: Vec<reopen::Rule>,
     doubts: Arc<doubts::Doubts>,
+    clock: Arc<clock::StoreClock>,
+    window_without_run: Duration,
 }
 
 impl Ledger {
@@ -58,6 +66,8 @@ impl Ledger {
             max_result_size: 1 << 20,
             reopenings: Vec::new(),
             doubts: Arc::default(),
+            clock: Arc::default(),
+            window_without_run: Duration::from_mins(10),
         }))
     }
 
@@ -105,6 +115,13 @@ impl Ledger {
         self.with(|shared| shared.max_result_size = bytes)
     }
 
+    /// How long a once-ever call with no run is answered by the call that a reviewer made of it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn window_without_run(self, window: Duration) -> Self {
+        self.with(|shared| shared.window_without_run = window)
+    }
+
     fn with(mut self, change: impl FnOnce(&mut Shared)) -> Self {
         change(Arc::make_mut(&mut self.0));
         self
@@ -119,12 +136,18 @@ impl Ledger {
         self.0.lease / 3
     }
 
+    /// Gives up on `work` when a call has waited long enough for the store.
+    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, LedgerError>>) -> Result<T, LedgerError> {
+        let done = at_most(self.store_timeout(), pin!(work)).await;
+        done.unwrap_or_else(|| Err(StoreError::too_slow().into()))
+    }
+
     pub(crate) fn lease_ms(&self) -> u64 {
         millis(self.0.lease)
     }
 
-    pub(crate) fn wait_budget(&self) -> crate::wait::WaitBudget {
-        crate::wait::WaitBudget::new(self.0.max_wait)
+    pub(crate) fn wait_budget(&self) -> WaitBudget {
+        WaitBudget::new(self.0.max_wait)
     }
 
     #[cfg(feature = "http")]

@@ -1,5 +1,7 @@
 //! Looking at records, and settling those in doubt.
 
+use std::collections::HashSet;
+
 use serde_json::Value;
 use tower_state_store::{Filter, Key, records::MAX_PAGE};
 
@@ -28,10 +30,8 @@ impl Ledger {
     ///
     /// `None` means that a call would run: it was never sent, certainly failed, or was reopened.
     pub async fn status(&self, intent: Intent) -> Result<Option<ActionRecord>, LedgerError> {
-        Ok(self
-            .find(&self.target(intent)?)
-            .await?
-            .map(ActionRecord::new))
+        let found = self.in_time(self.look(&self.target(intent)?, None)).await?;
+        Ok(found.filter(Found::stands).map(ActionRecord::new))
     }
 
     /// The [id](ActionRecord::id) that an intent's record has, or would have.
@@ -42,13 +42,10 @@ impl Ledger {
     /// The record with this [id](ActionRecord::id). The id of a call that was edited gives the
     /// record of the call that was sent.
     pub async fn get(&self, id: &str) -> Result<Option<ActionRecord>, LedgerError> {
-        let Some(record) = self.store().get(Key::parse(SPACE, id)?).await? else {
+        let Some(found) = self.read(Key::parse(SPACE, id)?).await? else {
             return Ok(None);
         };
-        Ok(self
-            .follow(Found::read(&record)?)
-            .await?
-            .map(ActionRecord::new))
+        Ok(self.follow(found).await?.map(ActionRecord::new))
     }
 
     /// The actions in doubt, oldest first, with those whose owner died. A page holds 1 to 1,000.
@@ -72,6 +69,20 @@ impl Ledger {
         let wanted = |found: &Found| found.body.action.run.as_deref() == Some(run);
         self.page(Filter::Group(group_of(run)), after, limit, wanted)
             .await
+    }
+
+    /// The recipes that the records of `tool` were made by. It reads the whole ledger.
+    #[doc(hidden)]
+    pub async fn recipes_in_use(&self, tool: &str) -> Result<HashSet<Option<u64>>, LedgerError> {
+        let (mut recipes, mut after) = (HashSet::new(), None);
+        loop {
+            let page = self.page(Filter::All, after, MAX_PAGE, |found| *found.body.action.tool == *tool).await?;
+            recipes.extend(page.records.iter().map(|it| it.found.body.action.recipe));
+            after = page.next;
+            if after.is_none() {
+                return Ok(recipes);
+            }
+        }
     }
 
     /// Counts the actions in doubt, and sets `tool_records_in_doubt` from the store.

@@ -49,7 +49,7 @@ impl Ledger {
         wanted: impl Fn(&Found) -> bool,
     ) -> Result<Page, LedgerError> {
         let read = |record: &_| {
-            let found = Found::read(record)?;
+            let found = self.decode(record)?;
             let is_listed = found.body.edited_to.is_none() && wanted(&found);
             Ok(is_listed.then(|| ActionRecord::new(found)))
         };

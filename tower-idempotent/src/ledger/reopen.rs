@@ -1,19 +1,17 @@
 //! Actions that become new again once another has succeeded.
-//!
-//! A marker record names the last success that reopened a tool. An action notes that name when it
-//! is done, and is reopened once the marker holds another. No clocks are compared.
 
-use serde::{Deserialize, Serialize};
-use tower_classify::Fingerprint;
-use tower_state_store::{
-    Key, Version,
-    records::{self, decode, encode},
-};
+use std::sync::Arc;
+
+use tower_classify::{Class, Failure, Fingerprint};
+use tower_state_store::Version;
 
 use super::{Ledger, target::key_of};
-use crate::{Intent, LedgerError, body::StoredAction};
-
-const SPACE: &str = "ledger_reopening";
+use crate::{
+    Intent, LedgerError, Status,
+    body::{Body, millis},
+    intent::{Scope, Topic},
+    marker::{FOR_EVER, Mark, Role},
+};
 
 #[derive(Clone)]
 pub(super) struct Rule {
@@ -21,18 +19,43 @@ pub(super) struct Rule {
     by: String,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Marker {
-    last: Option<u64>,
+/// A call with no record of its own, which has taken its turn in the markers that it reopens.
+///
+/// Until it has [ended](Self::end) for certain, their actions are not replayed.
+#[doc(hidden)]
+#[must_use]
+pub struct UnrecordedCall {
+    ledger: Ledger,
+    body: Body,
+}
+
+impl UnrecordedCall {
+    /// Records the call's success, or the class of its failure.
+    pub async fn end(mut self, outcome: Result<(), Class>) {
+        self.body.state = outcome.map_or_else(|class| Status::after_failure(class, false), |()| Status::Done);
+        let (ledger, mut body) = (self.ledger, self.body);
+        if ledger.in_time(ledger.end_unrecorded(&mut body)).await.is_err() {
+            tokio::spawn(async move {
+                let mut round = 0;
+                while ledger.try_late(&mut round, ledger.end_unrecorded(&mut body)).await {}
+            });
+        }
+    }
+}
+
+impl std::fmt::Debug for UnrecordedCall {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("UnrecordedCall").finish_non_exhaustive()
+    }
 }
 
 impl Ledger {
-    /// Once a call to `by` succeeds, the actions of `tool` that were done before it are new again:
+    /// Once a call to `by` succeeds, the actions of `tool` that were claimed before it are new again:
     /// book, cancel and book makes two bookings.
     ///
     /// It reopens those of the same caller: in the same run, or in any if they are once-ever or in
-    /// a window. That is all of them, unless both intents name a [subject](Intent::subject). An
-    /// action in doubt is never reopened.
+    /// a window. That is all of them, unless both intents name a [subject](Intent::subject). While
+    /// either call is in doubt, a repeat of the first is not answered as a success.
     #[must_use]
     pub fn reopened_by(self, tool: impl Into<String>, by: impl Into<String>) -> Self {
         let (tool, by) = (tool.into(), by.into());
@@ -48,94 +71,77 @@ impl Ledger {
     /// Reopens what a success of `intent` does, for a call that does not pass through the ledger.
     /// The intent needs no identity.
     pub async fn reopen_after(&self, intent: &Intent) -> Result<(), LedgerError> {
-        self.move_markers(&self.markers_moved(intent), Version::fresh().0)
-            .await
+        let mut body = self.join_unrecorded(intent).await?;
+        self.mark_success(&mut body).await
     }
 
-    pub(super) fn marker_watched(&self, intent: &Intent, run: Option<&str>) -> Option<String> {
-        let rule = self
-            .0
-            .reopenings
-            .iter()
-            .find(|rule| *rule.tool == *intent.action.tool)?;
-        marker(&rule.tool, intent, run, intent.naming.subject.as_ref())
+    /// As [`reopen_after`](Self::reopen_after), for a call that is yet to be sent.
+    #[doc(hidden)]
+    pub async fn begin_unrecorded(&self, intent: &Intent) -> Result<UnrecordedCall, Failure> {
+        let body = self.in_time(self.join_unrecorded(intent)).await?;
+        let ledger = self.clone();
+        Ok(UnrecordedCall { ledger, body })
     }
 
-    pub(super) fn markers_moved(&self, intent: &Intent) -> Vec<String> {
-        let mut markers = Vec::new();
-        for rule in self
-            .0
-            .reopenings
-            .iter()
-            .filter(|rule| *rule.by == *intent.action.tool)
-        {
-            for run in [None, intent.action.run.as_deref()] {
-                for subject in [None, intent.naming.subject.as_ref()] {
-                    markers.extend(marker(&rule.tool, intent, run, subject));
+    async fn join_unrecorded(&self, intent: &Intent) -> Result<Body, LedgerError> {
+        let action = Arc::new((*intent.action).clone());
+        let mut body = Body::new(Status::Running, action, Version::fresh().0);
+        body.marks = self.marks(intent, None);
+        body.marks.retain(|mark| mark.role == Role::Reopens);
+        self.join_markers(None, &mut body).await?;
+        Ok(body)
+    }
+
+    async fn end_unrecorded(&self, body: &mut Body) -> Result<(), LedgerError> {
+        match body.state {
+            Status::Done => self.mark_success(body).await,
+            Status::NotDone => self.leave_markers(body).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// The intent's own topics, and those that this ledger's rules give it.
+    fn topics(&self, intent: &Intent) -> impl Iterator<Item = Topic> {
+        // Where a reopener with no subject meets the actions that have one.
+        let any = Fingerprint::of(&("any", "subject", ())).ok();
+        let (tool, subject) = (&*intent.action.tool, intent.naming.subject);
+        let by_rule = self.0.reopenings.iter().flat_map(move |rule| {
+            let watched = [subject, subject.and(any)].map(|subject| (Role::Watches, subject));
+            let reopened = [None, subject.or(any)].map(|subject| (Role::Reopens, subject));
+            let watched = watched.into_iter().filter(move |_| rule.tool == tool);
+            let reopened = reopened.into_iter().filter(move |_| rule.by == tool);
+            (watched.chain(reopened)).map(|(role, subject)| Topic::new(role, &rule.tool, subject))
+        });
+        intent.naming.topics.iter().cloned().chain(by_rule)
+    }
+
+    /// The intent's part in each marker. `scope` is the run that its action is done once in.
+    pub(super) fn marks(&self, intent: &Intent, scope: Option<&str>) -> Vec<Mark> {
+        let mut marks = Vec::new();
+        if intent.naming.topics.is_empty() && self.0.reopenings.is_empty() {
+            return marks;
+        }
+        for topic in self.topics(intent) {
+            let runs = match topic.role {
+                Role::Watches => [scope; 2],
+                Role::Reopens => [None, intent.action.run.as_deref()],
+                Role::SharesCheck => [None; 2],
+            };
+            for run in runs {
+                let name = (&topic.tool, &intent.action.caller, run, topic.subject);
+                let id = key_of(Fingerprint::of(&name).expect("text has a fingerprint"), run).to_string();
+                let keep_ms = match (topic.scope, run) {
+                    (Some(Scope::Run), Some(_)) => Some(millis(self.0.retention)),
+                    (Some(Scope::Forever), None) => Some(FOR_EVER),
+                    (Some(Scope::Window(window)), None) => Some(millis(window)),
+                    _ => None,
+                };
+                let (role, spelling) = (topic.role, topic.spelling);
+                if !marks.iter().any(|it: &Mark| it.id == id && it.role == role) {
+                    marks.push(Mark { id, role, spelling, keep_ms, number: None });
                 }
             }
         }
-        markers.sort_unstable();
-        markers.dedup();
-        markers
+        marks
     }
-
-    pub(super) async fn last_reopening(&self, marker: &str) -> Result<Option<u64>, LedgerError> {
-        match self.store().get(Key::parse(SPACE, marker)?).await? {
-            Some(record) => Ok(decode::<Marker>(&record)?.last),
-            None => Ok(None),
-        }
-    }
-
-    /// Reopens what `action` does, and gives the last reopening of `action` itself.
-    pub(super) async fn mark_success(
-        &self,
-        action: &StoredAction,
-        attempt: u64,
-    ) -> Result<Option<u64>, LedgerError> {
-        self.move_markers(&action.reopens, attempt).await?;
-        self.watch(action).await
-    }
-
-    /// Makes the action's marker last as long as the action, and gives its last reopening.
-    pub(super) async fn watch(&self, action: &StoredAction) -> Result<Option<u64>, LedgerError> {
-        let Some(marker) = &action.watches else {
-            return Ok(None);
-        };
-        records::update(self.store(), Key::parse(SPACE, marker)?, |record| {
-            let (mut last, mut ttl) = (None, action.keep());
-            if let Some(record) = record {
-                last = decode::<Marker>(record)?.last;
-                ttl = ttl.zip(record.entry.ttl).map(|(ours, its)| ours.max(its));
-            }
-            Ok((Some(encode(&Marker { last }).expires_in(ttl)), last))
-        })
-        .await
-    }
-
-    /// A marker that is absent has no action to reopen, and stays absent.
-    async fn move_markers(&self, markers: &[String], attempt: u64) -> Result<(), LedgerError> {
-        let moved = Marker {
-            last: Some(attempt),
-        };
-        for marker in markers {
-            records::update(self.store(), Key::parse(SPACE, marker)?, |record| {
-                let entry = record.map(|record| encode(&moved).expires_in(record.entry.ttl));
-                Ok::<_, LedgerError>((entry, ()))
-            })
-            .await?;
-        }
-        Ok(())
-    }
-}
-
-fn marker(
-    tool: &str,
-    intent: &Intent,
-    run: Option<&str>,
-    subject: Option<&Fingerprint>,
-) -> Option<String> {
-    let caller = &intent.action.caller;
-    let hash = Fingerprint::of(&(tool, caller, run, subject)).ok()?;
-    Some(key_of(hash, run).to_string())
 }

@@ -30,6 +30,22 @@ impl Ledger {
         self.0.retention
     }
 
+    /// Says whether a once-ever action is being reversed, during which no other run is given its
+    /// result. Gives the record as it then is, if it was still as it was read.
+    #[doc(hidden)]
+    pub async fn set_undoing(&self, record: &ActionRecord, undoing: bool) -> Result<ActionRecord, LedgerError> {
+        let mut found = record.found.clone();
+        if found.body.action.keep_ms.is_none() && found.body.undoing != undoing {
+            found.body.undoing = undoing;
+            let mut fence = found.fence();
+            if !self.write(&mut fence, &found.body).await? {
+                return Err(LedgerError::Changed);
+            }
+            found.version = fence.expected;
+        }
+        Ok(ActionRecord::new(found))
+    }
+
     /// Records that a done action has been reversed, if the record is still as it was read.
     ///
     /// It is never replayed again. In its own run a repeat is a `CONFLICT`; in another it runs.
@@ -37,7 +53,7 @@ impl Ledger {
     pub async fn mark_undone(&self, record: &ActionRecord) -> Result<(), LedgerError> {
         let mut body = record.found.body.clone();
         match body.state {
-            Status::Done => body.state = Status::Undone,
+            Status::Done => (body.state, body.undoing) = (Status::Undone, false),
             Status::Undone => return Ok(()),
             _ => return Err(LedgerError::NotDone),
         }
@@ -59,7 +75,7 @@ impl Ledger {
             try_join_all(theirs.map(|record| self.release(record.found))).await?;
             after = page.next;
             if after.is_none() {
-                return Ok(());
+                return self.release_markers(caller, run).await;
             }
         }
     }
@@ -69,7 +85,7 @@ impl Ledger {
             return Ok(());
         }
         let released = records::update(self.store(), found.key, |record| {
-            let body = record.map(Found::read).transpose()?.map(|found| found.body);
+            let body = record.map(|it| self.decode(it)).transpose()?.map(|found| found.body);
             let mut body = body.filter(|body| body.action.held && body.state != Status::Running);
             let entry = body.as_mut().map(|body| {
                 body.action_mut().held = false;

@@ -1,6 +1,6 @@
 //! From an intent to the record that it names.
 
-use std::sync::Arc;
+use std::{iter, sync::Arc};
 
 use tower_classify::Fingerprint;
 use tower_state_store::Key;
@@ -9,24 +9,91 @@ use tracing::{Span, level_filters::LevelFilter};
 use super::Ledger;
 use crate::{
     Intent, LedgerError,
-    body::{Edit, Link, SPACE, StoredAction, millis},
-    intent::Scope,
+    body::{Edit, Json, Link, SPACE, StoredAction, millis},
+    intent::{Proof, Scope},
+    marker::Mark,
 };
 
 /// A valid intent, with its key.
+#[derive(Clone)]
 pub(crate) struct Target {
     pub(crate) key: Key,
     pub(crate) action: Arc<StoredAction>,
     /// The intent before an edit, if it has another key.
-    pub(crate) original: Option<Box<Target>>,
+    pub(super) original: Option<Box<Target>>,
+    pub(super) marks: Vec<Mark>,
+    /// The same call by other recipes, as of `revision`.
+    earlier: Vec<Target>,
+    pub(crate) revision: u64,
+    pub(super) proof: Proof,
+    pub(super) exact: Vec<String>,
 }
 
 impl Target {
+    pub(crate) fn new(key: Key, action: Arc<StoredAction>) -> Self {
+        Self {
+            key,
+            action,
+            original: None,
+            marks: Vec::new(),
+            earlier: Vec::new(),
+            revision: 0,
+            proof: Proof::Always,
+            exact: Vec::new(),
+        }
+    }
+
     pub(super) fn link(&self) -> Link {
         Link {
             id: self.key.to_string(),
             matches: self.action.matches,
         }
+    }
+
+    /// Says that this call was made out of `original` on the way, if it differs or has a `change`.
+    pub(crate) fn note_edit_of(&mut self, original: &Self, change: Option<Json>) -> bool {
+        let is_same = (self.key, self.action.matches) == (original.key, original.action.matches);
+        let is_edit = self.action.edit.is_none() && (change.is_some() || !is_same);
+        if is_edit {
+            let edit = Edit { original: original.link(), change, result: None };
+            Arc::make_mut(&mut self.action).edit = Some(Box::new(edit));
+            self.original = (original.key != self.key).then(|| Box::new(original.clone()));
+        }
+        is_edit
+    }
+
+    /// Each key that the action may be recorded under, its own first.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
+        let is_new = |&(at, other): &(usize, &Self)| {
+            other.key != self.key && self.earlier[..at].iter().all(|it| it.key != other.key)
+        };
+        let earlier = self.earlier.iter().enumerate().filter(is_new);
+        iter::once(self.key).chain(earlier.map(|(_, other)| other.key))
+    }
+
+    pub(super) fn has_other_keys(&self) -> bool {
+        self.keys().nth(1).is_some()
+    }
+
+    /// The same call by `recipe`.
+    pub(super) fn by_recipe(&self, recipe: Option<u64>) -> Option<&Self> {
+        iter::once(self).chain(&self.earlier).find(|it| it.action.recipe == recipe)
+    }
+
+    /// The action as it is recorded under one of its keys.
+    pub(super) fn action_under(&self, key: Key) -> Option<Arc<StoredAction>> {
+        if key == self.key {
+            return Some(self.action.clone());
+        }
+        let other = &self.earlier.iter().find(|it| it.key == key)?.action;
+        Some(Arc::new(StoredAction {
+            recipe: other.recipe,
+            matches: other.matches,
+            fields: other.fields.clone(),
+            keep_ms: other.keep_ms,
+            held: self.action.held && other.keep_ms == self.action.keep_ms,
+            ..(*self.action).clone()
+        }))
     }
 }
 
@@ -71,30 +138,25 @@ impl Ledger {
             .finish();
         let key = key_of(hash, run);
         let in_run = run.is_some();
-        if !self.0.reopenings.is_empty() {
-            intent.action.watches = self.marker_watched(&intent, run);
-            intent.action.reopens = self.markers_moved(&intent);
-        }
+        let marks = self.marks(&intent, run);
         let mut action = intent.action;
         action.held &= in_run;
         action.lease_ms = self.lease_ms();
         action.keep_ms = keep.map(millis);
-        let mut original = None;
-        if let Some(edited_from) = intent.naming.original.take() {
-            let (unedited, change) = *edited_from;
-            let unedited = self.target(unedited)?;
-            action.edit = Some(Box::new(Edit {
-                original: unedited.link(),
-                change: Some(change),
-                result: None,
-            }));
-            original = (unedited.key != key).then(|| Box::new(unedited));
+        let naming = *intent.naming;
+        let by_recipe = |(intent, proof)| self.target(intent).ok().map(|it| Target { proof, ..it });
+        let mut target = Target {
+            marks,
+            earlier: naming.earlier.into_iter().filter_map(by_recipe).collect(),
+            revision: naming.revision,
+            exact: naming.exact,
+            ..Target::new(key, action.into())
+        };
+        if let Some(edited_from) = naming.original {
+            let (original, change) = *edited_from;
+            target.note_edit_of(&self.target(original)?, Some(change));
         }
-        Ok(Target {
-            key,
-            action: action.into(),
-            original,
-        })
+        Ok(target)
     }
 }
 

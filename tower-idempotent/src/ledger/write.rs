@@ -66,11 +66,15 @@ impl Ledger {
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
         // Markers go first. A crash in between leaves a doubt, whose end brings us here again.
-        let action = &body.action;
-        if body.state == Status::Done && (action.watches.is_some() || !action.reopens.is_empty()) {
-            body.reopening = Box::pin(self.mark_success(action, body.attempt)).await?;
+        let has_markers = !body.marks.is_empty() || body.action.watches.is_some() || !body.action.reopens.is_empty();
+        if has_markers && body.state == Status::Done {
+            Box::pin(self.mark_success(body)).await?;
         }
-        self.rewrite(fence, body).await
+        let stored = self.rewrite(fence, body).await?;
+        if has_markers && stored && body.state != Status::InDoubt {
+            Box::pin(self.leave_markers(body)).await?;
+        }
+        Ok(stored)
     }
 
     /// Stores `body`, and lets the pointer to it last as long.

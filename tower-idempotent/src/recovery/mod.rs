@@ -9,7 +9,7 @@ use tower_classify::{BoxError, Failure};
 use tower_service::Service;
 
 pub(crate) use self::budget::RecoveryBudget;
-use crate::{DownstreamKey, ResponseFuture, body::Json};
+use crate::{DownstreamKey, ResponseFuture, body::Json, ledger::Found};
 
 type Check<Req, Res> = dyn Fn(Inquiry<Req>) -> ResponseFuture<Verdict<Res>> + Send + Sync;
 type Save<Req> = dyn Fn(&Req) -> serde_json::Result<Json> + Send + Sync;
@@ -42,9 +42,10 @@ pub struct Recovery<Req, Res> {
     pub(crate) check: Option<Arc<Check<Req, Res>>>,
     pub(crate) settling_time: Duration,
     pub(crate) max_rounds: u32,
+    pub(crate) sends_once: bool,
     // As functions, so that a layer with no recovery asks nothing of its request type.
     pub(crate) save: Arc<Save<Req>>,
-    pub(crate) restore: Arc<Restore<Req>>,
+    restore: Arc<Restore<Req>>,
     pub(crate) copy: fn(&Req) -> Req,
 }
 
@@ -113,6 +114,11 @@ impl<Req, Res> Recovery<Req, Res> {
         )
     }
 
+    /// The request that is in doubt, which `current` may have reworded.
+    pub(crate) fn original(&self, found: &Found, current: &Req) -> Option<Req> {
+        (self.restore)(current, found.body.request.as_ref()?)
+    }
+
     fn with_codec(save: Arc<Save<Req>>, restore: Arc<Restore<Req>>) -> Self
     where
         Req: Clone,
@@ -122,6 +128,7 @@ impl<Req, Res> Recovery<Req, Res> {
             check: None,
             settling_time: Duration::from_secs(300),
             max_rounds: 8,
+            sends_once: false,
             save,
             restore,
             copy: Req::clone,
@@ -140,8 +147,8 @@ impl<Req, Res> Recovery<Req, Res> {
         self
     }
 
-    /// Asks `service` whether the action happened. If it certainly did not, the original request
-    /// is sent with a fresh key. Beside a resend, the check goes first.
+    /// Asks `service` whether the action happened. If it certainly did not, the call that found
+    /// that out sends its own request, with a fresh key. Beside a resend, the check goes first.
     pub fn status_check<S>(mut self, service: S) -> Self
     where
         S: Service<Inquiry<Req>, Response = Verdict<Res>> + Clone + Send + 'static,
@@ -164,6 +171,13 @@ impl<Req, Res> Recovery<Req, Res> {
     /// the last one ended. The default is five minutes.
     pub fn settling_time(mut self, time: Duration) -> Self {
         self.settling_time = time;
+        self
+    }
+
+    /// Leaves a resend to a later call, where a retry layer below has made this call's attempts.
+    #[doc(hidden)]
+    pub fn one_send_a_call(mut self) -> Self {
+        self.sends_once = true;
         self
     }
 

@@ -1,3 +1,5 @@
+mod derived;
+
 use std::{fmt, time::Duration};
 
 use metrics::SharedString;
@@ -5,6 +7,7 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::{Fingerprint, Fingerprinter};
 
+pub use self::derived::{Proof, Topic};
 use crate::body::{Digest, Json, StoredAction};
 
 /// An identity field longer than this still counts in the key, but is not kept for operators.
@@ -38,13 +41,24 @@ pub(crate) struct Naming {
     pub(crate) subject: Option<Fingerprint>,
     pub(crate) original: Option<Box<(Intent, Json)>>,
     pub(crate) fault: Option<&'static str>,
+    pub(crate) topics: Vec<Topic>,
+    /// The same call by other recipes.
+    pub(crate) earlier: Vec<(Intent, Proof)>,
+    /// The fields whose spelling tells actions apart.
+    pub(crate) exact: Vec<String>,
+    /// The revision of the list of recipes.
+    pub(crate) revision: u64,
 }
 
+/// Within what an action is done once.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Scope {
+pub enum Scope {
+    /// A run.
     #[default]
     Run,
+    /// All time.
     Forever,
+    /// This long after it was done.
     Window(Duration),
 }
 

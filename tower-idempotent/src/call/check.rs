@@ -1,0 +1,62 @@
+//! Asking a status check about an attempt in doubt.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    DownstreamKey, Inquiry, Recovery, Verdict,
+    config::Config,
+    ledger::{Found, Target},
+    transition::Finding,
+    wait::at_most,
+};
+
+pub(crate) enum Checked<Res> {
+    /// It happened, with this result if that is known.
+    Applied(Option<Res>),
+    Open(Finding),
+}
+
+/// Asks about `found`, which was sent as `request`, and records an effect that can only be its own.
+pub(crate) async fn check<Req, Res: Serialize>(
+    config: &Config<Req, Res>,
+    recovery: &Recovery<Req, Res>,
+    target: &Target,
+    found: &Found,
+    mut request: Req,
+    limit: Duration,
+) -> Checked<Res> {
+    let Some(check) = &recovery.check else {
+        return Checked::Open(Finding::NoCheck);
+    };
+    let (ledger, key) = (&config.ledger, DownstreamKey::new(found.key, found.body.attempt));
+    if let Some(with_key) = &config.with_key {
+        with_key(&mut request, key);
+    }
+    let verdict = at_most(limit, check(Inquiry { request, key }).as_mut()).await;
+    let response = match verdict.and_then(Result::ok) {
+        Some(Verdict::Applied(response)) => Some(response),
+        Some(Verdict::AppliedWithoutResult) => None,
+        Some(Verdict::NotApplied) => {
+            return Checked::Open(Finding::NotApplied(recovery.settling_time.saturating_sub(found.quiet)));
+        }
+        Some(Verdict::Unknown) | None => return Checked::Open(Finding::Unknown),
+    };
+    // If it was overtaken, the effect may be from before or after the call that reverses it.
+    match ledger.in_time(ledger.has_lookalike(found, target)).await {
+        Ok(false) if !found.is_overtaken() => {}
+        Ok(_) => return Checked::Open(Finding::Inconclusive),
+        Err(_) => return Checked::Open(Finding::Unknown),
+    }
+    tracing::debug!(id = %found.key, "the status check found the effect");
+    let mut done = found.clone();
+    done.body.succeed(response.as_ref().and_then(|response| ledger.keepable(response)));
+    let is_shared = done.body.share_with(target.action.run.as_ref());
+    match ledger.in_time(ledger.end_doubt(&mut done)).await {
+        // Another run may only be given the action once its record says so.
+        Ok(false) | Err(_) if is_shared => Checked::Open(Finding::Unknown),
+        // If the write failed, the next call's check finds the same.
+        _ => Checked::Applied(response),
+    }
+}

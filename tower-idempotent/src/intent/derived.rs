@@ -1,0 +1,97 @@
+//! What an intent says when it is derived from a schema and a policy, and not written by hand.
+
+use std::collections::BTreeMap;
+
+use tower_classify::Fingerprint;
+
+use super::{Intent, Scope};
+use crate::marker::Role;
+
+/// When a record that matches under another recipe is surely the same action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// Whenever it matches.
+    Always,
+    /// If it was made in the same run.
+    InSameRun,
+    /// The other recipe ignored something that counts now.
+    Never,
+}
+
+impl Proof {
+    pub(crate) fn holds(self, same_run: bool) -> bool {
+        self == Self::Always || self == Self::InSameRun && same_run
+    }
+}
+
+/// Something that several calls are about.
+#[derive(Clone, Debug)]
+pub struct Topic {
+    pub(crate) role: Role,
+    pub(crate) tool: String,
+    pub(crate) subject: Option<Fingerprint>,
+    pub(crate) spelling: u64,
+    pub(crate) scope: Option<Scope>,
+}
+
+impl Topic {
+    pub(crate) fn new(role: Role, tool: &str, subject: Option<Fingerprint>) -> Self {
+        Self { role, tool: tool.to_owned(), subject, spelling: 0, scope: None }
+    }
+
+    /// The action is `tool`'s, and a later success with this subject reopens it.
+    pub fn watches(tool: &str, subject: Fingerprint, spelling: u64) -> Self {
+        Self { spelling, ..Self::new(Role::Watches, tool, Some(subject)) }
+    }
+
+    /// The action's success reopens those of `tool` with this subject, which are done once in `scope`.
+    pub fn reopens(tool: &str, subject: Fingerprint, spelling: u64, scope: Scope) -> Self {
+        let scope = Some(scope);
+        Self { spelling, scope, ..Self::new(Role::Reopens, tool, Some(subject)) }
+    }
+
+    /// The tool `checker` is asked `question` about the action.
+    pub fn checked_by(checker: &str, question: Fingerprint) -> Self {
+        Self::new(Role::SharesCheck, checker, Some(question))
+    }
+}
+
+#[doc(hidden)]
+impl Intent {
+    /// Relates the action to others.
+    pub fn about(mut self, topics: impl IntoIterator<Item = Topic>) -> Self {
+        self.naming.topics.extend(topics);
+        self
+    }
+
+    /// Sets the scope.
+    pub fn within(mut self, scope: Scope) -> Self {
+        self.naming.scope = scope;
+        self
+    }
+
+    /// Names the rule that made this intent, with a short hash of each field that it compares.
+    pub fn by_recipe(mut self, recipe: u64, fields: BTreeMap<String, u32>) -> Self {
+        (self.action.recipe, self.action.fields) = (Some(recipe), fields);
+        self
+    }
+
+    /// Puts `shown` before operators in place of the identity, which may have been simplified.
+    pub fn showing<T: serde::Serialize>(mut self, shown: &T) -> Self {
+        self.action.identity = Self::new("").identity(shown).action.identity;
+        self
+    }
+
+    /// Gives the same call by every other recipe that may have records. `revision` tells that list
+    /// from later ones, and a record that differs in one of the `exact` fields is another action.
+    pub fn or_earlier(mut self, revision: u64, earlier: Vec<(Self, Proof)>, exact: Vec<String>) -> Self {
+        (self.naming.revision, self.naming.earlier, self.naming.exact) = (revision, earlier, exact);
+        self
+    }
+
+    /// Says that the action reverses the step that was sent with this key.
+    pub fn undoing(mut self, step_key: &str) -> Self {
+        self.action.undoes = Some(step_key.to_owned());
+        self
+    }
+}

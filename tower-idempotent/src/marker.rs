@@ -1,0 +1,151 @@
+//! The order of calls that bear on each other, apart from all I/O.
+//!
+//! A marker is a record about one subject, such as the booking of order 7. Between its claim and
+//! its request, a call that can reopen the subject takes the marker's next number, and a call that
+//! can be reopened notes the last one taken. So the order is that of the claims, however late an
+//! outcome is learned. Actions that one status check cannot tell apart share a marker in the same way.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// The lifetime that stands for "for ever".
+pub(crate) const FOR_EVER: u64 = u64::MAX;
+/// A marker outlives its records by this much, since some are written just after it.
+const MARGIN: Duration = Duration::from_secs(60);
+/// Calls with no record have nobody to settle them, so only so many are remembered as open.
+const MOST_UNRECORDED: usize = 64;
+
+/// A call's part in one marker.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub(crate) id: String,
+    pub(crate) role: Role,
+    /// Tells apart subjects that are only alike.
+    pub(crate) spelling: u64,
+    /// For how long a reopener makes the marker, if there is none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) keep_ms: Option<u64>,
+    /// The last number taken once the call had joined. `None` until then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) number: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    /// A later success reopens it.
+    Watches,
+    /// Its success reopens the earlier ones.
+    Reopens,
+    /// A status check would take any other's effect for its own.
+    SharesCheck,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Marker {
+    /// The last attempt to succeed, which is all that records of format 1 know of.
+    pub(crate) last: Option<u64>,
+    count: u64,
+    /// The longest that a record which relies on this lasts, once it is finished.
+    pub(crate) keep_ms: u64,
+    /// The unfinished attempts that rely on it.
+    watchers: Vec<u64>,
+    /// The caller whose unfinished run relies on it, or an empty name.
+    pub(crate) held_by: Option<String>,
+    /// The calls whose outcome it has not been told.
+    open: Vec<Turn>,
+    /// For each spelling, the success with the highest number.
+    done: Vec<Turn>,
+}
+
+/// A call that has taken a number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Turn {
+    pub(crate) attempt: u64,
+    pub(crate) tool: String,
+    pub(crate) record: Option<String>,
+    pub(crate) spelling: u64,
+    pub(crate) number: u64,
+    /// When, on the store's clock. Zero if the call made the marker.
+    pub(crate) at_ms: u64,
+}
+
+/// Where an action stands among a marker's turns.
+#[derive(Clone, Copy)]
+pub(crate) enum Position {
+    After(u64),
+    /// It never joined, since nothing could reopen it then. Only the clock can place it: this is
+    /// when it was claimed, and when the marker was made.
+    At { claimed_ms: u64, made_ms: u64 },
+}
+
+impl Position {
+    fn precedes(self, turn: &Turn) -> bool {
+        match self {
+            Self::After(number) => number < turn.number,
+            Self::At { claimed_ms, made_ms } => claimed_ms <= turn.at_ms.max(made_ms),
+        }
+    }
+}
+
+impl Marker {
+    /// Makes the marker last for as long as the attempt's record. Gives the last number taken.
+    pub(crate) fn watch(&mut self, attempt: u64, keep_ms: u64) -> u64 {
+        if !self.watchers.contains(&attempt) {
+            self.watchers.push(attempt);
+        }
+        self.keep_ms = self.keep_ms.max(keep_ms);
+        self.count
+    }
+
+    /// Gives `turn` the next number, unless its attempt has one.
+    pub(crate) fn take_turn(&mut self, turn: &Turn) -> u64 {
+        if let Some(taken) = self.open.iter().find(|it| it.attempt == turn.attempt) {
+            return taken.number;
+        }
+        self.count += 1;
+        self.open.push(Turn { number: self.count, ..turn.clone() });
+        let unrecorded = |turn: &Turn| turn.record.is_none();
+        if self.open.iter().filter(|turn| unrecorded(turn)).count() > MOST_UNRECORDED
+            && let Some(oldest) = self.open.iter().position(unrecorded)
+        {
+            self.open.remove(oldest);
+        }
+        self.count
+    }
+
+    /// Records an attempt's success. Those before it no longer matter, whatever became of them.
+    pub(crate) fn succeed(&mut self, attempt: u64) {
+        let Some(turn) = self.open.iter().find(|it| it.attempt == attempt).cloned() else {
+            return;
+        };
+        let matters = |other: &Turn| other.spelling != turn.spelling || other.number > turn.number;
+        self.open.retain(matters);
+        self.done.retain(matters);
+        self.last = Some(attempt);
+        self.done.push(turn);
+    }
+
+    /// Forgets an attempt whose record says how it ended.
+    pub(crate) fn leave(&mut self, attempt: u64) {
+        self.watchers.retain(|&other| other != attempt);
+        self.open.retain(|other| other.attempt != attempt);
+    }
+
+    pub(crate) fn ttl(&self) -> Option<Duration> {
+        let can_expire = self.watchers.is_empty() && self.held_by.is_none() && self.keep_ms != FOR_EVER;
+        can_expire.then(|| Duration::from_millis(self.keep_ms) + MARGIN)
+    }
+
+    /// The successes that came after `position`.
+    pub(crate) fn done_after(&self, position: Position) -> impl Iterator<Item = &Turn> {
+        self.done.iter().filter(move |turn| position.precedes(turn))
+    }
+
+    /// The calls that came after `position`, and whose records must say what became of them.
+    pub(crate) fn open_after(&self, position: Position) -> impl Iterator<Item = &Turn> {
+        self.open.iter().filter(move |turn| position.precedes(turn))
+    }
+}
