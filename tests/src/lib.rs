@@ -1,5 +1,6 @@
 //! Fixtures for the tests that span several crates.
 
+pub mod desk;
 pub mod refunds;
 pub mod trips;
 

@@ -1,5 +1,6 @@
 //! The other processes of the tests in `durability`.
 
+mod harness_sample;
 mod line;
 mod race;
 mod sample;
@@ -25,6 +26,8 @@ enum Command {
     Sample,
     /// Print a store with durable runs, as SQL.
     SagaSample,
+    /// Print a store that a harness has filled, as SQL.
+    HarnessSample,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -50,6 +53,7 @@ async fn main() -> anyhow::Result<()> {
             println!("{}", pending.len());
         }
         Command::Sample => print!("{}", sample::dump(sample::fill).await?),
+        Command::HarnessSample => print!("{}", sample::dump(harness_sample::fill).await?),
         Command::SagaSample => print!("{}", sample::dump(sample::fill_sagas).await?),
     }
     Ok(())

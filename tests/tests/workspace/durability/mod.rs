@@ -2,7 +2,8 @@
 
 mod approval;
 mod campaign;
-mod databases;
+pub(crate) mod databases;
+mod harness_sample;
 mod ledger;
 mod saga;
 mod saga_sample;

@@ -2,7 +2,7 @@
 
 use std::{
     sync::Arc,
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 use parking_lot::Mutex;
@@ -24,8 +24,22 @@ on_both_databases!(
 
 /// Loads a sample as if it had just been written.
 pub(super) async fn load(database: &Database, sample: &str) {
-    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap();
-    let refresh = |table| format!("UPDATE {table} SET written_at = {};", now.as_micros());
+    load_aged(database, sample, Duration::ZERO).await;
+}
+
+/// Loads a sample as if its last write were `age` ago, whatever the date is.
+pub(super) async fn load_aged(database: &Database, sample: &str, age: Duration) {
+    let then = (SystemTime::now() - age)
+        .duration_since(UNIX_EPOCH)
+        .unwrap();
+    let refresh = |table| {
+        format!(
+            "CREATE TABLE shift AS SELECT {} - max(written_at) AS micros FROM {table};
+             UPDATE {table} SET created_at = created_at + (SELECT micros FROM shift),
+                 written_at = written_at + (SELECT micros FROM shift);",
+            then.as_micros()
+        )
+    };
     if let Database::Sqlite(_) = database {
         return database
             .execute(&format!("{sample}{}", refresh("tower_state")))
@@ -44,7 +58,8 @@ pub(super) async fn load(database: &Database, sample: &str) {
          {rows} {}
          INSERT INTO tower_state SELECT space, ('x' || left(id, 16))::bit(64)::int8 # (1::int8 << 63),
              right(id, 32)::uuid, version, format, tag, to_timestamp(created_at / 1e6),
-             to_timestamp(written_at / 1e6), to_timestamp(expires_at / 1e6), body FROM sample",
+             to_timestamp(written_at / 1e6), to_timestamp(expires_at / 1e6), body FROM sample;
+         UPDATE tower_state_format SET format = 1",
         refresh("sample")
     );
     database.execute(&copy).await;
@@ -53,7 +68,7 @@ pub(super) async fn load(database: &Database, sample: &str) {
 async fn each_record_keeps_its_meaning(database: Database) {
     load(&database, SAMPLE).await;
     let store = database.open().await;
-    let ledger = Ledger::new(store.clone()).max_wait(std::time::Duration::from_millis(500));
+    let ledger = Ledger::new(store.clone()).max_wait(Duration::from_millis(500));
     let approvals = Approvals::new(store);
 
     // For each order: its approval, its action, and what a repeat of its call gets.
