@@ -14,8 +14,11 @@ pub(crate) use self::{
 };
 use crate::{Key, Query, Record, StoreError, Written};
 
-/// The version of the schema.
-pub(crate) const FORMAT: u16 = 1;
+/// The version of the stored format.
+///
+/// Format 2 has the tables of format 1. Its records have keys that a program of format 1 would not
+/// compute, so such a program would miss them and repeat their actions.
+pub(crate) const FORMAT: u16 = 2;
 
 /// How long a database may keep us waiting.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(10);
@@ -53,6 +56,15 @@ impl From<StoreError> for Fault {
         let reach = Reach::Group;
         Self { reach, error }
     }
+}
+
+/// Whether a store of this format is migrated when it is opened.
+pub(crate) fn is_outdated(found: i32) -> bool {
+    const _: () = assert!(
+        FORMAT == 2,
+        "a new format needs a migration in each database"
+    );
+    found == 1
 }
 
 /// Refuses a schema that this release cannot use.

@@ -1,10 +1,10 @@
-use deadpool_postgres::{Client, GenericClient};
-use tokio_postgres::IsolationLevel;
+use deadpool_postgres::{Client, GenericClient, Transaction};
+use tokio_postgres::{IsolationLevel, error::SqlState};
 
 use super::connections::Connections;
 use crate::{
     StoreError,
-    durable::{FORMAT, Fault, check_format},
+    durable::{FORMAT, Fault, check_format, is_outdated},
 };
 
 /// PostgreSQL cuts longer names short, which could merge two stores.
@@ -47,7 +47,7 @@ fn quote(name: &str, suffix: &str) -> Result<String, StoreError> {
     Ok(format!("\"{}{suffix}\"", name.replace('"', "\"\"")))
 }
 
-/// Finds or creates the store's tables, and checks their format.
+/// Finds, creates or migrates the store's tables, and checks their format.
 pub(super) async fn prepare(
     connections: &Connections,
     schema: Option<&str>,
@@ -59,7 +59,11 @@ pub(super) async fn prepare(
         if !exists {
             create(client, &names).await?;
         }
-        check_format(stored_format(client, &names).await?.unwrap_or(0))?;
+        let mut found = stored_format(client, &names).await?.unwrap_or(0);
+        if is_outdated(found) {
+            found = migrate(client, &names, found).await?;
+        }
+        check_format(found)?;
         Ok(names)
     };
     let prepared = async { connections.lease().await?.exchange(prepare).await };
@@ -94,7 +98,6 @@ async fn locate(
 }
 
 async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
-    const _: () = assert!(FORMAT == 1, "a new format needs its migration here");
     let Names {
         schema,
         format,
@@ -102,10 +105,7 @@ async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
         table,
         write,
     } = names;
-    // At this level, each statement sees what the lock's last holder committed.
-    let transaction = client.build_transaction();
-    let transaction = transaction.isolation_level(IsolationLevel::ReadCommitted);
-    let transaction = transaction.start().await?;
+    let transaction = begin(client).await?;
     let lock = "SELECT pg_advisory_xact_lock($1)";
     transaction.execute(lock, &[&CREATION_LOCK]).await?;
     // `IF NOT EXISTS` would ask for the right to create schemas even when there is no need.
@@ -127,6 +127,42 @@ async fn create(client: &mut Client, names: &Names) -> Result<(), Fault> {
         transaction.batch_execute(&create).await?;
     }
     Ok(transaction.commit().await?)
+}
+
+/// Gives the format that the store has afterwards.
+async fn migrate(client: &mut Client, names: &Names, from: i32) -> Result<i32, Fault> {
+    // The condition keeps this from lowering what a newer release has written meanwhile.
+    let update = format!(
+        "UPDATE {} SET format = {FORMAT} WHERE format = {from}",
+        names.format
+    );
+    let forbidden = || {
+        StoreError::Config(format!(
+            "the store has format {from}, and this role may not raise it to {FORMAT}: stop the \
+             programs of the older release, then run `{update}` as the table's owner"
+        ))
+    };
+    let transaction = begin(client).await?;
+    match transaction.batch_execute(&update).await {
+        Err(error) if error.code() == Some(&SqlState::INSUFFICIENT_PRIVILEGE) => {
+            return Err(forbidden().into());
+        }
+        updated => updated?,
+    }
+    let found = stored_format(&transaction, names).await?.unwrap_or(0);
+    // A row policy refuses an update in silence.
+    if found == from {
+        return Err(forbidden().into());
+    }
+    transaction.commit().await?;
+    Ok(found)
+}
+
+/// At this level, each statement sees what the last holder of a lock committed.
+async fn begin(client: &mut Client) -> Result<Transaction<'_>, Fault> {
+    let transaction = client.build_transaction();
+    let transaction = transaction.isolation_level(IsolationLevel::ReadCommitted);
+    Ok(transaction.start().await?)
 }
 
 async fn stored_format(client: &impl GenericClient, names: &Names) -> Result<Option<i32>, Fault> {

@@ -1,4 +1,4 @@
-INSERT INTO {format} VALUES (1);
+INSERT INTO {format} VALUES (2);
 
 CREATE TABLE {table} (
     space      text COLLATE "C" NOT NULL,

@@ -5,7 +5,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use super::file;
 use crate::{
     StoreError,
-    durable::{FORMAT, TIMEOUT, check_format},
+    durable::{FORMAT, TIMEOUT, check_format, is_outdated},
 };
 
 /// SQLite's own waits grow to 100 ms, which lets one busy process starve the others.
@@ -33,11 +33,11 @@ fn try_connect(path: &Path) -> Result<Connection, BoxError> {
          PRAGMA journal_size_limit = 67108864;",
     )?;
     // A file of a newer format is left just as it is.
-    let found = format(&connection)?;
-    found.map(check_format).transpose()?;
+    let current = format(&connection)?.filter(|&found| !is_outdated(found));
+    current.map(check_format).transpose()?;
     use_wal(&connection)?;
-    if found.is_none() {
-        create_tables(&mut connection)?;
+    if current.is_none() {
+        create_or_migrate(&mut connection)?;
     }
     // This read also makes the side files, if the switch to WAL has not.
     check_format(stored_format(&connection)?)?;
@@ -73,11 +73,15 @@ fn use_wal(connection: &Connection) -> Result<(), BoxError> {
     }
 }
 
-fn create_tables(connection: &mut Connection) -> rusqlite::Result<()> {
-    const _: () = assert!(FORMAT == 1, "a new format needs its migration here");
+fn create_or_migrate(connection: &mut Connection) -> rusqlite::Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-    if format(&transaction)?.is_none() {
-        transaction.execute_batch(include_str!("schema.sql"))?;
+    // Another process, even of a newer release, may have had the lock first.
+    match format(&transaction)? {
+        None => transaction.execute_batch(include_str!("schema.sql"))?,
+        Some(found) if is_outdated(found) => {
+            transaction.execute("UPDATE tower_state_format SET format = ?1", [FORMAT])?;
+        }
+        Some(_) => {}
     }
     transaction.commit()
 }

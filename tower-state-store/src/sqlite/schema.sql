@@ -1,5 +1,5 @@
 CREATE TABLE tower_state_format (format INTEGER NOT NULL) STRICT;
-INSERT INTO tower_state_format VALUES (1);
+INSERT INTO tower_state_format VALUES (2);
 
 -- Rows lie in the order of their insertion, so a group of writes shares a few pages.
 -- Times are microseconds since 1970.

@@ -55,17 +55,46 @@ async fn many_may_create_one_file_at_once() {
 async fn a_newer_format_is_refused_on_opening_and_by_a_store_that_is_open() {
     let file = File::new();
     let store = file.open().await;
-    file.sql("UPDATE tower_state_format SET format = 2");
+    file.sql("UPDATE tower_state_format SET format = 3");
     let opening = SqliteStore::open(&file.path).await.unwrap_err();
     for error in [opening, put(&store, 1, "").await.unwrap_err()] {
         assert!(matches!(
             error,
             StoreError::NewerFormat {
-                found: 2,
-                supported: 1
+                found: 3,
+                supported: 2
             }
         ));
     }
+}
+
+#[tokio::test]
+async fn many_may_migrate_one_file_at_once() {
+    let file = File::new();
+    put(&file.open().await, 1, "kept").await.unwrap();
+    assert_eq!(file.count("SELECT format FROM tower_state_format"), 2);
+    file.sql("UPDATE tower_state_format SET format = 1");
+    for store in join_all((0..8).map(|_| file.open())).await {
+        assert_eq!(body(&store, 1).await.unwrap(), "kept");
+    }
+    assert_eq!(file.count("SELECT sum(format) FROM tower_state_format"), 2);
+}
+
+#[tokio::test]
+async fn a_migration_that_loses_to_a_newer_release_does_not_lower_the_format() {
+    let file = File::new();
+    file.open().await;
+    file.sql("UPDATE tower_state_format SET format = 1");
+    let newer = file.sql("BEGIN IMMEDIATE; UPDATE tower_state_format SET format = 3");
+    let (opened, ()) = tokio::join!(SqliteStore::open(&file.path), async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        newer.execute_batch("COMMIT").unwrap();
+    });
+    assert!(matches!(
+        opened,
+        Err(StoreError::NewerFormat { found: 3, .. })
+    ));
+    assert_eq!(file.count("SELECT format FROM tower_state_format"), 3);
 }
 
 #[tokio::test]

@@ -18,6 +18,8 @@ use workspace_tests::refunds::{Refund, reviewed};
 enum Command {
     /// Refund the orders that the shop hands out, until killed or the shop has gone.
     Race { store: String, shop: SocketAddr },
+    /// Open the store, and no more.
+    Open { store: String },
     /// Make one reviewed refund, and print its receipt or the failure's code.
     Refund { store: String, shop: SocketAddr },
     /// Approve what is pending, and print how many there were.
@@ -34,6 +36,7 @@ enum Command {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Race { store, shop } => race::run(&store, shop).await?,
+        Command::Open { store } => drop(open(&store).await?),
         Command::Refund { store, shop } => {
             let store = open(&store).await?;
             let (ledger, approvals) = (Ledger::new(store.clone()), Approvals::new(store));

@@ -9,17 +9,17 @@ use tower_state_store::Store;
 use super::output;
 
 /// A place for one test's store, with a way in by SQL.
-pub(super) enum Database {
+pub(crate) enum Database {
     Sqlite(TempDir),
     Postgres { url: String, client: Client },
 }
 
 impl Database {
-    pub(super) fn sqlite() -> Self {
+    pub(crate) fn sqlite() -> Self {
         Self::Sqlite(tempfile::tempdir().unwrap())
     }
 
-    pub(super) async fn postgres() -> Self {
+    pub(crate) async fn postgres() -> Self {
         let server = env::var("TEST_POSTGRES_URL");
         let server = server.expect("set TEST_POSTGRES_URL: see `scripts/postgres`");
         let schema = format!("test_{:x}", fastrand::u64(..));
@@ -32,24 +32,42 @@ impl Database {
         Self::Postgres { url, client }
     }
 
-    pub(super) fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         match self {
             Self::Sqlite(directory) => format!("sqlite:{}", file(directory).display()),
             Self::Postgres { url, .. } => url.clone(),
         }
     }
 
-    pub(super) async fn open(&self) -> Arc<dyn Store> {
+    pub(crate) async fn open(&self) -> Arc<dyn Store> {
         tower_state_store::open(&self.url()).await.unwrap()
     }
 
-    pub(super) async fn execute(&self, statements: &str) {
+    pub(crate) async fn execute(&self, statements: &str) {
         match self {
             Self::Sqlite(directory) => Connection::open(file(directory))
                 .unwrap()
                 .execute_batch(statements)
                 .unwrap(),
             Self::Postgres { client, .. } => client.batch_execute(statements).await.unwrap(),
+        }
+    }
+
+    /// Keeps others from changing the stored format.
+    pub(super) async fn lock_format(&self) -> Lock<'_> {
+        match self {
+            Self::Sqlite(directory) => {
+                let connection = Connection::open(file(directory)).unwrap();
+                connection
+                    .execute_batch("PRAGMA journal_mode = WAL; BEGIN IMMEDIATE")
+                    .unwrap();
+                Lock::Sqlite(connection)
+            }
+            Self::Postgres { client, .. } => {
+                self.execute("BEGIN; SELECT FROM tower_state_format FOR UPDATE")
+                    .await;
+                Lock::Postgres(client)
+            }
         }
     }
 
@@ -71,6 +89,20 @@ impl Database {
                     .filter(|message| matches!(message, SimpleQueryMessage::Row(_)))
                     .count()
             }
+        }
+    }
+}
+
+pub(super) enum Lock<'a> {
+    Sqlite(Connection),
+    Postgres(&'a Client),
+}
+
+impl Lock<'_> {
+    pub(super) async fn release(self) {
+        match self {
+            Self::Sqlite(connection) => connection.execute_batch("ROLLBACK").unwrap(),
+            Self::Postgres(client) => client.batch_execute("ROLLBACK").await.unwrap(),
         }
     }
 }
@@ -107,6 +139,15 @@ impl Server {
         };
         server.url = output(&mut server.script("start")).await;
         server
+    }
+
+    /// Before three kills in ten, crashes the server or cuts its connections.
+    pub(super) async fn disturb(&self, kill: u64) {
+        match kill % 10 {
+            5 => self.crash_and_restart().await,
+            2 | 8 => self.cut_connections().await,
+            _ => {}
+        }
     }
 
     pub(super) async fn crash_and_restart(&self) {

@@ -5,6 +5,7 @@ mod campaign;
 pub(crate) mod databases;
 mod harness_sample;
 mod ledger;
+mod migration;
 mod saga;
 mod saga_sample;
 mod sample;

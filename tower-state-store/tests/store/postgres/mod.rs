@@ -1,4 +1,5 @@
 mod groups;
+mod migration;
 mod outages;
 mod schema;
 mod tls;

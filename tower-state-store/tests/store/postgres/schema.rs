@@ -48,13 +48,13 @@ async fn tables_that_were_dropped_are_made_again() {
 async fn a_newer_format_is_refused() {
     let schema = Schema::new().await;
     schema.open().await;
-    schema.sql("UPDATE tower_state_format SET format = 2").await;
+    schema.sql("UPDATE tower_state_format SET format = 3").await;
     let error = PostgresStore::connect(&schema.url()).await.unwrap_err();
     assert!(matches!(
         error,
         StoreError::NewerFormat {
-            found: 2,
-            supported: 1
+            found: 3,
+            supported: 2
         }
     ));
 }
