@@ -2,6 +2,7 @@
 
 pub mod desk;
 pub mod refunds;
+pub mod stories;
 pub mod trips;
 
 #[cfg(doctest)]

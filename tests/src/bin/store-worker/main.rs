@@ -4,6 +4,7 @@ mod harness_sample;
 mod line;
 mod race;
 mod sample;
+mod stories;
 
 use std::net::SocketAddr;
 
@@ -18,6 +19,8 @@ use workspace_tests::refunds::{Refund, reviewed};
 enum Command {
     /// Refund the orders that the shop hands out, until killed or the shop has gone.
     Race { store: String, shop: SocketAddr },
+    /// Do the jobs that the shop hands out, through a harness, until killed or the shop has gone.
+    Stories { store: String, shop: SocketAddr },
     /// Open the store, and no more.
     Open { store: String },
     /// Make one reviewed refund, and print its receipt or the failure's code.
@@ -36,6 +39,7 @@ enum Command {
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Race { store, shop } => race::run(&store, shop).await?,
+        Command::Stories { store, shop } => stories::run(&store, shop).await?,
         Command::Open { store } => drop(open(&store).await?),
         Command::Refund { store, shop } => {
             let store = open(&store).await?;

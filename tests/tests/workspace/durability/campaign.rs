@@ -1,23 +1,16 @@
 //! Workers race for the same orders on one store, and are killed at random.
-//!
-//! `TEST_KILLS` sets the number of kills. `TEST_SEED` sets the seed of the choices, though not of
-//! the operating system's timing.
 
-use std::{env, time::Duration};
-
-use fastrand::Rng;
-use tokio::{process::Child, time::sleep};
+use tokio::time::sleep;
 use tower_idempotent::{Ledger, Status};
 use workspace_tests::refunds::{LEASE, Refund, SETTLING_TIME};
 
 use super::{
     databases::{Database, Server},
-    eventually, on_both_databases,
+    eventually,
+    kills::{kill_at_random, seed, start_workers},
+    on_both_databases,
     shop::Shop,
-    worker,
 };
-
-const WORKERS: usize = 4;
 
 on_both_databases!(kills_cause_no_duplicate_and_no_loss);
 
@@ -30,51 +23,22 @@ async fn kills_cause_no_duplicate_and_no_loss(database: Database) {
 #[ignore = "needs PostgreSQL"]
 async fn nor_do_crashes_of_postgres_and_cut_connections() {
     let server = Server::start().await;
-    let outage = async |kill| match kill % 10 {
-        5 => server.crash_and_restart().await,
-        2 | 8 => server.cut_connections().await,
-        _ => {}
-    };
-    let shop = campaign(&server.url, outage).await;
+    let shop = campaign(&server.url, async |kill| server.disturb(kill).await).await;
     assert!(
         shop.books().failures.contains_key("STORE_UNAVAILABLE"),
         "no outage was felt"
     );
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |value| value.parse().expect(name))
-}
-
 async fn campaign(store: &str, before_kill: impl AsyncFn(u64)) -> Shop {
-    let (kills, seed) = (setting("TEST_KILLS", 20), setting("TEST_SEED", 1));
-    let (shop, mut random) = (Shop::open(seed).await, Rng::with_seed(seed));
-    let start = || {
-        worker(&["race", store, &shop.address.to_string()])
-            .spawn()
-            .unwrap()
-    };
-    let mut workers = [(); WORKERS].map(|()| start());
-    for count in 0..kills {
-        before_kill(count).await;
-        let paid = shop.books().payments.len();
-        eventually("the workers are busy", async || {
-            shop.books().payments.len() >= paid + 10
-        })
-        .await;
-        sleep(Duration::from_millis(random.u64(0..100))).await;
-        let victim = &mut workers[random.usize(..WORKERS)];
-        kill(victim).await;
-        *victim = start();
-    }
-    for victim in &mut workers {
-        kill(victim).await;
-    }
+    let shop = Shop::open(seed()).await;
+    let arguments = ["race", store, &shop.address.to_string()];
+    let kills = kill_at_random(&arguments, || shop.books().payments.len(), before_kill).await;
 
     // Every order is tried again once the claims of the dead have lapsed.
     sleep(LEASE + SETTLING_TIME).await;
     shop.books().begin_last_round();
-    let _workers = [(); WORKERS].map(|()| start());
+    let _workers = start_workers(&arguments);
     eventually("the last round is over", async || {
         shop.books().unfinished == 0
     })
@@ -95,11 +59,6 @@ async fn campaign(store: &str, before_kill: impl AsyncFn(u64)) -> Shop {
     );
     drop(books);
     shop
-}
-
-async fn kill(worker: &mut Child) {
-    assert_eq!(worker.try_wait().unwrap(), None, "a worker ended by itself");
-    worker.kill().await.unwrap();
 }
 
 /// Holds the shop's books against the ledger. Returns how many orders are in doubt.

@@ -4,12 +4,14 @@ mod approval;
 mod campaign;
 pub(crate) mod databases;
 mod harness_sample;
+mod kills;
 mod ledger;
 mod migration;
 mod saga;
 mod saga_sample;
 mod sample;
 mod shop;
+mod stories;
 
 use std::{process::Stdio, time::Duration};
 

@@ -1,12 +1,12 @@
 //! Kills a real process at every point of a trip: before and after each request reaches the
-//! downstream, and before each write to the store. This process is the downstream, and keeps the books.
+//! downstream, and before each write to the store. This process is the downstream and the reviewer,
+//! and keeps the books.
 
 mod worker;
 
 use std::{
     collections::{BTreeSet, HashSet},
     env,
-    path::Path,
     time::Duration,
 };
 
@@ -17,12 +17,17 @@ use tokio::{
     process::Command,
     time::timeout,
 };
+use tower_approval::Approvals;
 
-const BOOKED: &str = "book_flight book_hotel book_car pay";
+use crate::durability::databases::Database;
+
+/// The cancellation reopens the flight, and the payment needs a review.
+const BOOKED: &str = "book_flight cancel_flight book_flight book_hotel book_car pay";
 
 #[derive(Default)]
 struct Agency {
     declines_payment: bool,
+    approvals: usize,
     effects: Vec<String>,
     keys: HashSet<String>,
 }
@@ -32,6 +37,10 @@ impl Agency {
     fn serve(&mut self, tool: &str, arguments: &Value) -> Value {
         let applied = |tool: &str| self.effects.iter().any(|effect| effect == tool);
         let result = json!({ "booking": tool.replace("book_", "") });
+        assert!(
+            tool != "pay" || self.approvals > 0,
+            "nobody approved the payment"
+        );
         match tool {
             "find_hotel" => {
                 json!({ "applied": applied("book_hotel"), "result": { "booking": "hotel" } })
@@ -51,10 +60,19 @@ impl Agency {
         }
     }
 
+    async fn review(&mut self, database: &Database) -> Value {
+        let approvals = Approvals::new(database.open().await);
+        for request in approvals.pending().await.unwrap() {
+            approvals.approve(&request, "bo").await.unwrap();
+            self.approvals += 1;
+        }
+        Value::Null
+    }
+
     /// Runs a worker until it reports how its run ended, or is killed at its `kill_at`th point.
-    async fn host(&mut self, database: &Path, plan: &str, kill_at: usize) -> Ending {
+    async fn host(&mut self, database: &Database, plan: &str, kill_at: usize) -> Ending {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let job = json!([listener.local_addr().unwrap(), database, plan]);
+        let job = json!([listener.local_addr().unwrap(), database.url(), plan]);
         let mut worker = Command::new(env::current_exe().unwrap())
             .args(["--exact", "--ignored", "saga_kills::worker::trip"])
             .env(worker::JOB, job.to_string())
@@ -76,7 +94,11 @@ impl Agency {
             if is_due() {
                 break (Ending::Killed(format!("before {what}")), connection);
             }
-            let answer = (what != "write").then(|| self.serve(&what, &arguments));
+            let answer = match &*what {
+                "write" => None,
+                "review" => Some(self.review(database).await),
+                tool => Some(self.serve(tool, &arguments)),
+            };
             if answer.is_some() && is_due() {
                 break (Ending::Killed(format!("after {what}")), connection);
             }
@@ -96,11 +118,14 @@ enum Ending {
 }
 
 /// Gives the points at which a worker was killed, and the books that each resume left.
-async fn kill_everywhere(plan: &str, status: &str) -> (BTreeSet<String>, BTreeSet<String>) {
+async fn kill_everywhere(
+    new_database: impl AsyncFn() -> Database,
+    plan: &str,
+    status: &str,
+) -> (BTreeSet<String>, BTreeSet<String>) {
     let (mut points, mut books) = (BTreeSet::new(), BTreeSet::new());
-    for kill_at in 0..200 {
-        let folder = tempfile::tempdir().unwrap();
-        let database = folder.path().join("trip.db");
+    for kill_at in 0..500 {
+        let database = new_database().await;
         let mut agency = Agency {
             declines_payment: plan == "compensate",
             ..Agency::default()
@@ -110,9 +135,15 @@ async fn kill_everywhere(plan: &str, status: &str) -> (BTreeSet<String>, BTreeSe
             return (points, books);
         };
         // An hour passes, so that the leases lapse and the hotel's "no" counts.
-        let connection = rusqlite::Connection::open(&database).unwrap();
-        let age = "UPDATE tower_state SET written_at = written_at - 3600000000";
-        connection.execute(age, []).unwrap();
+        let hour = match database {
+            Database::Sqlite(_) => "3600000000",
+            Database::Postgres { .. } => "interval '1 hour'",
+        };
+        database
+            .execute(&format!(
+                "UPDATE tower_state SET written_at = written_at - {hour}"
+            ))
+            .await;
 
         let Ending::Reported(ended) = agency.host(&database, plan, usize::MAX).await else {
             unreachable!("this worker is never killed");
@@ -132,25 +163,47 @@ fn around(tools: &str) -> BTreeSet<String> {
     points.chain(["before write".to_owned()]).collect()
 }
 
+async fn assert_resumes(new_database: impl AsyncFn() -> Database) {
+    let (points, books) = kill_everywhere(new_database, "resume", "finished").await;
+    assert_eq!(points, around(&format!("{BOOKED} review")));
+    assert_eq!(Vec::from_iter(books), [BOOKED]);
+}
+
+async fn assert_compensates(new_database: impl AsyncFn() -> Database) {
+    let (points, books) = kill_everywhere(new_database, "compensate", "rolled_back").await;
+    assert_eq!(
+        points,
+        around(&format!("{BOOKED} review cancel_hotel cancel_car"))
+    );
+    let rebooked = "book_flight cancel_flight book_flight";
+    let expected = [
+        String::new(),
+        "book_flight cancel_flight".to_owned(),
+        format!("{rebooked} book_hotel book_car cancel_car cancel_hotel cancel_flight"),
+        format!("{rebooked} book_hotel cancel_hotel cancel_flight"),
+        format!("{rebooked} cancel_flight"),
+    ];
+    assert_eq!(Vec::from_iter(books), expected);
+}
+
 #[tokio::test]
 async fn a_run_that_resumes_ends_fully_booked_wherever_it_is_killed() {
-    let (points, books) = kill_everywhere("resume", "finished").await;
-    assert_eq!(points, around(BOOKED));
-    assert_eq!(Vec::from_iter(books), [BOOKED]);
+    assert_resumes(async || Database::sqlite()).await;
 }
 
 #[tokio::test]
 async fn a_run_that_compensates_ends_fully_undone_wherever_it_is_killed() {
-    let (points, books) = kill_everywhere("compensate", "rolled_back").await;
-    assert_eq!(
-        points,
-        around(&format!("{BOOKED} cancel_flight cancel_hotel cancel_car"))
-    );
-    let expected = [
-        "",
-        "book_flight book_hotel book_car cancel_car cancel_hotel cancel_flight",
-        "book_flight book_hotel cancel_hotel cancel_flight",
-        "book_flight cancel_flight",
-    ];
-    assert_eq!(Vec::from_iter(books), expected);
+    assert_compensates(async || Database::sqlite()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_run_that_resumes_ends_fully_booked_on_postgres() {
+    assert_resumes(Database::postgres).await;
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_run_that_compensates_ends_fully_undone_on_postgres() {
+    assert_compensates(Database::postgres).await;
 }

@@ -1,6 +1,6 @@
 //! The process that is killed. It asks its parent before every request and every write.
 
-use std::{env, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{env, net::SocketAddr, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::{
@@ -9,20 +9,21 @@ use tokio::{
 };
 use tower::service_fn;
 use tower_harness::{
-    Harness, Invocation, OnFailure, Policy, Run, Tool, ToolCall, ToolDefinition, ToolError,
+    Harness, Invocation, OnFailure, Policy, Run, RunStatus, Tool, ToolCall, ToolDefinition,
+    ToolError,
 };
-use tower_state_store::{
-    Entry, Key, Query, Record, SqliteStore, Store, StoreFuture, Version, Written,
-};
+use tower_state_store::{Entry, Key, Query, Record, Store, StoreFuture, Version, Written};
 
 pub(super) const JOB: &str = "SAGA_WORKER_JOB";
 
 const POLICY: &str = r#"
+    approval.wait = "0s"
+
     [tools]
-    book_flight = { effect = "write", risk = "auto", identity = "all", key_argument = "key", undo = "cancel_flight" }
+    book_flight = { effect = "write", risk = "auto", identity = "all", key_argument = "key", undo = "cancel_flight", reopened_by = ["cancel_flight"] }
     book_hotel = { effect = "write", risk = "auto", identity = "all", status_check = "find_hotel", undo = "cancel_hotel" }
     book_car = { effect = "write", risk = "auto", identity = "all", key_argument = "key", undo = "cancel_car" }
-    pay = { effect = "write", risk = "auto", identity = "all", status_check = "find_payment" }
+    pay = { effect = "write", risk = "review", identity = "all", status_check = "find_payment" }
     cancel_flight = { effect = "write", risk = "auto", identity = ["booking"], key_argument = "key" }
     cancel_hotel = { effect = "write", risk = "auto", identity = ["booking"], status_check = "find_cancellation" }
     cancel_car = { effect = "write", risk = "auto", identity = ["booking"], key_argument = "key" }
@@ -44,9 +45,13 @@ async fn ask(parent: SocketAddr, what: &str, arguments: &Value) -> Value {
 #[ignore = "the child process of the tests beside it"]
 async fn trip() {
     let Ok(job) = env::var(JOB) else { return };
-    let (parent, database, on_failure): (SocketAddr, PathBuf, OnFailure) =
+    let (parent, database, on_failure): (SocketAddr, String, OnFailure) =
         serde_json::from_str(&job).unwrap();
-    let policy: Policy = POLICY.parse().unwrap();
+    let mut policy: Policy = POLICY.parse().unwrap();
+    for tool in policy.tools.values_mut() {
+        // The parent serves no request of a worker that it has killed.
+        tool.settle_after = Duration::from_millis(10);
+    }
     let agency = service_fn(move |call: Invocation| async move {
         match ask(parent, call.name(), call.arguments()).await {
             Value::Null => Err(ToolError::rejected("the card was declined")),
@@ -60,25 +65,27 @@ async fn trip() {
     let harness = Harness::builder(policy)
         .store(Announced(
             parent,
-            SqliteStore::open(database).await.unwrap(),
+            tower_state_store::open(&database).await.unwrap(),
         ))
         .ledger(|ledger| ledger.lease(Duration::from_secs(600)));
     let harness = harness.tools(tools).build().await.unwrap();
 
     let body = async |run: Run| {
         for tool in super::BOOKED.split(' ') {
-            run.call(ToolCall::new(tool, json!({ "city": "Lisbon" })))
-                .await
-                .outcome?;
+            let arguments = match tool {
+                "cancel_flight" => json!({ "city": "Lisbon", "booking": "flight" }),
+                _ => json!({ "city": "Lisbon" }),
+            };
+            run.call(ToolCall::new(tool, arguments)).await.outcome?;
         }
         Ok(())
     };
-    let report = harness
-        .workflow(on_failure)
-        .run("trip", body)
-        .await
-        .unwrap()
-        .report;
+    let trips = harness.workflow(on_failure);
+    let mut report = trips.run("trip", body).await.unwrap().report;
+    if report.status == Some(RunStatus::Suspended) {
+        ask(parent, "review", &Value::Null).await;
+        report = trips.run("trip", body).await.unwrap().report;
+    }
     let unfinished = harness
         .sagas()
         .unfinished(None, 9)
@@ -95,7 +102,7 @@ async fn trip() {
 }
 
 #[derive(Debug)]
-struct Announced(SocketAddr, SqliteStore);
+struct Announced(SocketAddr, Arc<dyn Store>);
 
 impl Store for Announced {
     fn insert(&self, key: Key, entry: Entry) -> StoreFuture<'_, Written> {
