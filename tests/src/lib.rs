@@ -1,6 +1,8 @@
 //! Fixtures for the tests that span several crates.
 
+pub mod desk;
 pub mod refunds;
+pub mod stories;
 pub mod trips;
 
 #[cfg(doctest)]

@@ -1,8 +1,10 @@
 //! The other processes of the tests in `durability`.
 
+mod harness_sample;
 mod line;
 mod race;
 mod sample;
+mod stories;
 
 use std::net::SocketAddr;
 
@@ -17,6 +19,10 @@ use workspace_tests::refunds::{Refund, reviewed};
 enum Command {
     /// Refund the orders that the shop hands out, until killed or the shop has gone.
     Race { store: String, shop: SocketAddr },
+    /// Do the jobs that the shop hands out, through a harness, until killed or the shop has gone.
+    Stories { store: String, shop: SocketAddr },
+    /// Open the store, and no more.
+    Open { store: String },
     /// Make one reviewed refund, and print its receipt or the failure's code.
     Refund { store: String, shop: SocketAddr },
     /// Approve what is pending, and print how many there were.
@@ -25,12 +31,16 @@ enum Command {
     Sample,
     /// Print a store with durable runs, as SQL.
     SagaSample,
+    /// Print a store that a harness has filled, as SQL.
+    HarnessSample,
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Race { store, shop } => race::run(&store, shop).await?,
+        Command::Stories { store, shop } => stories::run(&store, shop).await?,
+        Command::Open { store } => drop(open(&store).await?),
         Command::Refund { store, shop } => {
             let store = open(&store).await?;
             let (ledger, approvals) = (Ledger::new(store.clone()), Approvals::new(store));
@@ -50,6 +60,7 @@ async fn main() -> anyhow::Result<()> {
             println!("{}", pending.len());
         }
         Command::Sample => print!("{}", sample::dump(sample::fill).await?),
+        Command::HarnessSample => print!("{}", sample::dump(harness_sample::fill).await?),
         Command::SagaSample => print!("{}", sample::dump(sample::fill_sagas).await?),
     }
     Ok(())

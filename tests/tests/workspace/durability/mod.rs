@@ -2,12 +2,16 @@
 
 mod approval;
 mod campaign;
-mod databases;
+pub(crate) mod databases;
+mod harness_sample;
+mod kills;
 mod ledger;
+mod migration;
 mod saga;
 mod saga_sample;
 mod sample;
 mod shop;
+mod stories;
 
 use std::{process::Stdio, time::Duration};
 
