@@ -16,7 +16,7 @@ LAYERS = {
     "retry-jitter": {"classify", "deadline"},
     "degrade": {"classify", "deadline"},
     "idempotent": LEDGER,
-    "approval": LEDGER,
+    "approval": LEDGER | {"idempotent"},
     "saga": LEDGER | {"idempotent"},
 }
 MAY_USE = LAYERS | {"harness": set(LAYERS), "harness-cli": {"harness"}}

@@ -29,8 +29,15 @@ pub(crate) struct Draft {
     pub(crate) arguments: Option<(Value, Fingerprint)>,
     pub(crate) free_text: Vec<String>,
     pub(crate) bindings: Vec<Fingerprint>,
+    pub(crate) sameness: Option<Sameness>,
     pub(crate) safe_to_repeat: bool,
     pub(crate) fault: Option<Failure>,
+}
+
+/// Which other calls are this one, where more is known than their JSON.
+pub(crate) struct Sameness {
+    pub(crate) same: Fingerprint,
+    pub(crate) alike: Vec<Fingerprint>,
 }
 
 pub(crate) type Approver =
@@ -56,6 +63,7 @@ impl Action {
                 arguments: None,
                 free_text: Vec::new(),
                 bindings: Vec::new(),
+                sameness: None,
                 safe_to_repeat: false,
                 fault: None,
             };
@@ -110,12 +118,18 @@ impl Action {
         })
     }
 
-    /// Declares that a repeat cannot have a second effect, because a ledger sits below the gate or
-    /// the call is a read.
+    /// Says which calls are this one. Those with the `same` fingerprint share a request. A denial also
+    /// covers those that have the first of `alike` among theirs.
+    #[doc(hidden)]
+    pub fn compared_by(self, same: Fingerprint, alike: Vec<Fingerprint>) -> Self {
+        self.with(|gated| gated.draft.sameness = Some(Sameness { same, alike }))
+    }
+
+    /// Declares that a repeat does no harm, as with a read.
     ///
-    /// The approval then covers repeats for as long as the call's outcome is unknown, so that a
-    /// ledger can recover it. Otherwise they get `IN_PROGRESS` for five minutes, and after that a
-    /// person is asked again and [warned](crate::Notice::EarlierCallInDoubt).
+    /// After a call of unknown outcome, a person is then asked again at once, and
+    /// [warned](crate::Notice::EarlierCallInDoubt). Otherwise repeats first get `IN_PROGRESS` for five
+    /// minutes. Between a ledger's layers this changes nothing, since the gate asks the ledger.
     pub fn safe_to_repeat(self) -> Self {
         self.with(|gated| gated.draft.safe_to_repeat = true)
     }

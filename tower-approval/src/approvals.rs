@@ -2,11 +2,11 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
-use tower_state_store::Store;
+use tower_state_store::{Bounded, Store};
 
 use crate::{
     ApprovalError, Page, PageToken, Request, RequestId, Verdict,
-    proposal::bounded_text,
+    proposal::{bounded_text, group_of},
     records::Records,
     retention::{LONGEST, Retention},
     transition,
@@ -33,7 +33,7 @@ impl Approvals {
     /// Keeps requests and decisions in `store`.
     pub fn new(store: impl Store) -> Self {
         let records = Records {
-            store: Arc::new(store),
+            store: Arc::new(Bounded::new(Arc::new(store))),
             waiters: Arc::default(),
             retention: Retention::default(),
         };
@@ -177,6 +177,19 @@ impl Approvals {
         let reason = reason.into();
         self.decide(request.into(), by.as_ref(), Verdict::Denied { reason })
             .await
+    }
+
+    /// Takes a run's requests and unused approvals away, if `is_obsolete` says so. Call it when the
+    /// run has ended, so that nobody is asked about a call that will never be made.
+    pub async fn withdraw(&self, caller: Option<&str>, run: &str, is_obsolete: impl Fn(&Request) -> bool) -> Result<(), ApprovalError> {
+        for ticket in self.records.unused(group_of(caller, Some(run))).await? {
+            let request = &ticket.request;
+            let is_theirs = (request.caller.as_deref(), request.run.as_deref()) == (caller, Some(run));
+            if is_theirs && is_obsolete(request) && self.records.remove(&ticket).await? {
+                tracing::debug!(id = %request.id, "a request was withdrawn");
+            }
+        }
+        Ok(())
     }
 
     pub(crate) async fn decide(

@@ -2,14 +2,15 @@
 
 use std::{future::poll_fn, iter, sync::Arc, time::Duration};
 
-use serde_json::Value;
+use serde_json::{Value, value::to_raw_value};
 use tokio::time::Instant;
 use tower_classify::{BoxError, Failure};
+use tower_idempotent::gate::{Consent, Handoff};
 use tower_service::Service;
 use tower_state_store::{Key, StoreError};
 
 use crate::{
-    Action, Approvals, Edit, Notice, OnEdit, Risk,
+    Action, Approvals, Edit, Notice, OnEdit, Request, Risk, Status,
     action::Gated,
     lookup::Lookup,
     metric::{self, count},
@@ -59,6 +60,7 @@ impl<Req> Gate<Req> {
         let lookup = Lookup {
             approvals: &self.approvals,
             proposal: draft.try_into()?,
+            ledger: Handoff::current(),
             can_edit: self.apply_edit.is_some(),
             takes_other_words: self.apply_edit.is_some(),
             joined: None,
@@ -86,6 +88,8 @@ impl<Req> Gate<Req> {
         let response = service.call(request);
         let result = response.await.map_err(Failure::from_error);
         drop(service);
+        // The ledger may have answered with an earlier call's result, which ran in its own words.
+        let edit = edit.filter(|_| permit.describes_what_ran());
         permit.finish(CallEnd::of(&result)).await;
         match (result, edit) {
             (result, None) => result,
@@ -107,9 +111,9 @@ impl<Req> Gate<Req> {
         S: Service<Req, Error: Into<BoxError>> + Clone,
     {
         loop {
-            let (ticket, fresh) = match wait.granted().await? {
-                Grant::Fresh(ticket) => (ticket, true),
-                Grant::Recovery(ticket) => (ticket, false),
+            let (approved, ticket, attempt) = match wait.granted().await? {
+                Grant::Fresh(ticket) => (ticket.request.clone(), Some(*ticket), None),
+                Grant::Recovery(cover) => (cover.request, cover.ticket, Some(cover.attempt)),
             };
             let lookup = &mut wait.lookup;
             if let Some(stricter) = self.stricter(&request, &lookup.proposal) {
@@ -117,16 +121,16 @@ impl<Req> Gate<Req> {
                 wait.hooks = stricter.hooks;
                 continue;
             }
-            let rewritten = match self.rewrite(&request, &lookup.proposal, &ticket) {
+            let rewritten = match self.rewrite(&request, &lookup.proposal, &approved) {
                 Ok(rewritten) => rewritten,
-                Err(_) if !fresh => return Err(refusal::in_doubt()),
-                Err(_) if ticket.request.id.key != lookup.proposal.key => {
+                Err(_) if attempt.is_some() => return Err(refusal::in_doubt()),
+                Err(_) if approved.id.key != lookup.proposal.key => {
                     (lookup.takes_other_words, lookup.joined) = (false, None);
                     continue;
                 }
                 Err(why) => {
-                    let notice = Some(Notice::EditRefused(excerpt(&why)));
-                    let reopened = lookup.open(Some(ticket.version), notice).await;
+                    let (over, notice) = (ticket.map(|it| it.version), Notice::EditRefused(excerpt(&why)));
+                    let reopened = lookup.open(over, Some(approved.id), Some(notice), None).await;
                     reopened.map_err(refusal::store_failed)?;
                     continue;
                 }
@@ -138,26 +142,29 @@ impl<Req> Gate<Req> {
             poll_fn(|cx| service.poll_ready(cx).map_err(Failure::from_ready_error)).await?;
 
             wait.waiting_for = WaitingFor::Store;
-            let edit = Edit::of(&ticket.request);
-            let (permit, outcome) = if fresh {
+            let records = &self.approvals.records;
+            let mut permit = Permit::new(records, approved.id, lookup.ledger.clone(), attempt.is_some());
+            if let Some(ticket) = ticket.filter(|it| it.request.status != Status::Used) {
                 let edited = rewritten.as_ref().and_then(|edited| edited.subject);
-                let taken = self.take(&ticket, edited).await;
-                let Some(permit) = taken.map_err(refusal::store_failed)? else {
+                if !self.take(&mut permit, &ticket, edited).await.map_err(refusal::store_failed)? {
                     continue;
-                };
-                (permit, if edit.is_some() { "edited" } else { "approved" })
-            } else {
-                let permit = Permit::to_recover(&self.approvals.records, &ticket);
-                (permit, "recovery")
-            };
+                }
+            }
             if tower_deadline::remaining() == Some(Duration::ZERO) {
                 return Err(refusal::not_ready());
             }
+            if let Some(ledger) = &lookup.ledger {
+                let change = approved.edit().and_then(|edit| to_raw_value(edit).ok());
+                ledger.give(Consent { approval: approved.id.to_string(), attempt, change });
+            }
+            let edit = Edit::of(&approved);
+            let outcome = match (attempt, &edit) {
+                (Some(_), _) => "recovery",
+                (None, Some(_)) => "edited",
+                (None, None) => "approved",
+            };
             count(&lookup.proposal.tool, outcome);
-            let is_reworded = fresh && rewritten.is_some();
-            let rewording = is_reworded
-                .then(|| Edit::back_to(&ticket.request))
-                .flatten();
+            let rewording = rewritten.as_ref().and_then(|_| Edit::back_to(&approved));
             return Ok(Cleared {
                 service,
                 request: rewritten.map_or(request, |edited| edited.request),
@@ -181,11 +188,10 @@ impl<Req> Gate<Req> {
         &self,
         request: &Req,
         proposal: &Proposal,
-        ticket: &Ticket,
+        approved: &Request,
     ) -> Result<Option<Rewritten<Req>>, String> {
-        let approved = ticket.request.approved_arguments();
-        let as_asked = ticket.request.id.key == proposal.key && ticket.request.edit().is_none();
-        if as_asked || *approved == proposal.arguments {
+        let approved = approved.approved_arguments();
+        if proposal.has_arguments(approved) {
             return Ok(None);
         }
         let apply = self.apply_edit.as_ref().ok_or("this gate takes no edits")?;
@@ -197,7 +203,7 @@ impl<Req> Gate<Req> {
             .map_err(|failure| failure.message().to_owned())?;
         if edited
             .as_ref()
-            .is_some_and(|edited| !edited.same_scope(proposal))
+            .is_some_and(|edited| !proposal.has_scope(&edited.tool, &edited.run, &edited.caller))
         {
             return Err("an edit cannot change the tool, the run or the caller".into());
         }
@@ -208,9 +214,10 @@ impl<Req> Gate<Req> {
     /// Takes the approval, once it is in the history and its other wordings can find it.
     async fn take(
         &self,
+        permit: &mut Permit,
         ticket: &Ticket,
         edited_subject: Option<Key>,
-    ) -> Result<Option<Permit>, StoreError> {
+    ) -> Result<bool, StoreError> {
         let records = &self.approvals.records;
         records.publish(ticket).await?;
         let (note, ttl) = (
@@ -220,7 +227,7 @@ impl<Req> Gate<Req> {
         for subject in iter::once(ticket.subject).chain(edited_subject) {
             records.remember(subject, &note, ttl).await?;
         }
-        Permit::take(records, ticket).await
+        permit.take(ticket).await
     }
 }
 

@@ -3,6 +3,7 @@
 mod action;
 mod answer;
 mod approvals;
+mod cover;
 mod edit;
 mod error;
 mod future;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use tokio::runtime::Handle;
+use tower_idempotent::gate::Handoff;
 use tower_state_store::{StoreError, Version};
 
 use crate::{
@@ -24,6 +25,9 @@ pub(crate) struct Permit(Option<Report>);
 struct Report {
     records: Records,
     id: RequestId,
+    ledger: Option<Handoff>,
+    /// Whether an earlier attempt has the approval, so that only the ledger can give it back.
+    is_recovery: bool,
     taking: Option<Taking>,
     outcome: CallEnd,
 }
@@ -36,34 +40,36 @@ struct Taking {
 }
 
 impl Permit {
-    /// Takes the approval, unless its record has changed since it was read.
-    pub(crate) async fn take(
-        records: &Records,
-        approved: &Ticket,
-    ) -> Result<Option<Self>, StoreError> {
-        let running = approved.with_status(Status::Running);
-        let (from, to) = (approved.version, running.version);
-        // Made first, so that the approval is given back if the write's answer never comes.
-        let mut permit = Self::new(records, approved, Some(Taking { from, to }));
-        if records.write(&running, Some(from)).await?.is_none() {
-            permit.0 = None;
-            return Ok(None);
-        }
-        Ok(Some(permit))
-    }
-
-    /// For a repeat that runs under the approval that an earlier call took.
-    pub(crate) fn to_recover(records: &Records, taken: &Ticket) -> Self {
-        Self::new(records, taken, None)
-    }
-
-    fn new(records: &Records, ticket: &Ticket, taking: Option<Taking>) -> Self {
+    pub(crate) fn new(records: &Records, id: RequestId, ledger: Option<Handoff>, is_recovery: bool) -> Self {
         Self(Some(Report {
             records: records.clone(),
-            id: ticket.request.id,
-            taking,
+            id,
+            ledger,
+            is_recovery,
+            taking: None,
             outcome: CallEnd::NotRun,
         }))
+    }
+
+    /// Takes the approval, unless its record has changed since it was read. A recovery takes it too,
+    /// so that the call before it can no longer give it back.
+    pub(crate) async fn take(&mut self, approved: &Ticket) -> Result<bool, StoreError> {
+        let Some(report) = &mut self.0 else {
+            return Ok(false);
+        };
+        let running = approved.with_status(Status::Running);
+        let (from, to) = (approved.version, running.version);
+        // Noted first, so that the approval is given back if the write's answer never comes.
+        report.taking = Some(Taking { from, to });
+        if report.records.write(&running, Some(from)).await?.is_none() {
+            self.0 = None;
+        }
+        Ok(self.0.is_some())
+    }
+
+    /// Whether the approved arguments are those of the request that the call's outcome is about.
+    pub(crate) fn describes_what_ran(&self) -> bool {
+        self.0.as_ref().is_some_and(|report| report.is_recovery || !report.was_held_back())
     }
 
     /// Sets what is recorded if the permit is dropped from here on.
@@ -94,14 +100,28 @@ impl Drop for Permit {
 }
 
 impl Report {
+    /// Whether the ledger's claim saw the call and sent nothing for it.
+    fn was_held_back(&self) -> bool {
+        self.ledger.as_ref().is_some_and(|ledger| ledger.was_sent() == Some(false))
+    }
+
+    fn end(&self) -> CallEnd {
+        match self.outcome {
+            CallEnd::Done => CallEnd::Done,
+            _ if self.is_recovery => CallEnd::Unknown,
+            _ if self.was_held_back() => CallEnd::NotRun,
+            end => end,
+        }
+    }
+
     async fn write(&self) -> Result<(), StoreError> {
         while let Some(ticket) = self.records.current(self.id).await? {
             let status = match self.taking {
                 // The taking write may still be on its way. A new version makes it miss.
-                Some(taking) if ticket.version == taking.from => Some(Status::Approved),
+                Some(taking) if ticket.version == taking.from => Some(ticket.request.status),
                 taking => {
                     let holds_it = taking.is_some_and(|taking| ticket.version == taking.to);
-                    transition::settle(ticket.request.status, self.outcome, holds_it)
+                    transition::settle(ticket.request.status, self.end(), holds_it)
                 }
             };
             let Some(status) = status else { break };

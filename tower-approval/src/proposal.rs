@@ -22,11 +22,14 @@ pub(crate) struct Proposal {
     pub(crate) summary: String,
     pub(crate) arguments: Value,
     pub(crate) safe_to_repeat: bool,
-    pub(crate) has_free_text: bool,
     /// Of the request for exactly this call.
     pub(crate) key: Key,
     /// Of what is known about the action, whatever its risk and free text.
     pub(crate) subject: Key,
+    /// The subject by the arguments' JSON alone, if that is another. Format 1 knows no other.
+    pub(crate) plain_subject: Option<Key>,
+    /// Where a denial of a call that is alike would be. This call's own goes in the first.
+    pub(crate) alike: Vec<Key>,
 }
 
 impl TryFrom<Draft> for Proposal {
@@ -43,7 +46,7 @@ impl TryFrom<Draft> for Proposal {
         };
         let text = bounded_text(&arguments).map_err(|why| Failure::new(Code::TooLarge, why))?;
 
-        let group = Fingerprint::of(&(&draft.caller, &draft.run))?.to_u64();
+        let group = group_of(draft.caller.as_deref(), draft.run.as_deref());
         let action = (&draft.caller, &draft.run, &draft.tool, &draft.bindings);
         let essence = match &arguments {
             Value::Object(fields) if !draft.free_text.is_empty() => {
@@ -58,12 +61,19 @@ impl TryFrom<Draft> for Proposal {
             group,
             id: id.to_u128(),
         };
+        let subject_of = |essence: &Fingerprint| Fingerprint::of(&(action, essence)).map(|id| key(SUBJECTS, id));
+        let plain = subject_of(&essence)?;
+        let (subject, alike) = match &draft.sameness {
+            Some(it) => (subject_of(&it.same)?, it.alike.iter().map(subject_of).collect::<Result<_, _>>()?),
+            None => (plain, Vec::new()),
+        };
         Ok(Self {
             key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
-            subject: key(SUBJECTS, Fingerprint::of(&(action, essence))?),
+            subject,
+            plain_subject: Some(plain).filter(|&plain| plain != subject),
+            alike,
             summary: excerpt(&draft.summary.unwrap_or_else(|| summary(&arguments, text))),
             safe_to_repeat: draft.safe_to_repeat,
-            has_free_text: !draft.free_text.is_empty(),
             tool: draft.tool,
             risk: draft.risk,
             run: draft.run,
@@ -74,10 +84,24 @@ impl TryFrom<Draft> for Proposal {
 }
 
 impl Proposal {
-    /// Whether both are calls to one tool, by one caller, in one run.
-    pub(crate) fn same_scope(&self, other: &Self) -> bool {
-        (&self.tool, &self.run, &self.caller) == (&other.tool, &other.run, &other.caller)
+    /// Whether the call is to this tool, in this run and by this caller.
+    pub(crate) fn has_scope(&self, tool: &str, run: &Option<String>, caller: &Option<String>) -> bool {
+        (&*self.tool, &self.run, &self.caller) == (tool, run, caller)
     }
+
+    /// Whether these are the call's arguments, as far as JSON tells values apart.
+    pub(crate) fn has_arguments(&self, arguments: &Value) -> bool {
+        *arguments == self.arguments || Fingerprint::of(arguments).ok() == Fingerprint::of(&self.arguments).ok()
+    }
+
+    pub(crate) fn subjects(&self) -> impl Iterator<Item = Key> {
+        [self.subject].into_iter().chain(self.plain_subject)
+    }
+}
+
+/// The group of all of a run's records.
+pub(crate) fn group_of(caller: Option<&str>, run: Option<&str>) -> u64 {
+    Fingerprint::of(&(caller, run)).expect("text has a fingerprint").to_u64()
 }
 
 /// The arguments as JSON text, unless a record cannot hold them.
@@ -88,6 +112,11 @@ pub(crate) fn bounded_text(arguments: &Value) -> Result<String, &'static str> {
     Some(arguments.to_string())
         .filter(|text| text.len() <= MAX_BYTES)
         .ok_or("more than 1 MiB of arguments cannot be approved")
+}
+
+/// The default summary of `arguments`.
+pub(crate) fn summary_of(arguments: &Value) -> String {
+    excerpt(&summary(arguments, arguments.to_string()))
 }
 
 /// Where the arguments will be cut, the shortest come first: a long text must not hide an amount.

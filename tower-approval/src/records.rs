@@ -8,7 +8,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use tower_state_store::{
     Filter, Key, Record, Store, StoreError, Version, Written,
-    records::{self, decode, encode},
+    records::{self, MAX_PAGE, decode, encode},
 };
 
 use crate::{
@@ -83,7 +83,9 @@ impl Records {
             (Status::Denied, Some(denial)) => {
                 let note = SubjectNote::Denied(denial.clone());
                 let left = self.retention.left(ticket);
-                self.remember(ticket.subject, &note, left).await?;
+                for subject in [ticket.subject].into_iter().chain(ticket.alike) {
+                    self.remember(subject, &note, left).await?;
+                }
             }
             _ => request.status = Status::Approved,
         }
@@ -110,6 +112,44 @@ impl Records {
             Ok(((!is_denied).then(|| encode(note).expires_in(ttl)), ()))
         })
         .await
+    }
+
+    /// Makes the new request `id` the one of its subject, unless another has become that since the
+    /// subject's note named `seen`. Then it gives that one.
+    pub(crate) async fn lead(&self, subject: Key, id: RequestId, seen: Option<RequestId>) -> Result<Option<RequestId>, StoreError> {
+        records::update_from(&*self.store, subject, None, |held| {
+            Ok(match held.map(decode).transpose()? {
+                Some(SubjectNote::Denied(_)) => (None, None),
+                Some(SubjectNote::Latest(other)) if Some(other) != seen && other.key != id.key => (None, Some(other)),
+                _ => (Some(encode(&SubjectNote::Latest(id)).expires_in(self.retention.request)), None),
+            })
+        })
+        .await
+    }
+
+    /// Takes a request or an unused approval away. Says whether it was still as it was read.
+    pub(crate) async fn remove(&self, ticket: &Ticket) -> Result<bool, StoreError> {
+        let gone = encode(&()).expires_in(Duration::ZERO);
+        let written = self.store.swap(ticket.request.id.key, ticket.version, gone).await?;
+        self.waiters.wake(ticket.subject);
+        Ok(matches!(written, Written::Stored { .. }))
+    }
+
+    /// The requests and unused approvals of one group.
+    pub(crate) async fn unused(&self, group: u64) -> Result<Vec<Ticket>, StoreError> {
+        let unused = |record: &Record| {
+            let ticket = Ticket::read(record)?;
+            Ok(matches!(ticket.request.status, Status::Pending | Status::Approved).then_some(ticket))
+        };
+        let (mut all, mut after) = (Vec::new(), None);
+        loop {
+            let (page, next) = records::page(&*self.store, REQUESTS, Filter::Group(group), after, MAX_PAGE, unused).await?;
+            all.extend(page);
+            after = next;
+            if after.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     pub(crate) async fn decided(&self, id: RequestId) -> Result<Option<Request>, StoreError> {

@@ -10,6 +10,8 @@ use crate::{Request, Status, records::SUBJECTS};
 pub(crate) struct Ticket {
     pub(crate) request: Request,
     pub(crate) subject: Key,
+    /// Where a denial goes too, for the calls that are alike.
+    pub(crate) alike: Option<Key>,
     pub(crate) version: Version,
     pub(crate) age: Duration,
     /// The store's time when this was read.
@@ -21,6 +23,8 @@ struct Body<R> {
     #[serde(flatten)]
     request: R,
     subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    alike: Option<String>,
 }
 
 impl Ticket {
@@ -29,6 +33,7 @@ impl Ticket {
         Self {
             request,
             subject: self.subject,
+            alike: self.alike,
             version: Version::fresh(),
             age: Duration::ZERO,
             now: self.now,
@@ -52,17 +57,19 @@ impl Ticket {
         let mut entry = records::encode(&Body {
             request: &self.request,
             subject: self.subject.to_string(),
+            alike: self.alike.map(|key| key.to_string()),
         });
         entry.version = self.version;
         entry
     }
 
     pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
-        let Body { request, subject } = records::decode(record)?;
+        let Body { request, subject, alike } = records::decode(record)?;
+        let key = |text: String| Key::parse(SUBJECTS, &text).map_err(|_| StoreError::Unreadable(record.key));
         let mut ticket = Self {
             request,
-            subject: Key::parse(SUBJECTS, &subject)
-                .map_err(|_| StoreError::Unreadable(record.key))?,
+            subject: key(subject)?,
+            alike: alike.map(key).transpose()?,
             version: record.entry.version,
             age: record.age(),
             now: record.read_at,

@@ -15,12 +15,28 @@ use crate::{ApprovalError, Decision, Notice, Request, RequestId, Status, Verdict
 /// How long a call of unknown outcome holds off its repeats, before a person is asked again.
 const HOLD: Duration = Duration::from_secs(5 * 60);
 
+/// How long a call that took an approval may need to reach the ledger, or a read to end.
+const SHORT_HOLD: Duration = Duration::from_secs(30);
+
+/// What the ledger says of an action that no approval covers.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Recorded {
+    /// The gate has no ledger to ask.
+    NoLedger,
+    Nothing,
+    /// It was done under this request, if any, and is a new action now.
+    DoneBefore(Option<RequestId>),
+    NotDone,
+    InDoubt,
+}
+
 /// What a call brings to the gate.
 #[derive(Clone, Copy)]
 pub(crate) struct Arrival {
     /// The request that it has been waiting on.
     pub(crate) joined: Option<RequestId>,
     pub(crate) safe_to_repeat: bool,
+    pub(crate) recorded: Recorded,
     /// How long an edited call answers for its original.
     pub(crate) memory: Duration,
 }
@@ -34,8 +50,6 @@ pub(crate) enum Next {
     AwaitTwin,
     /// Take the approval and run.
     Take,
-    /// Run under an approval whose call has no known outcome yet.
-    Recover,
     Denied,
     /// An identical call has succeeded.
     Done,
@@ -47,9 +61,11 @@ pub(crate) enum Next {
 /// The next step for a call whose key holds `found`, last written `age` ago.
 pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
     let Some((request, age)) = found else {
-        return call.joined.map_or(Next::Open(None), |_| Next::Expired);
+        return call.joined.map_or(Next::Open(call.recorded.notice(None)), |_| Next::Expired);
     };
-    if call.joined.is_some_and(|joined| joined != request.id) {
+    // Where a ledger is below or a repeat is harmless, only a person stands in a repeat's way.
+    let only_asks = call.safe_to_repeat || call.recorded != Recorded::NoLedger;
+    if call.joined.is_some_and(|joined| joined != request.id) && !only_asks {
         // The request that this call waited on has ended, and its successor says how.
         match request.notice {
             Some(Notice::EarlierCallDone) => return Next::Done,
@@ -58,21 +74,32 @@ pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
             None => return Next::Expired,
         }
     }
+    let ask_again = |notice| Next::Open(call.recorded.notice(Some(notice)));
+    let is_spent = call.recorded == Recorded::DoneBefore(Some(request.id));
     match request.status {
         Status::Pending => Next::AwaitDecision,
         Status::Denied => Next::Denied,
+        _ if is_spent => ask_again(Notice::EarlierCallDone),
         Status::Approved => Next::Take,
-        Status::Running | Status::InDoubt if call.safe_to_repeat => Next::Recover,
-        Status::Running if age < HOLD => Next::AwaitTwin,
-        Status::InDoubt if age < HOLD => Next::InDoubt,
-        Status::Running | Status::InDoubt if call.joined.is_some() => Next::InDoubt,
-        Status::Running | Status::InDoubt => Next::Open(Some(Notice::EarlierCallInDoubt)),
-        Status::Used if call.joined.is_some() => Next::Done,
-        // With a ledger, a call that gets this far is a new action.
-        Status::Used if request.edit().is_some() && !call.safe_to_repeat && age < call.memory => {
-            Next::Done
+        Status::Running if age < if only_asks { SHORT_HOLD } else { HOLD } => Next::AwaitTwin,
+        Status::Used if only_asks => ask_again(Notice::EarlierCallDone),
+        Status::Used if call.joined.is_some() || request.edit().is_some() && age < call.memory => Next::Done,
+        Status::Used => ask_again(Notice::EarlierCallDone),
+        _ if only_asks => ask_again(Notice::EarlierCallInDoubt),
+        _ if age < HOLD || call.joined.is_some() => Next::InDoubt,
+        _ => ask_again(Notice::EarlierCallInDoubt),
+    }
+}
+
+impl Recorded {
+    /// What a person must know. The ledger's word goes before what the gate last `heard`.
+    pub(crate) fn notice(self, heard: Option<Notice>) -> Option<Notice> {
+        match self {
+            Self::NoLedger | Self::Nothing => heard,
+            Self::DoneBefore(_) => Some(Notice::EarlierCallDone),
+            Self::NotDone => None,
+            Self::InDoubt => Some(Notice::EarlierCallInDoubt),
         }
-        Status::Used => Next::Open(Some(Notice::EarlierCallDone)),
     }
 }
 

@@ -9,6 +9,7 @@ use tower_classify::Failure;
 use crate::{
     Answer, ApprovalError, RequestId, Verdict,
     action::Hooks,
+    cover::Cover,
     lookup::{Lookup, Progress},
     refusal,
     ticket::Ticket,
@@ -20,9 +21,9 @@ const SLOWEST_POLL: Duration = Duration::from_secs(1);
 
 pub(crate) enum Grant {
     /// The approval is there to be taken.
-    Fresh(Ticket),
+    Fresh(Box<Ticket>),
     /// An earlier call took it, and it covers this repeat.
-    Recovery(Ticket),
+    Recovery(Box<Cover>),
 }
 
 /// What the call is waiting for.
@@ -77,8 +78,8 @@ impl Wait<'_> {
                 Err(error) => return Err(refusal::store_failed(error)),
                 Ok(Progress::Changed) => continue,
                 Ok(Progress::Refused(failure)) => return Err(failure),
-                Ok(Progress::Approved(ticket)) => return Ok(Grant::Fresh(ticket)),
-                Ok(Progress::Covered(ticket)) => return Ok(Grant::Recovery(ticket)),
+                Ok(Progress::Approved(ticket)) => return Ok(Grant::Fresh(ticket.into())),
+                Ok(Progress::Covered(cover)) => return Ok(Grant::Recovery(cover.into())),
                 Ok(Progress::Twin) => (self.waiting_for, waiting) = (WaitingFor::Twin, None),
                 Ok(Progress::Undecided(request)) => {
                     let id = request.id;

@@ -36,6 +36,8 @@ struct Inner {
     retries_invited: bool,
     /// Whether the class is only the default for an error that nobody recognised.
     unclassified: bool,
+    /// The step of a durable run that it came from.
+    step: Option<u128>,
     source: Option<Arc<dyn Error + Send + Sync>>,
 }
 
@@ -51,6 +53,7 @@ impl Failure {
             retries_allowed: true,
             retries_invited: false,
             unclassified: false,
+            step: None,
             source: None,
         }))
     }
@@ -131,6 +134,25 @@ impl Failure {
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
         self.0.source = Some(source.into().into());
         self
+    }
+
+    /// Says which step of a durable run it came from, since two may fail in the same words.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn at_step(mut self, step: u128) -> Self {
+        self.0.step = Some(step);
+        self
+    }
+
+    /// What [`at_step`](Self::at_step) has set.
+    #[doc(hidden)]
+    pub fn step(&self) -> Option<u128> {
+        self.0.step
+    }
+
+    /// Whether the call only awaits a person, so that the same call can go on later.
+    pub fn awaits_person(&self) -> bool {
+        matches!(self.0.code, Code::ApprovalPending | Code::InputRequired)
     }
 
     /// Tells the retry layers above to make no further attempt: one has already done its part, or

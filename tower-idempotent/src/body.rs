@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 use tower_state_store::{Entry, Version, records};
 
-use crate::{marker::Mark, transition::Status};
+use crate::{marker::Mark, transition::Status, uptime};
 
 pub(crate) const SPACE: &str = "ledger";
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
@@ -38,6 +38,9 @@ pub(crate) struct Body {
     /// When the attempt began, if that is not when the record was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) began_ms: Option<u64>,
+    /// The writer's [uptime](crate::uptime), where a status check will have to wait from then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) uptime: Option<u64>,
     /// The request for approval that this attempt was last sent under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<String>,
@@ -135,6 +138,7 @@ impl Body {
             action,
             attempt,
             began_ms: None,
+            uptime: None,
             approval: None,
             marks: Vec::new(),
             shared_with: Vec::new(),
@@ -171,8 +175,9 @@ impl Body {
         is_news
     }
 
-    pub(crate) fn entry(&self, version: Version) -> Entry {
+    pub(crate) fn entry(&mut self, version: Version) -> Entry {
         let is_open = matches!(self.state, Status::Running | Status::InDoubt);
+        self.uptime = (is_open && self.action.status_check).then(uptime::now);
         let mut entry = records::encode(self).expires_in(self.ttl());
         entry.version = version;
         entry.tag = (is_open && self.edited_to.is_none()).then_some(OPEN.into());

@@ -18,6 +18,7 @@ mod recovery;
 mod replay;
 mod replayed;
 mod transition;
+mod uptime;
 mod wait;
 
 #[doc(hidden)]

@@ -70,6 +70,12 @@ impl Run {
         self.shared.state.lock().usage.raise_to(usage);
     }
 
+    /// Takes back the step of a call to `tool` that only waited for a person.
+    #[doc(hidden)]
+    pub fn refund(&self, tool: &str) {
+        self.shared.state.lock().usage.refund(tool);
+    }
+
     /// The run's own value of type `T`, which `init` makes at first use. It is kept for as long as
     /// the run is, so that other state by run needs no table of its own.
     ///

@@ -22,6 +22,15 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Takes back the step of a call to `tool`.
+    #[doc(hidden)]
+    pub fn refund(&mut self, tool: &str) {
+        self.steps = self.steps.saturating_sub(1);
+        if let Some(calls) = self.tool_calls.get_mut(tool) {
+            *calls = calls.saturating_sub(1);
+        }
+    }
+
     /// Takes the higher of each count, so that an old snapshot gives nothing back.
     pub(crate) fn raise_to(&mut self, other: &Self) {
         self.steps = self.steps.max(other.steps);

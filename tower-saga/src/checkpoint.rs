@@ -9,14 +9,16 @@ use futures_util::future::try_join_all;
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::value::to_raw_value;
+use tokio::time::Instant;
 use tower_classify::{Code, Failure, Fingerprint};
-use tower_idempotent::LedgerError;
+use tower_deadline::within;
+use tower_idempotent::{LedgerError, until};
 use tower_state_store::{
     Entry, Key, Store,
     records::{decode, encode},
 };
 
-use crate::{lease::Lease, store::CHECKPOINTS, stored_outcome::StoredOutcome};
+use crate::{RunStatus, grace::in_grace, lease::Lease, store::CHECKPOINTS, stored_outcome::StoredOutcome};
 
 /// What one go at a run has asked for and been told.
 pub(crate) struct Checkpoints {
@@ -30,8 +32,21 @@ struct Seen {
     /// Outcomes that must be stored before the run builds on them, in the order in which they came.
     unsaved: BTreeMap<u64, (Key, Entry)>,
     outcomes: u64,
-    /// Where each kind of failure was last met.
-    failures: HashMap<(Code, String), Key>,
+    /// The calls that came back awaiting a person. Only a finished run replays those.
+    waits: Vec<(Key, Entry)>,
+}
+
+impl Seen {
+    fn put_off(&mut self, key: Key, entry: Entry) {
+        self.unsaved.insert(self.outcomes, (key, entry));
+        self.outcomes += 1;
+    }
+
+    fn keep_waits(&mut self) {
+        for (key, entry) in std::mem::take(&mut self.waits) {
+            self.put_off(key, entry);
+        }
+    }
 }
 
 /// One use of a name.
@@ -41,6 +56,8 @@ pub(crate) struct Checkpoint {
     keep: Keep,
     /// The outcomes that the run had when it asked for this.
     builds_on: u64,
+    /// When to stop waiting for the store, if sooner than the deadline.
+    limit: Option<Instant>,
 }
 
 /// What a [`Checkpoint`] keeps.
@@ -58,7 +75,7 @@ impl Checkpoints {
     }
 
     /// The next use of `name`.
-    pub(crate) fn next(&self, keep: Keep, name: &(impl Serialize + ?Sized)) -> Checkpoint {
+    pub(crate) fn next(&self, keep: Keep, name: &(impl Serialize + ?Sized), limit: Option<Instant>) -> Checkpoint {
         let name = Fingerprint::of(&(keep == Keep::Failures, name)).ok();
         let mut seen = self.seen.lock();
         let uses = seen.uses.entry(name).or_default();
@@ -67,6 +84,7 @@ impl Checkpoints {
             key: name.map(|name| self.lease.id.key(CHECKPOINTS, &format!("{name}/{uses}"))),
             keep,
             builds_on: seen.outcomes,
+            limit,
         }
     }
 
@@ -81,70 +99,72 @@ impl Checkpoints {
         Fut: Future<Output = Result<T, Failure>>,
     {
         let key = at.key.ok_or_else(|| no_json("name"))?;
-        let outcome = self.replay_or_do(key, at, start).await;
-        if let Err(failure) = &outcome {
-            self.seen.lock().failures.insert(kind(failure), key);
-        }
-        outcome
+        let outcome = match until(at.limit, within(self.replay(key, &at))).await {
+            Ok(Ok(Some(outcome))) => outcome,
+            Ok(Ok(None)) => {
+                let outcome = start(key.id).await;
+                let stored = (at.keep == Keep::Everything || outcome.is_err()).then(|| to_raw_value(&StoredOutcome::from(&outcome)));
+                if let Some(json) = stored.transpose().map_err(|_| no_json("value"))? {
+                    self.store(key, encode(&json), outcome.as_ref().err(), at.limit).await;
+                }
+                outcome
+            }
+            Ok(Err(failure)) => Err(failure),
+            Err(expired) => Err(expired.into()),
+        };
+        outcome.map_err(|failure| failure.at_step(key.id))
     }
 
-    async fn replay_or_do<T, Fut>(
-        &self,
-        key: Key,
-        at: Checkpoint,
-        start: impl FnOnce(u128) -> Fut,
-    ) -> Result<T, Failure>
-    where
-        T: Serialize + DeserializeOwned,
-        Fut: Future<Output = Result<T, Failure>>,
-    {
-        let (lease, records) = (&self.lease, &self.lease.store.records);
+    /// The stored outcome, or `None` once all is ready for the work to begin.
+    async fn replay<T: DeserializeOwned>(&self, key: Key, at: &Checkpoint) -> Result<Option<Result<T, Failure>>, Failure> {
+        let lease = &self.lease;
         lease.may_replay()?;
-        if let Some(record) = records.get(key).await.map_err(LedgerError::from)? {
-            tracing::debug!(run = lease.id.run, "replayed a checkpoint");
-            return decode::<StoredOutcome<T>>(&record)
-                .map_err(LedgerError::from)?
-                .into();
+        if let Some(record) = lease.store.records.get(key).await.map_err(LedgerError::from)? {
+            let outcome: Result<T, _> = decode::<StoredOutcome<T>>(&record).map_err(LedgerError::from)?.into();
+            let was_wait = outcome.as_ref().is_err_and(Failure::awaits_person);
+            if !was_wait || lease.opened.status == RunStatus::Finished {
+                tracing::debug!(run = lease.id.run, "replayed a checkpoint");
+                return Ok(Some(outcome));
+            }
+            drop(outcome);
+            lease.store.delete(key).await?;
         }
         if at.keep == Keep::Everything {
             lease.check().await?;
         }
         self.flush(at.builds_on).await?;
-
-        let outcome = start(key.id).await;
-        if at.keep == Keep::Failures && outcome.is_ok() {
-            return outcome;
-        }
-        let json = to_raw_value(&StoredOutcome::from(&outcome)).map_err(|_| no_json("value"))?;
-        let entry = encode(&json);
-        let is_due = match lease.save().await {
-            // The run has passed from this process, and may have been released.
-            Err(failure) if failure.code() == Code::RunStopped => return outcome,
-            // A failure waits until the run goes on from it. Until then, a resume tries again.
-            saved => saved.is_ok() && outcome.is_ok(),
-        };
-        if is_due && records.insert(key, entry.clone()).await.is_ok() {
-            return outcome;
-        }
-        let mut seen = self.seen.lock();
-        let order = seen.outcomes;
-        seen.outcomes += 1;
-        seen.unsaved.insert(order, (key, entry));
-        outcome
+        Ok(None)
     }
 
-    /// Stores all that the run has seen, except the failure that ends it, which is to be tried again.
+    /// Stores a success now if it can. A failure waits until the run goes on from it, so that until
+    /// then a resume tries again.
+    async fn store(&self, key: Key, entry: Entry, failure: Option<&Failure>, limit: Option<Instant>) {
+        if failure.is_some_and(Failure::awaits_person) {
+            return self.seen.lock().waits.push((key, entry));
+        }
+        let save = async {
+            self.lease.save().await?;
+            let insert = || self.lease.store.records.insert(key, entry.clone());
+            Ok::<_, Failure>(failure.is_none() && insert().await.is_ok())
+        };
+        match in_grace(limit, save).await {
+            Some(Ok(true)) => {}
+            // The run has passed from this process, and may have been released.
+            Some(Err(failure)) if failure.code() == Code::RunStopped => {}
+            _ => self.seen.lock().put_off(key, entry),
+        }
+    }
+
+    /// Stores all that a finished run has seen, or forgets the failure that ends this go, which is to
+    /// be tried again.
     pub(crate) async fn close(&self, failure: Option<&Failure>) -> Result<(), LedgerError> {
-        let last = failure.and_then(|failure| {
-            let mut seen = self.seen.lock();
-            let key = seen.failures.remove(&kind(failure))?;
-            seen.unsaved.retain(|_, (other, _)| *other != key);
-            Some(key)
-        });
-        match (failure, last) {
-            (None, _) => self.flush(u64::MAX).await,
-            (_, Some(key)) => self.lease.store.delete(key).await,
-            (_, None) => Ok(()),
+        let Some(failure) = failure else {
+            self.seen.lock().keep_waits();
+            return self.flush(u64::MAX).await;
+        };
+        match failure.step().filter(|_| !failure.awaits_person()) {
+            Some(id) => self.lease.store.delete(Key { id, ..self.lease.id.key(CHECKPOINTS, "") }).await,
+            None => Ok(()),
         }
     }
 
@@ -160,10 +180,6 @@ impl Checkpoints {
         };
         try_join_all(due.into_iter().map(write)).await.map(drop)
     }
-}
-
-fn kind(failure: &Failure) -> (Code, String) {
-    (failure.code(), failure.message().to_owned())
 }
 
 fn no_json(part: &str) -> Failure {

@@ -10,7 +10,8 @@ use crate::{RunId, Step};
 ///
 /// A rollback has no deadline, so each future must bound its own time.
 pub trait Compensator: Send + Sync + 'static {
-    /// Tries to end a step's doubt in the ledger, as `Idempotent::resolve` does.
+    /// Tries to end a step's doubt in the ledger, as `Idempotent::resolve` does. For a step that would
+    /// not then be undone, it must send nothing, as `Idempotent::inquire` does.
     fn settle<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()>;
 
     /// Undoes a step that is done, through the ledger and under `intent`. `None` if the step has no
@@ -26,6 +27,19 @@ pub trait Compensator: Send + Sync + 'static {
     /// gives a failure if that step may have reversed only a part.
     fn reversed_by(&self, _step: &Step, _later: &Step) -> Option<Result<(), Failure>> {
         None
+    }
+
+    /// Where `later` may have reversed a part of several steps, it is taken to be about those for
+    /// which this is highest.
+    #[doc(hidden)]
+    fn likeness(&self, _step: &Step, _later: &Step) -> usize {
+        0
+    }
+
+    /// The intent for the step's undo, where that may have to be another than the `usual` one.
+    #[doc(hidden)]
+    fn intent_of_undo<'a>(&'a self, _run: &'a RunId, _step: &'a Step, usual: Intent) -> BoxFuture<'a, Result<Intent, Failure>> {
+        ready(Ok(usual)).boxed()
     }
 }
 
@@ -67,5 +81,16 @@ impl Compensator for Compensators {
 
     fn reversed_by(&self, step: &Step, later: &Step) -> Option<Result<(), Failure>> {
         self.of(&step.name).ok()?.reversed_by(step, later)
+    }
+
+    fn likeness(&self, step: &Step, later: &Step) -> usize {
+        self.of(&step.name).map_or(0, |it| it.likeness(step, later))
+    }
+
+    fn intent_of_undo<'a>(&'a self, run: &'a RunId, step: &'a Step, usual: Intent) -> BoxFuture<'a, Result<Intent, Failure>> {
+        match self.of(&step.name) {
+            Ok(it) => it.intent_of_undo(run, step, usual),
+            Err(unknown) => ready(Err(unknown)).boxed(),
+        }
     }
 }

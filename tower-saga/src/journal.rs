@@ -23,7 +23,10 @@ pub(crate) struct Note {
     record: String,
     /// The downstream key, which tells this try from others under the same ledger record.
     key: String,
-    /// Orders the notes that the store's clock cannot tell apart.
+    /// The go at the run that wrote it. Zero in format 1, where the store's clock has to do.
+    #[serde(default)]
+    go: u64,
+    /// Orders the notes of one process.
     tick: u64,
     request: Value,
     /// A copy of the ledger's record, which another try would replace.
@@ -52,6 +55,8 @@ pub(crate) struct UndoVerdict {
     pub(crate) status: StepStatus,
     pub(crate) undo_record: Option<String>,
     pub(crate) problem: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) edited: bool,
 }
 
 /// A note, with what the ledger knows.
@@ -86,6 +91,7 @@ impl RunStore {
     pub(crate) async fn note_try(
         &self,
         id: &RunId,
+        go: u64,
         record: &str,
         request: Value,
     ) -> Result<(String, Key, bool), Failure> {
@@ -96,6 +102,7 @@ impl RunStore {
             name: claim.tool().to_owned(),
             record: claim.id(),
             key: claim.downstream_key().to_string(),
+            go,
             tick: TICKS.fetch_add(1, Relaxed),
             request,
             success: None,
@@ -124,7 +131,9 @@ impl RunStore {
     /// A run's notes, in the order in which they were written.
     pub(crate) async fn journal(&self, id: &RunId) -> Result<Vec<Line>, LedgerError> {
         let mut lines = self.each(id, STEPS, |note| self.line(note)).await?;
-        lines.sort_by_key(|line| (line.stored.created_at, line.note.tick));
+        lines.sort_by_key(|line| {
+ let Note { go, tick, .. } = line.note;
+ (go, (go == 0).then_some(line.stored.created_at), tick) });
         Ok(lines)
     }
 
@@ -151,6 +160,7 @@ impl RunStore {
             record: note.record.clone(),
             undo_record: verdict.and_then(|verdict| verdict.undo_record.clone()),
             problem: verdict.and_then(|verdict| verdict.problem.clone()),
+            undo_edited: verdict.is_some_and(|verdict| verdict.edited),
             key: note.key.clone(),
             began_at: stored.created_at,
             request: note.request.clone(),

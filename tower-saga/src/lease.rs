@@ -1,6 +1,8 @@
 //! Owning a run: taking it, keeping it and giving it up.
 
 use std::{
+    collections::HashSet,
+    mem,
     sync::{
         Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
@@ -8,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
     runtime::Handle,
@@ -40,6 +43,16 @@ pub(crate) struct Lease {
     writing: tokio::sync::Mutex<()>,
     renewal: AbortHandle,
     is_given_up: AtomicBool,
+    standing: Mutex<Standing>,
+}
+
+/// What the run's record is to say when it is next written.
+struct Standing {
+    /// The status to leave it in.
+    last: RunStatus,
+    waiting: bool,
+    /// The calls that are at a gate, or came back from one undecided.
+    at_gates: HashSet<u64>,
 }
 
 impl Lease {
@@ -79,6 +92,7 @@ impl Lease {
             store,
             id,
             owner,
+            standing: Mutex::new(Standing { last: RunStatus::Interrupted, waiting: opened.waiting, at_gates: HashSet::new() }),
             opened,
             carry: OnceLock::new(),
             writing: tokio::sync::Mutex::default(),
@@ -86,8 +100,39 @@ impl Lease {
         }))
     }
 
-    /// Writes the status that the run is left in, and gives its record as it then is.
-    pub(crate) async fn give_up(&self, status: RunStatus) -> Result<StoredRun, LedgerError> {
+    /// Notes that `call` may have to wait for a person. Until it is over, a crash rolls nothing back.
+    pub(crate) async fn begin_wait(&self, call: u64) -> Result<(), Failure> {
+        let was_waiting = {
+            let mut standing = self.standing.lock();
+            standing.at_gates.insert(call);
+            mem::replace(&mut standing.waiting, true)
+        };
+        if was_waiting { Ok(()) } else { self.renew().await }
+    }
+
+    pub(crate) fn end_wait(&self, call: u64) {
+        self.standing.lock().at_gates.remove(&call);
+    }
+
+    /// As [`check`](Self::check), for a step that is about to be sent.
+    pub(crate) async fn go_forward(&self) -> Result<(), Failure> {
+        let ends_wait = {
+            let mut standing = self.standing.lock();
+            standing.at_gates.is_empty() && mem::take(&mut standing.waiting)
+        };
+        if ends_wait { self.renew().await } else { self.check().await }
+    }
+
+    /// Decides the status that the run is left in, also if the lease is then dropped.
+    pub(crate) fn decide(&self, failure: Option<&Failure>) {
+        let mut standing = self.standing.lock();
+        standing.last = self.opened.on_failure.status_after(failure);
+        standing.waiting = failure.is_some_and(Failure::awaits_person);
+    }
+
+    /// Writes what was [decided](Self::decide), and gives the run's record as it then is.
+    pub(crate) async fn give_up(&self) -> Result<StoredRun, LedgerError> {
+        let status = self.standing.lock().last;
         let run = self.write(status).await?.ok_or(LedgerError::Changed)?;
         self.is_given_up.store(true, Relaxed);
         self.renewal.abort();
@@ -140,9 +185,10 @@ impl Lease {
         status: RunStatus,
     ) -> impl Fn(Option<StoredRun>) -> Option<StoredRun> + use<> {
         let (owner, carried) = (self.owner, self.carry.get().map(|snapshot| snapshot()));
+        let waiting = self.standing.lock().waiting;
         move |run| {
             let mut run = run.filter(|run| run.is_held_by(owner))?;
-            run.status = status;
+            (run.status, run.waiting) = (status, waiting);
             run.carried = carried.clone().or(run.carried);
             Some(run)
         }
@@ -157,8 +203,14 @@ impl Drop for Lease {
             && let Ok(runtime) = Handle::try_current()
         {
             let (store, id) = (self.store.clone(), self.id.clone());
-            let interrupt = self.change_to(RunStatus::Interrupted);
-            runtime.spawn(async move { store.update(&id, interrupt).await.ok() });
+            let last = self.standing.get_mut().last;
+            let (leave, lease) = (self.change_to(last), self.owner.lease());
+            runtime.spawn(async move {
+                let began = Instant::now();
+                while store.update(&id, &leave).await.is_err() && began.elapsed() < lease {
+                    sleep(lease / 24).await;
+                }
+            });
         }
     }
 }

@@ -2,10 +2,12 @@
 
 mod checkpoint;
 mod compensator;
+mod grace;
 mod id;
 mod journal;
 mod layer;
 mod lease;
+mod pairing;
 mod report;
 mod rollback;
 mod run;

@@ -40,6 +40,8 @@ pub struct Step {
     pub undo_record: Option<String>,
     /// Why its undo failed, or is unknown.
     pub problem: Option<String>,
+    /// Whether a reviewer changed its undo, which may then have reversed only a part.
+    pub undo_edited: bool,
     /// The idempotency key that it was sent with.
     pub key: String,
     /// When it was sent, on the store's clock.
@@ -133,6 +135,9 @@ impl fmt::Display for Report {
             if step.status.is_unknown() {
                 let record = step.undo_record.as_ref().unwrap_or(&step.record);
                 write!(f, " (record {record})")?;
+            }
+            if step.undo_edited {
+                f.write_str(" (a reviewer edited its undo)")?;
             }
             if let Some(problem) = &step.problem {
                 write!(f, " ({})", problem.escape_debug())?;

@@ -5,11 +5,13 @@ use std::collections::HashSet;
 use tokio::time::{Instant, sleep};
 use tower_classify::{Class, Code, Failure};
 use tower_idempotent::{ActionRecord, Intent, LedgerError, Status, poll_pause};
-use tower_state_store::{Store, records::decode};
+use tower_state_store::{Store, StoreError, records::decode};
 
 use crate::{
     Compensator, Report, RunId, RunStatus, Step, StepStatus,
+    grace::in_grace,
     journal::{Line, Note, UndoVerdict},
+    pairing::pair,
     run::StoredRun,
     store::{RUNS, RunStore},
 };
@@ -22,26 +24,24 @@ pub(crate) async fn conclude(
 ) -> Result<Report, Failure> {
     let id = &run.id;
     // The deadline may be the very reason for a rollback.
-    tower_deadline::detach(async {
-        match run.status {
-            RunStatus::RollingBack => {
-                Rollback {
-                    store,
-                    id,
-                    compensator,
-                }
-                .pass()
-                .await?
-            }
-            RunStatus::Finished | RunStatus::RolledBack => store.release(run).await?,
-            _ => {}
+    if run.status == RunStatus::RollingBack {
+        return tower_deadline::detach(async {
+            Rollback { store, id, compensator }.pass().await?;
+            report(store, id).await
+        })
+        .await;
+    }
+    let finish = async {
+        if matches!(run.status, RunStatus::Finished | RunStatus::RolledBack) {
+            store.release(run).await?;
         }
-        Ok(store
-            .report(id.key(RUNS, ""))
-            .await?
-            .ok_or(LedgerError::Changed)?)
-    })
-    .await
+        report(store, id).await
+    };
+    in_grace(None, finish).await.ok_or(LedgerError::from(StoreError::too_slow()))?
+}
+
+async fn report(store: &RunStore, id: &RunId) -> Result<Report, Failure> {
+    Ok(store.report(id.key(RUNS, "")).await?.ok_or(LedgerError::Changed)?)
 }
 
 struct Rollback<'a> {
@@ -53,38 +53,38 @@ struct Rollback<'a> {
 impl Rollback<'_> {
     /// Undoes what it can of a run that is rolling back, and closes the run if nothing is left.
     async fn pass(&self) -> Result<(), LedgerError> {
-        let mut complete = true;
-        // The later steps that were not undone, any of which may itself have been an undo.
-        let mut standing = Vec::new();
         let journal = self.store.journal(self.id).await?;
         let own_tries: HashSet<_> = journal.iter().map(|line| line.key().to_owned()).collect();
+        // Doubts end before any undo is sent, since an undo may reopen what a doubt is about.
+        let mut lines = Vec::new();
         for line in journal.into_iter().rev() {
-            let mut line = self.settled(line).await?;
-            let Some(step) = &line.step else {
-                continue;
-            };
-            let verdict = match step.status {
-                StepStatus::Running | StepStatus::InDoubt => {
+            lines.extend(Some(self.settled(line).await?).and_then(|line| Some((line.step.clone()?, line))));
+        }
+        lines.reverse();
+        let steps: Vec<_> = lines.iter().map(|(step, _)| step).collect();
+        let has_undo = |(step, line): &(Step, Line)| self.compensator.undo(self.id, step, self.intent(step, line)).is_some();
+        let has_undo: Vec<_> = lines.iter().map(has_undo).collect();
+        let mut own_undos = pair(&steps, &has_undo, self.compensator);
+
+        let mut complete = true;
+        for at in (0..lines.len()).rev() {
+            let (step, line) = &mut lines[at];
+            let verdict = match (step.status, own_undos.remove(&at)) {
+                (StepStatus::Running | StepStatus::InDoubt, _) => {
                     complete = false;
-                    None
+                    continue;
                 }
-                _ => self.undo(step, &line, &own_tries, &mut standing).await?,
+                (_, Some(own)) => self.undone_by_the_run(&mut lines[own.at], own.outcome).await?,
+                (StepStatus::Undone, None) => UndoVerdict { edited: step.undo_edited, ..plain(StepStatus::Undone) },
+                _ if !has_undo[at] => continue,
+                _ => self.undo(step, line, &own_tries).await?,
             };
-            let Some(verdict) = verdict else {
-                standing.push(line);
-                continue;
-            };
+            let (step, line) = &mut lines[at];
             tracing::debug!(run = self.id.run, step = step.name, status = %verdict.status, "rolling back");
-            if verdict.status != StepStatus::Undone {
-                complete = false;
-            } else if let Some(action) = &line.action {
-                match self.store.ledger.mark_undone(action).await {
-                    Ok(()) => {}
-                    Err(LedgerError::Changed) => complete &= self.is_undone(&line).await?,
-                    Err(error) => return Err(error),
-                }
-            }
-            self.note(&mut line, verdict).await?;
+            let is_undone = verdict.status == StepStatus::Undone;
+            // The note goes first, since only it can say that the undo was edited.
+            self.note(line, verdict).await?;
+            complete &= is_undone && self.mark_undone(line).await?;
         }
         if complete {
             self.store.close(self.id).await?;
@@ -116,48 +116,64 @@ impl Rollback<'_> {
         Ok(())
     }
 
-    /// Gives `None` if the step has no undo.
-    async fn undo(
-        &self,
-        step: &Step,
-        line: &Line,
-        own_tries: &HashSet<String>,
-        standing: &mut Vec<Line>,
-    ) -> Result<Option<UndoVerdict>, LedgerError> {
-        // Also for a step that is undone already, so that every pass makes the same pairs.
-        let by_the_run = standing.iter().enumerate().rev().find_map(|(at, later)| {
-            let outcome = self.compensator.reversed_by(step, later.step.as_ref()?)?;
-            Some((at, outcome))
-        });
-        if let Some((at, outcome)) = by_the_run {
-            let mut later = standing.remove(at);
-            let record = later.action.as_ref().map(ActionRecord::id);
-            let outcome = match &later.step {
-                Some(it) if it.status.is_unknown() => {
-                    Err(Failure::ambiguous("the run's own undo is in doubt"))
-                }
-                _ => outcome,
-            };
-            if outcome.is_ok() {
-                self.note(&mut later, plain(StepStatus::Reversal)).await?;
-            }
-            return Ok(Some(verdict(outcome, record)));
-        }
-        if step.status == StepStatus::Undone {
-            return Ok(Some(plain(StepStatus::Undone)));
-        }
-        let intent = self.intent(step, line);
-        let record = self.store.ledger.id_of(intent.clone())?;
-        let Some(undo) = self.compensator.undo(self.id, step, intent) else {
-            return Ok(None);
+    async fn undone_by_the_run(&self, (later, line): &mut (Step, Line), outcome: Result<(), Failure>) -> Result<UndoVerdict, LedgerError> {
+        let outcome = match later.status.is_unknown() {
+            true => Err(Failure::ambiguous("the run's own undo is in doubt")),
+            false => outcome,
         };
-        if (line.replaced_by.as_ref()).is_some_and(|key| !own_tries.contains(key)) {
-            let message = "it was reopened and sent again outside this run, and an undo might reverse that one";
-            let conflict = Failure::new(Code::Conflict, message);
-            return Ok(Some(verdict(Err(conflict), None)));
+        if outcome.is_ok() {
+            self.note(line, plain(StepStatus::Reversal)).await?;
         }
+        Ok(verdict(outcome, line.action.as_ref().map(ActionRecord::id)))
+    }
+
+    async fn undo(&self, step: &Step, line: &mut Line, own_tries: &HashSet<String>) -> Result<UndoVerdict, LedgerError> {
+        let ledger = &self.store.ledger;
+        let refused = |why: &'static str| Ok(verdict(Err(Failure::new(Code::Conflict, why)), None));
+        // The undos before this one took time.
+        *line = self.store.line(line.stored.clone()).await?;
+        if (line.replaced_by.as_ref()).is_some_and(|key| !own_tries.contains(key)) {
+            return refused("it was reopened and sent again outside this run, and an undo might reverse that one");
+        }
+        let intent = match self.compensator.intent_of_undo(self.id, step, self.intent(step, line)).await {
+            Ok(intent) => intent,
+            Err(failure) => return Ok(verdict(Err(failure), None)),
+        };
+        if let Some(action) = line.action.as_ref().filter(|it| it.status() == Status::Done) {
+            if self.is_relied_on(action).await? {
+                return refused("another run was told that it is done, and counts on it");
+            }
+            line.action = match ledger.set_undoing(action, true).await {
+                Err(LedgerError::Changed) => return refused("another call has just used it: roll back again"),
+                marked => Some(marked?),
+            };
+        }
+        let record = ledger.id_of(intent.clone())?;
         self.await_owner(&record).await?;
-        Ok(Some(verdict(undo.await, Some(record))))
+        let outcome = match self.compensator.undo(self.id, step, intent.clone()) {
+            Some(undo) => undo.await,
+            None => Err(Failure::fatal("the step has no undo")),
+        };
+        // Its record may be under another key than its own, or behind an edit.
+        let sent = ledger.status(intent).await?;
+        let edited = sent.as_ref().is_some_and(|sent| sent.change().is_some());
+        let record = sent.map_or(record, |sent| sent.id());
+        Ok(UndoVerdict { edited, ..verdict(outcome, Some(record)) })
+    }
+
+    /// Whether the action is also that of a run, or a call, that is not itself rolling back.
+    async fn is_relied_on(&self, action: &ActionRecord) -> Result<bool, LedgerError> {
+        for run in action.runs().filter(|&run| run != Some(&self.id.run)) {
+            let Some(run) = run else {
+                return Ok(true);
+            };
+            let (caller, run) = (self.id.caller.clone(), run.to_owned());
+            let other = self.store.read(&RunId { caller, run }).await?;
+            if other.is_none_or(|other| !other.status.is_reversed()) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn intent(&self, step: &Step, line: &Line) -> Intent {
@@ -175,9 +191,18 @@ impl Rollback<'_> {
         intent
     }
 
-    async fn is_undone(&self, line: &Line) -> Result<bool, LedgerError> {
-        let action = self.store.line(line.stored.clone()).await?.action;
-        Ok(action.is_none_or(|action| action.status() == Status::Undone))
+    /// Says whether the ledger no longer has the try as done.
+    async fn mark_undone(&self, line: &Line) -> Result<bool, LedgerError> {
+        let Some(action) = &line.action else {
+            return Ok(true);
+        };
+        match self.store.ledger.mark_undone(action).await {
+            Err(LedgerError::Changed) => {
+                let action = self.store.line(line.stored.clone()).await?.action;
+                Ok(action.is_none_or(|action| action.status() == Status::Undone))
+            }
+            marked => marked.map(|()| true),
+        }
     }
 
     /// If another pass has written first, its word stands: the ledger has the last one anyway.
@@ -203,6 +228,7 @@ fn plain(status: StepStatus) -> UndoVerdict {
         status,
         undo_record: None,
         problem: None,
+        edited: false,
     }
 }
 
@@ -215,6 +241,7 @@ fn verdict(outcome: Result<(), Failure>, undo_record: Option<String>) -> UndoVer
             },
             undo_record,
             problem: Some(format!("{}: {}", failure.code(), failure.message())),
+            edited: false,
         },
         _ => plain(StepStatus::Undone),
     }

@@ -105,7 +105,10 @@ impl RunRecord {
             id: record.key.to_string(),
             run: run.id.run,
             caller: run.id.caller,
-            status: run.status,
+            status: match run.status {
+                RunStatus::Interrupted if run.waiting => RunStatus::Suspended,
+                status => status,
+            },
             on_failure: run.on_failure,
             began_at: record.created_at,
             updated_at: record.written_at,
@@ -134,6 +137,12 @@ pub(crate) struct StoredRun {
     /// Whether the run's other records have been set to expire.
     pub(crate) released: bool,
     pub(crate) carried: Option<Value>,
+    /// How often it has been taken forward. It orders the steps of different processes.
+    #[serde(default)]
+    pub(crate) goes: u64,
+    /// Whether it has sent no step since it began to wait for a person, or still waits for one.
+    #[serde(default)]
+    pub(crate) waiting: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -157,6 +166,8 @@ impl StoredRun {
             owner,
             released: false,
             carried: None,
+            goes: 1,
+            waiting: false,
         }
     }
 
@@ -176,10 +187,13 @@ impl StoredRun {
     /// The record once `owner` has begun the run again, if that changes it.
     pub(crate) fn taken_by(self, owner: Owner) -> Option<Self> {
         match (self.status, self.on_failure) {
-            (RunStatus::Interrupted, OnFailure::Compensate) => self.reversed(),
+            (RunStatus::Interrupted, OnFailure::Compensate) if !self.waiting => self.reversed(),
             (RunStatus::Interrupted | RunStatus::Suspended, _) => Some(Self {
                 status: RunStatus::Running,
                 owner,
+                goes: self.goes + 1,
+                // Such a run is only ever suspended for a person.
+                waiting: self.waiting || self.on_failure == OnFailure::Compensate,
                 ..self
             }),
             _ => None,
@@ -197,12 +211,10 @@ impl StoredRun {
 impl OnFailure {
     /// Where a run stands once its body has returned.
     pub(crate) fn status_after(self, failure: Option<&Failure>) -> RunStatus {
-        match (failure.map(Failure::code), self) {
-            (None, _) => RunStatus::Finished,
-            (Some(Code::ApprovalPending | Code::InputRequired), _) | (_, Self::Resume) => {
-                RunStatus::Suspended
-            }
-            (_, Self::Compensate) => RunStatus::RollingBack,
+        match failure {
+            None => RunStatus::Finished,
+            Some(failure) if failure.awaits_person() || self == Self::Resume => RunStatus::Suspended,
+            Some(_) => RunStatus::RollingBack,
         }
     }
 }

@@ -9,10 +9,15 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
 use tower_classify::{Code, Failure};
 
+use tokio::time::Instant;
+use tower_idempotent::LedgerError;
+use tower_state_store::StoreError;
+
 use crate::{
     OnFailure, Outcome, RunId, RunStatus,
     checkpoint::{Checkpoints, Keep},
     compensator::Compensators,
+    grace::in_grace,
     lease::Lease,
     rollback::conclude,
     store::RunStore,
@@ -108,12 +113,18 @@ impl Saga {
     pub async fn end<T>(&self, result: Result<T, Failure>) -> Result<Outcome<T>, Failure> {
         let lease = &self.0.lease;
         let (opened, failure) = (&lease.opened, result.as_ref().err());
-        if opened.status == RunStatus::Running && lease.check().await.is_ok() {
-            self.0.checkpoints.close(failure).await?;
-        }
-        let run = lease
-            .give_up(opened.on_failure.status_after(failure))
-            .await?;
+        lease.decide(failure);
+        let leave = async {
+            // How the run ended matters more than these, which only shape a replay.
+            if opened.status == RunStatus::Running
+                && lease.check().await.is_ok()
+                && let Err(error) = self.0.checkpoints.close(failure).await
+            {
+                tracing::warn!(%error, "a run's last checkpoints were not stored");
+            }
+            lease.give_up().await
+        };
+        let run = in_grace(None, leave).await.ok_or(LedgerError::from(StoreError::too_slow()))??;
         let report = conclude(&lease.store, &run, &*self.0.compensators).await?;
         let stands = run.status == RunStatus::Finished
             && (run.owner == lease.owner || opened.status == RunStatus::Finished);
@@ -138,15 +149,17 @@ impl Saga {
         T: Serialize + DeserializeOwned,
         Fut: Future<Output = Result<T, Failure>>,
     {
-        self.checkpoint_with(name, |_| work)
+        self.checkpoint_with(name, None, |_| work)
     }
 
     /// As [`checkpoint`](Self::checkpoint), and `start` is only called for new work. It gets a
-    /// number for this use of the name, which is the same each time the run is run.
+    /// number for this use of the name, which is the same each time the run is run. The store is waited
+    /// for until `limit`.
     #[doc(hidden)]
     pub fn checkpoint_with<N, T, F, Fut>(
         &self,
         name: &N,
+        limit: Option<Instant>,
         start: F,
     ) -> impl Future<Output = Result<T, Failure>> + use<N, T, F, Fut>
     where
@@ -155,13 +168,14 @@ impl Saga {
         F: FnOnce(u128) -> Fut,
         Fut: Future<Output = Result<T, Failure>>,
     {
-        self.visit(Keep::Everything, name, start)
+        self.visit(Keep::Everything, name, limit, start)
     }
 
     pub(crate) fn visit<N, T, F, Fut>(
         &self,
         keep: Keep,
         name: &N,
+        limit: Option<Instant>,
         start: F,
     ) -> impl Future<Output = Result<T, Failure>> + use<N, T, F, Fut>
     where
@@ -171,8 +185,21 @@ impl Saga {
         Fut: Future<Output = Result<T, Failure>>,
     {
         // Uses are counted as they are asked for, and not as they are polled.
-        let (go, checkpoint) = (self.0.clone(), self.0.checkpoints.next(keep, name));
+        let (go, checkpoint) = (self.0.clone(), self.0.checkpoints.next(keep, name, limit));
         async move { go.checkpoints.visit(checkpoint, start).await }
+    }
+
+    /// Notes that the call with this number may have to wait for a person. Until its wait
+    /// [ends](Self::end_wait), a crash leaves the run suspended and rolls nothing back.
+    #[doc(hidden)]
+    pub async fn begin_wait(&self, call: u64) -> Result<(), Failure> {
+        tower_deadline::within(self.0.lease.begin_wait(call)).await?
+    }
+
+    /// Notes that the call has its decision.
+    #[doc(hidden)]
+    pub fn end_wait(&self, call: u64) {
+        self.0.lease.end_wait(call);
     }
 
     /// Makes a call that has claimed the ledger's `record` a step of the run, unless it may not be sent.
@@ -181,11 +208,11 @@ impl Saga {
     /// either finds the step, or has refused it. [`StepLayer`](crate::StepLayer) does this. A stack
     /// with its own [`Compensator`](crate::Compensator) calls it just inside its `IdempotentLayer`.
     pub async fn admit(&self, record: &str, request: Value) -> Result<(), Failure> {
-        let Lease { store, id, .. } = &*self.0.lease;
+        let Lease { store, id, opened, .. } = &*self.0.lease;
         tower_deadline::within(async {
-            let (name, key, is_new) = store.note_try(id, record, request).await?;
+            let (name, key, is_new) = store.note_try(id, opened.goes, record, request).await?;
             self.0.unkept.add(&name, key);
-            let allowed = self.0.lease.check().await;
+            let allowed = self.0.lease.go_forward().await;
             if allowed.is_err() && is_new {
                 // The run may have been released already, and then this note would never expire.
                 store.delete(key).await?;

@@ -86,7 +86,7 @@ where
         let (saga, can_reopen) = (step.saga.clone(), step.can_reopen);
         Box::pin(
             step.saga
-                .visit(Keep::Failures, &step.record, move |_| async move {
+                .visit(Keep::Failures, &step.record, None, move |_| async move {
                     match can_reopen {
                         true => saga.keeping_tries(&name, call).await,
                         false => call.await,

@@ -1,12 +1,12 @@
 //! Where runs are kept: beside the ledger's records, in its store.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::future::try_join_all;
 use serde::Serialize;
 use tower_idempotent::{Ledger, LedgerError};
 use tower_state_store::{
-    Bounded, Entry, Filter, Key, Record, Store, Written,
+    Bounded, Entry, Filter, Key, Record, Retrying, Store, Written,
     records::{self, MAX_PAGE, encode},
 };
 
@@ -25,7 +25,7 @@ pub(crate) struct RunStore {
 
 impl RunStore {
     pub(crate) fn new(ledger: Ledger) -> Self {
-        let records = Bounded::new(ledger.shared_store().clone());
+        let records = Bounded::new(Arc::new(Retrying::new(ledger.shared_store().clone())));
         Self { ledger, records }
     }
 

@@ -115,10 +115,14 @@ where
         S: Clone + Send + 'static,
     {
         let timed = DeadlineLayer::new(budget).layer(step.inner.clone());
+        let can_undo = undo.is_some();
         let claimed = Mutex::new(step.layer.claim.layer(timed));
         Self {
             ledger: step.layer.sagas.store.ledger.clone(),
-            resolve: Arc::new(move |request| claimed.lock().resolve(request).map(drop).boxed()),
+            resolve: Arc::new(move |request| match can_undo {
+                true => claimed.lock().resolve(request).map(drop).boxed(),
+                false => claimed.lock().inquire(request).map(drop).boxed(),
+            }),
             undo,
             budget,
         }

@@ -39,7 +39,7 @@ pub(crate) async fn check<Req, Res: Serialize>(
         Some(Verdict::Applied(response)) => Some(response),
         Some(Verdict::AppliedWithoutResult) => None,
         Some(Verdict::NotApplied) => {
-            return Checked::Open(Finding::NotApplied(recovery.settling_time.saturating_sub(found.quiet)));
+            return Checked::Open(Finding::NotApplied(recovery.settling_time.saturating_sub(found.settled)));
         }
         Some(Verdict::Unknown) | None => return Checked::Open(Finding::Unknown),
     };

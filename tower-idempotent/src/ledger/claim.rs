@@ -92,7 +92,7 @@ impl<'a> Claim<'a> {
                 return Ok(false);
             }
             match ledger.join_markers(Some(key), &mut self.body).await? {
-                true => ledger.write(&mut self.fence, &self.body).await,
+                true => ledger.write(&mut self.fence, &mut self.body).await,
                 false => Ok(true),
             }
         });
@@ -143,7 +143,7 @@ impl<'a> Claim<'a> {
             sleep(pause).await;
             let asked = Instant::now();
             let limit = if must_stop { lapses } else { asked + lease };
-            pause = match timeout_at(limit, self.ledger.write(&mut self.fence, &self.body)).await {
+            pause = match timeout_at(limit, self.ledger.write(&mut self.fence, &mut self.body)).await {
                 Ok(Ok(true)) => {
                     lapses = asked + lease;
                     third.saturating_sub(asked.elapsed())

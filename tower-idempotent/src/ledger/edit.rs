@@ -68,7 +68,7 @@ impl Ledger {
         {
             (pointer.body.state, pointer.body.approval) = (body.state, body.approval.clone());
             pointer.body.action_mut().held = body.action.held;
-            self.write(&mut pointer.fence(), &pointer.body).await?;
+            self.write(&mut pointer.fence(), &mut pointer.body).await?;
         }
         Ok(())
     }
@@ -80,7 +80,7 @@ impl Ledger {
             && let Some(edit) = &mut found.body.action_mut().edit
         {
             edit.result = result;
-            self.write(&mut found.fence(), &found.body).await?;
+            self.write(&mut found.fence(), &mut found.body).await?;
         }
         Ok(())
     }

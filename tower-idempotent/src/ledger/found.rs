@@ -6,7 +6,8 @@ use tower_state_store::{Key, Record, StoreError, Version, records};
 use super::Ledger;
 use crate::{
     body::Body,
-    transition::{Admission, Reopening, key_is_kept},
+    transition::{Admission, Reopening, Status, key_is_kept},
+    uptime,
 };
 
 /// A record, read and aged, with what it means for the call that looked it up.
@@ -17,6 +18,8 @@ pub(crate) struct Found {
     pub(crate) body: Body,
     /// For how long the state has held, at least.
     pub(crate) quiet: Duration,
+    /// The same, by the most cautious clock. It decides when "not applied" counts.
+    pub(crate) settled: Duration,
     pub(crate) began_at: SystemTime,
     pub(crate) read_at: SystemTime,
     /// How long ago its downstream key was first sent, at most.
@@ -66,6 +69,8 @@ impl Ledger {
 
     pub(super) fn decode(&self, record: &Record) -> Result<Found, StoreError> {
         let mut body: Body = records::decode(record)?;
+        let lapse = if body.state == Status::Running { body.action.lease() } else { Duration::ZERO };
+        let steady = body.uptime.and_then(uptime::since).map(|age| age.saturating_sub(lapse));
         let quiet;
         (body.state, quiet) = body.state.aged(self.0.clock.least_age(record), body.action.lease());
         let began_at = (body.began_ms.map(Duration::from_millis))
@@ -76,6 +81,7 @@ impl Ledger {
             version: record.entry.version,
             body,
             quiet,
+            settled: steady.map_or(quiet, |steady| steady.min(quiet)),
             began_at,
             read_at: record.read_at,
             key_age: self.0.clock.most_between(began_at, record.read_at),

@@ -144,7 +144,7 @@ impl Ledger {
         if !is_news {
             return Ok(true);
         }
-        self.write(&mut found.fence(), &found.body).await
+        self.write(&mut found.fence(), &mut found.body).await
     }
 }
 

@@ -38,7 +38,7 @@ impl Ledger {
         if found.body.action.keep_ms.is_none() && found.body.undoing != undoing {
             found.body.undoing = undoing;
             let mut fence = found.fence();
-            if !self.write(&mut fence, &found.body).await? {
+            if !self.write(&mut fence, &mut found.body).await? {
                 return Err(LedgerError::Changed);
             }
             found.version = fence.expected;
@@ -57,7 +57,7 @@ impl Ledger {
             Status::Undone => return Ok(()),
             _ => return Err(LedgerError::NotDone),
         }
-        let stored = self.rewrite(&mut record.found.fence(), &body).await?;
+        let stored = self.rewrite(&mut record.found.fence(), &mut body).await?;
         stored.then_some(()).ok_or(LedgerError::Changed)
     }
 

@@ -40,7 +40,7 @@ impl Fence {
 
 impl Ledger {
     /// Stores `body`, and says whether the fence still held.
-    pub(super) async fn write(&self, fence: &mut Fence, body: &Body) -> Result<bool, LedgerError> {
+    pub(super) async fn write(&self, fence: &mut Fence, body: &mut Body) -> Result<bool, LedgerError> {
         loop {
             let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {
@@ -81,7 +81,7 @@ impl Ledger {
     pub(super) async fn rewrite(
         &self,
         fence: &mut Fence,
-        body: &Body,
+        body: &mut Body,
     ) -> Result<bool, LedgerError> {
         if !self.write(fence, body).await? {
             return Ok(false);
