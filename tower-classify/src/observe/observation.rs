@@ -51,11 +51,7 @@ pub(super) struct Observation {
 
 impl Observation {
     pub(super) fn start(
-        Call {
-            tool,
-            run,
-            id,
-        }: Call<'_>,
+        Call { tool, run, id }: Call<'_>,
         first: &OnceLock<Arc<MetricKeys>>,
     ) -> Self {
         // With tracing's `log` feature, even a disabled span takes time.

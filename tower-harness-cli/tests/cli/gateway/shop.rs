@@ -59,13 +59,18 @@ fn call(request: &Value) {
             .replace("TOKEN", &params["_meta"]["progressToken"].to_string());
         return println!("{}", lines.replace("FILL", &fill));
     }
-    let text = if request["params"]["name"] == "refund" {
+    if params["arguments"]["quit"] == true {
+        process::exit(1);
+    }
+    let text = if params["name"] == "refund" {
         append("effects");
         if Path::new("crash").exists() {
             process::exit(1);
         }
         wait_while("hold");
         "refunded".into()
+    } else if params["name"] == "refund_applied" {
+        json!({ "applied": Path::new("effects").exists(), "result": "refunded" }).to_string()
     } else {
         format!("{:?}", env::vars().collect::<Vec<_>>())
     };
@@ -100,8 +105,12 @@ fn serve() {
                 append("lists");
                 let schema =
                     json!({ "type": "object", "properties": { "order": {}, "reason": {} } });
-                let tools = ["refund", "environment"]
-                    .map(|name| json!({ "name": name, "inputSchema": schema }));
+                let check = Path::new("offer_check").exists();
+                let tools: Vec<_> = ["refund", "environment"]
+                    .into_iter()
+                    .chain(check.then_some("refund_applied"))
+                    .map(|name| json!({ "name": name, "inputSchema": schema }))
+                    .collect();
                 reply(&request, json!({ "tools": tools }));
             }
             "tools/call" => {
