@@ -85,7 +85,9 @@ impl<T> RoutingTransport<T> {
     fn takes(&self, notification: &ServerNotification) -> bool {
         // A client that cannot keep up misses some, and holds up no other client.
         let relay = |route: Option<Route>, event| {
-            let _ = route.map(|route| route.events.try_send(event));
+            if let Some(route) = route {
+                let _ = route.events.try_send(event);
+            }
         };
         let announce = |change| drop(self.signals.changes.send(change));
         match notification {
