@@ -12,6 +12,9 @@ mod fingerprint;
 pub mod grpc;
 #[cfg(feature = "http")]
 pub mod http;
+#[cfg(feature = "json")]
+#[doc(hidden)]
+pub mod json;
 mod observe;
 mod tool_name;
 

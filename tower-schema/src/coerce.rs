@@ -1,8 +1,9 @@
 //! Turns strings into the values that they spell, where the schema has no use for a string.
 
 use serde_json::{Number, Value};
+use tower_classify::json::is_exact;
 
-use crate::{Limits, number::is_kept, parse, unions::referent};
+use crate::{Limits, parse, unions::referent};
 
 /// How many references and unions are followed for one value.
 const MAX_HOPS: usize = 8;
@@ -58,7 +59,8 @@ impl<'a> Coercer<'a> {
             b't' | b'f' => text.parse().ok().map(Value::Bool),
             _ => {
                 let number: Number = text.parse().ok()?;
-                is_kept(text, &number).then_some(Value::Number(number))
+                let keeps_its_type = !number.is_f64() || text.contains(['.', 'e', 'E']);
+                (keeps_its_type && is_exact(text)).then_some(Value::Number(number))
             }
         }
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{Fault, unions::FORMS};
 
-const EXCERPT_CHARS: usize = 40;
+pub(crate) const EXCERPT_CHARS: usize = 40;
 const TEXT_CHARS: usize = 160;
 /// One more than is ever shown, to tell that there are more.
 const NAMES: usize = 4;
@@ -73,8 +73,12 @@ fn expectation(error: &ValidationError<'_>) -> String {
 
 fn path(error: &ValidationError<'_>, member: Option<&str>) -> String {
     let member = member.map(|name| LocationSegment::Property(name.into()));
+    path_of(error.instance_path().segments().chain(member))
+}
+
+pub(crate) fn path_of<'a>(segments: impl Iterator<Item = LocationSegment<'a>>) -> String {
     let mut path = String::new();
-    for segment in error.instance_path().segments().chain(member) {
+    for segment in segments {
         match segment {
             LocationSegment::Index(index) => path += &format!("[{index}]"),
             LocationSegment::Property(name) => {
@@ -104,7 +108,7 @@ pub(crate) fn quote(text: &str) -> String {
     format!("{:?}", shorten(text, EXCERPT_CHARS))
 }
 
-fn shorten(text: &str, chars: usize) -> String {
+pub(crate) fn shorten(text: &str, chars: usize) -> String {
     match text.char_indices().nth(chars) {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into(),

@@ -6,7 +6,8 @@ mod describe;
 mod future;
 mod invalid;
 mod limits;
-mod number;
+#[doc(hidden)]
+pub mod numbers;
 mod output;
 mod parse;
 mod repair;
@@ -14,7 +15,6 @@ mod report;
 mod result;
 mod schema;
 mod select;
-mod tokens;
 mod unions;
 
 pub use arguments::{ArgumentsLayer, CheckArguments};

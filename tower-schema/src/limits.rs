@@ -63,7 +63,7 @@ impl Limits {
     /// # Errors
     ///
     /// If the text is past a limit, cut off or not JSON, or if parsing would change what it says:
-    /// it has a key twice, or an integer that cannot be kept exactly.
+    /// it has a key twice, or a number that would be rounded.
     pub fn parse(&self, text: &str) -> Result<Value, Invalid> {
         if text.len() <= self.bytes && text.trim_ascii().is_empty() {
             return Ok(Value::Object(serde_json::Map::new()));

@@ -3,30 +3,24 @@
 use std::collections::HashSet;
 
 use serde_json::Value;
+use tower_classify::json::{Token, is_exact, tokens};
 
-use crate::{
-    Invalid, Limits,
-    describe::quote,
-    limits::Exceeded,
-    number::changes_an_integer,
-    tokens::{Token, tokens},
-};
+use crate::{Invalid, Limits, describe::quote, limits::Exceeded, numbers};
 
 pub(crate) fn exactly(text: &str, limits: &Limits) -> Result<Value, Invalid> {
     if text.len() > limits.bytes {
         return Err(limits.refuse(Exceeded::Size));
     }
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
-    let (mut depth, mut keys, mut inexact) = (0, 0, None);
+    let (mut depth, mut keys, mut all_exact) = (0, 0, true);
     for token in tokens(text) {
         match token {
             Token::Open if depth == limits.depth => return Err(limits.refuse(Exceeded::Depth)),
             Token::Open => depth += 1,
             Token::Close => depth = depth.saturating_sub(1),
             Token::Key(_) => keys += 1,
-            Token::Number(literal) => {
-                inexact = inexact.or_else(|| changes_an_integer(literal).then_some(literal));
-            }
+            Token::Number(literal) => all_exact = all_exact && is_exact(literal),
+            Token::Comma => {}
         }
     }
     let value = serde_json::from_str(text).map_err(|error| {
@@ -36,9 +30,8 @@ pub(crate) fn exactly(text: &str, limits: &Limits) -> Result<Value, Invalid> {
             Invalid::whole(format!("must be JSON ({error})"), Some(quote(text)))
         }
     })?;
-    if let Some(literal) = inexact {
-        let expectation = "must hold only integers that fit 64 bits, written in plain digits";
-        return Err(Invalid::whole(expectation, Some(quote(literal))));
+    if !all_exact {
+        numbers::check_text(text)?;
     }
     if count_members(&value) != keys {
         let found = first_duplicate(text).map(|key| format!("{} twice", quote(&key)));
@@ -69,7 +62,7 @@ fn first_duplicate(text: &str) -> Option<String> {
                     return duplicate;
                 }
             }
-            Token::Number(_) => {}
+            Token::Comma | Token::Number(_) => {}
         }
     }
     None

@@ -5,5 +5,6 @@ mod compiling;
 mod faults;
 mod layers;
 mod limits;
+mod numbers;
 mod parsing;
 mod repair;

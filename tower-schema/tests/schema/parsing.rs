@@ -53,11 +53,7 @@ fn integers_are_exact_or_refused() {
     ] {
         assert_eq!(parse(kept).unwrap().to_string(), kept);
     }
-    for fine in [
-        "6.02214076000e23",
-        "0.12345678901234567890",
-        r#""99999999999999999999""#,
-    ] {
+    for fine in ["6.02214076000e23", r#""99999999999999999999""#] {
         assert!(parse(fine).is_ok(), "{fine}");
     }
     for rounded in [
@@ -65,6 +61,7 @@ fn integers_are_exact_or_refused() {
         "-9223372036854775809",
         "9007199254740993.0",
         "9.007199254740993e15",
+        "0.12345678901234567890",
     ] {
         let error = parse(&format!("[{rounded}]")).unwrap_err();
         assert!(error.contains(rounded), "{error}");

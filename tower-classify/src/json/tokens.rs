@@ -1,14 +1,22 @@
 //! The parts of JSON text that a parser drops. Syntax is left to the parser.
 
-pub(crate) enum Token<'a> {
+/// A part of JSON text.
+#[derive(Clone, Copy, Debug)]
+pub enum Token<'a> {
+    /// The start of an array or an object.
     Open,
+    /// The end of one.
     Close,
+    /// What separates two of its members.
+    Comma,
     /// A member's name, as written, with its quotes.
     Key(&'a str),
+    /// A number, as written.
     Number(&'a str),
 }
 
-pub(crate) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
+/// The tokens of `text`, in order.
+pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     let bytes = text.as_bytes();
     let (mut at, mut last_string) = (0, 0..0);
     std::iter::from_fn(move || {
@@ -18,6 +26,7 @@ pub(crate) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
             match bytes.get(start)? {
                 b'{' | b'[' => return Some(Token::Open),
                 b'}' | b']' => return Some(Token::Close),
+                b',' => return Some(Token::Comma),
                 b':' => return text.get(last_string.clone()).map(Token::Key),
                 b'"' => {
                     at = end_of_string(bytes, at)?;
