@@ -6,6 +6,7 @@ use http::{
     request::Parts,
 };
 use serde_json::{Value, json};
+use tower_classify::json::first_inexact;
 
 use crate::Action;
 
@@ -51,7 +52,11 @@ pub(super) fn bind(action: Action, parts: &Parts, body: &[u8], show: Option<&Sho
 fn faithful(body: &[u8]) -> (&'static str, Value) {
     match (serde_json::from_slice::<Value>(body), str::from_utf8(body)) {
         // Parsing hides a repeated key and rounds a long number, and the handler may do neither.
-        (Ok(json), _) if ink(json.to_string().as_bytes()) == ink(body) => ("body", json),
+        (Ok(json), Ok(text))
+            if ink(json.to_string().as_bytes()) == ink(body) && first_inexact(text).is_none() =>
+        {
+            ("body", json)
+        }
         (_, Ok(text)) => ("body_text", text.into()),
         _ => ("body_hex", const_hex::encode(body).into()),
     }

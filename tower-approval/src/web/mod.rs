@@ -1,6 +1,7 @@
 //! A page on which people decide. Start at [`ReviewPage`].
 
 mod authenticate;
+mod edit_box;
 mod guard;
 mod pages;
 mod review_page;

@@ -11,7 +11,7 @@ use axum::{
 use serde::Deserialize;
 
 use super::{
-    Choice,
+    Choice, edit_box,
     review_page::Tab,
     view::{
         HistoryView, MAX_REASON, ProblemView, QueueView, RequestView, SectionView, Visit, json,
@@ -165,8 +165,7 @@ async fn record(
     let verdict = match submitted {
         Submitted::Approve => Verdict::Approved,
         Submitted::Edit { arguments } => Verdict::Edited {
-            arguments: serde_json::from_str(arguments)
-                .map_err(|error| ApprovalError::InvalidEdit(format!("it is not JSON: {error}")))?,
+            arguments: edit_box::parse(arguments)?,
         },
         Submitted::Deny { reason } => Verdict::Denied {
             reason: reason.trim().chars().take(MAX_REASON).collect(),

@@ -341,3 +341,22 @@ async fn a_section_shares_the_layout_and_learns_who_chose() {
             .contains("Already &#60;settled")
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_number_is_shown_whole_and_never_rounded_by_an_edit() {
+    let site = Site::new();
+    let request = site
+        .ask(Risk::Review, refund(9_007_199_254_740_993_001))
+        .await;
+    for path in [request.clone(), format!("{request}&edit")] {
+        assert!(site.get(&path).await.body().contains("9007199254740993001"));
+    }
+
+    let edit = r#"verdict=edit&arguments={"cents":98765432109876543210}"#;
+    let refusal = site.post(&request, edit).await;
+    assert_eq!(refusal.status(), 422);
+    for part in ["/cents would be rounded", "98765432109876543210"] {
+        assert!(refusal.body().contains(part), "{}", refusal.body());
+    }
+    the_request(&site.approvals).await;
+}

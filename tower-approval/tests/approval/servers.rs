@@ -85,7 +85,10 @@ async fn an_approval_is_bound_to_target_body_and_credentials() {
 async fn a_body_is_shown_in_a_form_that_loses_nothing() {
     let twice = r#"{"cents":1000,"cents":1}"#;
     let long = "123456789012345678901234567890";
+    // Rounding swaps their last digits, so the body keeps the same bytes in another order.
+    let swapped = "[0.39921542718601115,0.31136833878997956]";
     for (body, name, shown) in [
+        (swapped.as_bytes(), "body_text", swapped),
         (twice.as_bytes(), "body_text", twice),
         (long.as_bytes(), "body_text", long),
         (b"\xff\x00", "body_hex", "ff00"),
