@@ -69,7 +69,11 @@ impl Entry {
     ) -> Result<Self, FormatError> {
         let name = name.required_str()?;
         let name = namespace.map_or_else(|| name.to_owned(), |space| format!("{space}.{name}"));
-        let mut call = ToolCall::from_text(name, arguments.text());
+        let mut call = match arguments.value {
+            // Written out again, it would pass for the model's own text, digit for digit.
+            Value::Object(_) => ToolCall::new(name, arguments.value.clone()),
+            _ => ToolCall::from_text(name, arguments.text()),
+        };
         call.context.id = id.label();
         Ok(Self::Call(call))
     }

@@ -1,10 +1,11 @@
-use std::fmt;
+use std::{fmt, ops::Not};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tower_schema::numbers;
 
 use super::node::Node;
-use crate::ToolCall;
+use crate::{ToolCall, call::Arguments};
 
 /// One turn of a model, whichever provider it came from.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,18 @@ struct StoredCall {
     id: Option<String>,
     name: String,
     arguments: Option<String>,
+    /// The arguments came parsed, with a number that their text here must not vouch for.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    may_be_rounded: bool,
+}
+
+impl StoredCall {
+    fn with_arguments(&self, text: &str) -> ToolCall {
+        match self.may_be_rounded.then(|| serde_json::from_str(text)) {
+            Some(Ok(value)) => ToolCall::new(&self.name, value),
+            _ => ToolCall::from_text(&self.name, text),
+        }
+    }
 }
 
 impl Reply {
@@ -40,7 +53,9 @@ impl Reply {
     /// Adds a call: its id, name and arguments.
     #[must_use]
     pub fn with_call(mut self, call: ToolCall) -> Self {
+        let may_be_rounded = matches!(&call.arguments, Arguments::Parsed(value) if numbers::check_parsed(value).is_err());
         self.calls.push(StoredCall {
+            may_be_rounded,
             arguments: call.arguments_text(),
             id: call.context.id,
             name: call.name,
@@ -75,7 +90,7 @@ impl Reply {
     pub fn calls(&self) -> Vec<ToolCall> {
         let call = |stored: &StoredCall| {
             let mut call = match (self.finish.objection(), &stored.arguments) {
-                (None, Some(arguments)) => ToolCall::from_text(&stored.name, arguments),
+                (None, Some(arguments)) => stored.with_arguments(arguments),
                 (objection, _) => {
                     ToolCall::unusable(&stored.name, objection.unwrap_or("the call is not whole"))
                 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
-use tower_schema::Limits;
+use tower_schema::{Limits, numbers};
 
 use crate::{
-    Code, Failure, Harness, Invocation, ToolCall,
+    Code, Effect, Failure, Harness, Invocation, ToolCall,
     call::{Arguments, CallFuture, Parts},
     run::RunState,
     stack::refuse,
@@ -46,7 +46,8 @@ impl Harness {
             return refuse(invoke(UNKNOWN.into(), json!(name)), failure, guard);
         };
         let (name, policy) = (stack.spec.name.clone(), &stack.spec.policy);
-        let mut arguments = match parse(arguments, &self.shared.policy.arguments.limits()) {
+        let limits = self.shared.policy.arguments.limits();
+        let mut arguments = match parse(arguments, &limits, policy.effect) {
             Ok(arguments) => arguments,
             Err((seen, failure)) => return refuse(invoke(name, seen), failure, guard),
         };
@@ -62,7 +63,11 @@ impl Harness {
 }
 
 /// A refusal comes with what the loop guard can compare of the arguments, or null.
-fn parse(arguments: Arguments, limits: &Limits) -> Result<Map<String, Value>, (Value, Failure)> {
+fn parse(
+    arguments: Arguments,
+    limits: &Limits,
+    effect: Effect,
+) -> Result<Map<String, Value>, (Value, Failure)> {
     let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
     let value = match arguments {
         Arguments::Unusable(reason) => return Err((Value::Null, invalid(reason))),
@@ -80,6 +85,12 @@ fn parse(arguments: Arguments, limits: &Limits) -> Result<Map<String, Value>, (V
             limits
                 .check(&value)
                 .map_err(|fault| (Value::Null, fault.into()))?;
+            // With the text gone this can only be a suspicion, and a read changes nothing.
+            if effect != Effect::Read
+                && let Err(fault) = numbers::check_parsed(&value)
+            {
+                return Err((value, fault.into()));
+            }
             value
         }
     };

@@ -9,7 +9,7 @@ use crate::{Failure, Invocation, Tool};
 ///
 /// A tool's value is its structured content, or else its text (parsed, if that is a JSON object), or
 /// else its blocks of content. Its `outputSchema` is enforced, and a call that is given up is
-/// cancelled at the server.
+/// cancelled at the server. Where text is parsed, a number that would be rounded becomes a string.
 ///
 /// By default rmcp's HTTP transport sends a request again after a 404 or a redirect. For a server with
 /// writes, turn off `reinit_on_expired_session`, and give it a client that follows no redirects.

@@ -3,7 +3,8 @@
 use std::{borrow::Cow, error::Error, fmt};
 
 use rmcp::model::{CallToolResult, ContentBlock, InputRequiredResult, ServerResult};
-use serde_json::Value;
+use serde_json::{Map, Value};
+use tower_classify::json::quote_inexact;
 
 use super::fault;
 use crate::{Code, Failure};
@@ -76,14 +77,21 @@ pub(super) fn payload(result: &Value) -> Cow<'_, Value> {
     match content.as_array().map(Vec::as_slice) {
         Some([block]) if block["type"] == "text" => {
             let text = &block["text"];
-            let object = text
-                .as_str()
-                .and_then(|text| serde_json::from_str(text).ok());
+            let object = text.as_str().and_then(parse_object);
             object.map_or(Cow::Borrowed(text), |object| {
                 Cow::Owned(Value::Object(object))
             })
         }
         _ => Cow::Borrowed(content),
+    }
+}
+
+/// A number that parsing would round becomes a string, since it may be the id that an undo sends.
+fn parse_object(text: &str) -> Option<Map<String, Value>> {
+    let object = serde_json::from_str(text).ok()?;
+    match quote_inexact(text) {
+        Cow::Borrowed(_) => Some(object),
+        Cow::Owned(quoted) => serde_json::from_str(&quoted).ok(),
     }
 }
 

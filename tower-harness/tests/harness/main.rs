@@ -10,6 +10,7 @@ mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
 mod model;
+mod numbers;
 mod policy;
 mod runs;
 mod settings;

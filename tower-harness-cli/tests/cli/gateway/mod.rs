@@ -2,6 +2,7 @@ mod http;
 mod init;
 mod lines;
 mod log;
+mod numbers;
 mod rig;
 mod shop;
 #[cfg(unix)]

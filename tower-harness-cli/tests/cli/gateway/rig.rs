@@ -1,4 +1,5 @@
 use std::{
+    fmt::Display,
     fs::{self, File},
     io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
@@ -120,7 +121,7 @@ impl Gateway {
         Self { child, output, log }
     }
 
-    pub(super) fn send(&mut self, message: &Value) {
+    pub(super) fn send(&mut self, message: &impl Display) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
@@ -194,11 +195,15 @@ pub(super) fn http(address: &str, start: &str, headers: &str, body: &str) -> Str
 }
 
 pub(super) fn post(address: &str, request: &Value) -> String {
+    let tool = request["params"]["name"].as_str().unwrap();
+    post_text(address, tool, &request.to_string())
+}
+
+pub(super) fn post_text(address: &str, tool: &str, body: &str) -> String {
     let headers = format!(
         "Authorization: Bearer {TOKEN}\r\nContent-Type: application/json\r\n\
          Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2026-07-28\r\n\
-         Mcp-Method: tools/call\r\nMcp-Name: {}\r\n",
-        request["params"]["name"].as_str().unwrap()
+         Mcp-Method: tools/call\r\nMcp-Name: {tool}\r\n"
     );
-    http(address, "POST /mcp", &headers, &request.to_string())
+    http(address, "POST /mcp", &headers, body)
 }

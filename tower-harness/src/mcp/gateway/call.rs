@@ -8,7 +8,6 @@ use rmcp::{
     model::{CallToolRequestParams, ElicitationCapability, ServerResult},
     service::RequestContext,
 };
-use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{
@@ -24,7 +23,10 @@ use super::{
 };
 use crate::{
     Failure, ToolCall,
-    mcp::upstream::{Origin, WriteControl},
+    mcp::{
+        request_text::RequestText,
+        upstream::{Origin, WriteControl},
+    },
 };
 
 /// What stays the same from one round of a call to the next.
@@ -47,6 +49,7 @@ impl Gateway {
         params: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<ServerResult, ErrorData> {
+        let text = RequestText::take_arguments(&context.extensions);
         let (mut client, events) = Client::new(context, &self.session)?;
         let owner = RequestOwner {
             caller: client.caller.clone(),
@@ -82,10 +85,13 @@ impl Gateway {
             is_modern: client.is_modern,
             write: write.clone(),
         };
-        let arguments = Value::Object(params.arguments.unwrap_or_default());
+        let asked = match text {
+            Some(text) => ToolCall::from_text(&owner.name, text),
+            None => ToolCall::new(&owner.name, params.arguments.unwrap_or_default().into()),
+        };
         let work = async move {
             let _counted = counted;
-            call.complete(arguments, input).await
+            call.complete(asked, input).await
         };
         let work = work.boxed();
         self.attend(
@@ -104,13 +110,13 @@ impl Gateway {
 impl ClientCall {
     async fn complete(
         &self,
-        arguments: Value,
+        asked: ToolCall,
         input: RoundInput,
     ) -> Result<ServerResult, ErrorData> {
         if self.is_modern {
-            return self.round(arguments, input).await;
+            return self.round(asked, input).await;
         }
-        let round = |input| self.round(arguments.clone(), input);
+        let round = |input| self.round(asked.clone(), input);
         rounds::complete(&self.origin.route, round)
             .await
             .or_else(|error| {
@@ -124,10 +130,9 @@ impl ClientCall {
 
     async fn round(
         &self,
-        arguments: Value,
+        mut call: ToolCall,
         mut input: RoundInput,
     ) -> Result<ServerResult, ErrorData> {
-        let mut call = ToolCall::new(self.name.clone(), arguments);
         call.run = self.run.clone();
         call.context.caller = self.caller.as_deref().map(str::to_owned);
 

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
@@ -29,7 +29,7 @@ use tower::Service;
 use tower_classify::Fingerprint;
 
 use super::{Caller, Gateway};
-use crate::mcp::{SetupError, environment};
+use crate::mcp::{SetupError, environment, request_text::RequestText};
 
 const MIN_TOKEN_LENGTH: usize = 16;
 /// Many clients do not open a new session when theirs has expired.
@@ -174,7 +174,7 @@ where
             let (caller, service) = &callers[&hash];
             request.extensions_mut().insert(caller.clone());
             let ends_session = request.method() == Method::DELETE;
-            let mut response = service.handle(request).await;
+            let mut response = service.handle(keeping_text(request)).await;
             // The Python client takes rmcp's 202 for a failure.
             if ends_session && response.status() == StatusCode::ACCEPTED {
                 *response.status_mut() = StatusCode::NO_CONTENT;
@@ -190,6 +190,23 @@ where
             })
         })
     }
+}
+
+/// Notes the body as rmcp reads it, so that rmcp's limit on its size holds for both.
+fn keeping_text<B: Body>(
+    mut request: Request<B>,
+) -> Request<impl Body<Data = Bytes, Error = B::Error>> {
+    let text = RequestText::default();
+    request.extensions_mut().insert(text.clone());
+    request.map(|body| {
+        body.map_frame(move |frame| {
+            frame.map_data(|mut data| {
+                let chunk = data.copy_to_bytes(data.remaining());
+                text.push(chunk.clone());
+                chunk
+            })
+        })
+    })
 }
 
 fn token_hash(credentials: &HeaderValue) -> Option<Fingerprint> {

@@ -1,12 +1,14 @@
 //! Decides what becomes of each line that is read.
 
+use bytes::Bytes;
 use rmcp::{
     ErrorData,
-    model::{JsonRpcMessage, RequestId},
+    model::{GetExtensions, JsonRpcMessage, RequestId},
     service::{RxJsonRpcMessage, ServiceRole},
 };
 
 use super::{codec::Line, envelope::Envelope};
+use crate::mcp::request_text::RequestText;
 
 /// The message of the error that takes the place of an answer past the limit.
 pub(in crate::mcp) const ANSWER_TOO_LONG: &str = "the answer is over 16 MiB";
@@ -21,7 +23,10 @@ pub(super) enum Incoming<Message> {
 // The parser's errors quote the line, so they stay out of the log.
 pub(super) fn interpret<Role: ServiceRole>(line: Line) -> Incoming<RxJsonRpcMessage<Role>> {
     match line {
-        Line::Whole(line) => parse::<Role>(without_bom(&line)),
+        Line::Whole(line) => {
+            let line = line.freeze();
+            parse::<Role>(&line.slice_ref(without_bom(&line)))
+        }
         Line::TooLong(outline) => {
             tracing::debug!("a line is over 16 MiB, and is not parsed");
             match Envelope::of(without_bom(outline.as_json())) {
@@ -36,10 +41,25 @@ pub(super) fn interpret<Role: ServiceRole>(line: Line) -> Incoming<RxJsonRpcMess
     }
 }
 
-fn parse<Role: ServiceRole>(line: &[u8]) -> Incoming<RxJsonRpcMessage<Role>> {
+fn parse<Role: ServiceRole>(line: &Bytes) -> Incoming<RxJsonRpcMessage<Role>> {
     let bytes = line.len();
-    match serde_json::from_slice(line) {
-        Ok(message) => Incoming::Deliver(message),
+    match serde_json::from_slice::<RxJsonRpcMessage<Role>>(line) {
+        Ok(mut message) => {
+            if let JsonRpcMessage::Request(received) = &mut message {
+                let text = RequestText::default();
+                text.push(line.clone());
+                received.request.extensions_mut().insert(text);
+            }
+            Incoming::Deliver(message)
+        }
+        // A number such as `1e999` is JSON, though no float holds it.
+        Err(error)
+            if !error.is_data()
+                && let Some(Envelope::Request(id)) = Envelope::of(line) =>
+        {
+            tracing::debug!(bytes, "refused a request that cannot be parsed");
+            Incoming::Refuse(Some(id))
+        }
         // Servers print banners, and a peer that echoed the refusal would never stop.
         Err(error) if !error.is_data() => {
             tracing::debug!(bytes, "skipped a line that is not JSON");

@@ -48,3 +48,23 @@ async fn a_server_s_tools_become_harness_tools() {
     );
     assert_eq!(shop.books().effects.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_long_number_in_a_text_result_keeps_its_digits() {
+    let shop = Shop::new("shop");
+    let client = connect(&shop, NEW, User::default()).await;
+    let mut tools = mcp::tools(&client).await.unwrap();
+    tools.retain(|tool| tool.definition().name == "answer");
+    let read = policy("tools.answer = { effect = 'read', risk = 'auto' }");
+    let harness = Harness::builder(read).tools(tools).build().await.unwrap();
+
+    let text = r#"{"ok":true,"ids":[98765432109876543210,0.1,-98765432109876543211]}"#;
+    let with = json!({ "content": [{ "type": "text", "text": text }] });
+    let result = harness
+        .answer(ToolCall::new("answer", json!({ "with": with })))
+        .await;
+    assert_eq!(
+        result.outcome.unwrap().value()["ids"],
+        json!(["98765432109876543210", 0.1, "-98765432109876543211"])
+    );
+}

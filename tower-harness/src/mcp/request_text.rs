@@ -1,0 +1,42 @@
+//! Carries the text of a request past rmcp, whose parser rounds long numbers.
+
+use std::{collections::HashMap, mem, sync::Arc};
+
+use bytes::Bytes;
+use http::request::Parts;
+use parking_lot::Mutex;
+use rmcp::model::Extensions;
+use serde_json::value::RawValue;
+use tower_schema::numbers;
+
+/// An extension of a request. Clones share the text.
+#[derive(Clone, Default)]
+pub(super) struct RequestText(Arc<Mutex<Vec<Bytes>>>);
+
+impl RequestText {
+    pub(super) fn push(&self, chunk: Bytes) {
+        self.0.lock().push(chunk);
+    }
+
+    /// The text of a call's arguments, if they have a number that cannot be judged without it.
+    ///
+    /// The text is used up. A guarded server is given the extensions too, perhaps with other
+    /// arguments.
+    pub(super) fn take_arguments(extensions: &Extensions) -> Option<String> {
+        let over_http = || extensions.get::<Parts>()?.extensions.get::<Self>();
+        let text = extensions.get::<Self>().or_else(over_http)?;
+        let chunks = mem::take(&mut *text.0.lock());
+        let whole = match <[Bytes; 1]>::try_from(chunks) {
+            Ok([only]) => only,
+            Err(chunks) => chunks.concat().into(),
+        };
+        let arguments = member(member(&whole, "params")?.as_bytes(), "arguments")?;
+        numbers::need_text(arguments).then(|| arguments.to_owned())
+    }
+}
+
+/// Of a key that is given twice the last counts, as it does in a `Value`.
+fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a str> {
+    let mut members: HashMap<String, &RawValue> = serde_json::from_slice(object).ok()?;
+    members.remove(key).map(RawValue::get)
+}
