@@ -2,6 +2,7 @@ use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tower_harness::approval::{Request, RequestId};
+use tower_schema::numbers;
 
 use crate::{
     operator::Operator,
@@ -144,6 +145,8 @@ fn describe(request: &Request) -> Value {
     })
 }
 
-fn object(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text).map(Value::Object)
+fn object(text: &str) -> Result<Value> {
+    let object = serde_json::from_str(text)?;
+    numbers::check_text(text)?;
+    Ok(Value::Object(object))
 }

@@ -4,6 +4,7 @@ use serde_json::{Value, json, value::RawValue};
 use tower_harness::{
     Harness, RecordRef, SettleError, Settlement, ToolOutput, ledger::ActionRecord,
 };
+use tower_schema::numbers;
 
 use crate::{
     operator::Operator,
@@ -143,11 +144,13 @@ pub(crate) fn describe(record: &ActionRecord) -> Value {
     })
 }
 
-/// JSON that is nested too deeply to parse is shown as its text.
+/// JSON that is nested too deeply to parse, or whose numbers would be rounded, is shown as its text.
 fn embed(json: &RawValue) -> Value {
     any_json(json.get()).unwrap_or_else(|_| json.get().into())
 }
 
-fn any_json(text: &str) -> serde_json::Result<Value> {
-    serde_json::from_str(text)
+fn any_json(text: &str) -> Result<Value> {
+    let value = serde_json::from_str(text)?;
+    numbers::check_text(text)?;
+    Ok(value)
 }

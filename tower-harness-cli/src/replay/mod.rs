@@ -1,3 +1,4 @@
+mod arguments_text;
 mod recording;
 pub(crate) mod stand_in;
 mod summary;

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::recording::Recording;
+use super::{arguments_text, recording::Recording};
 use crate::json_file::{error_at, parse, without_mark};
 
 pub(super) fn read(file: &Path) -> Result<impl Iterator<Item = Result<Recording>>> {
@@ -29,8 +29,10 @@ pub(super) fn read(file: &Path) -> Result<impl Iterator<Item = Result<Recording>
     );
     Ok(lines.map(move |(line, text)| {
         let text = text.map_err(|error| error_at(file, line, error))?;
-        let record = parse(file, line, without_mark(&text))
+        let text = without_mark(&text);
+        let mut record = parse(file, line, text)
             .map_err(|error| anyhow::anyhow!("{error}; each line must hold one whole run"))?;
+        arguments_text::restore(&mut record, text).map_err(|error| error_at(file, line, error))?;
         Recording::new(line, &record).map_err(|error| error_at(file, line, error))
     }))
 }

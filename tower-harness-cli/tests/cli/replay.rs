@@ -291,3 +291,22 @@ fn a_run_that_is_cut_off_anywhere_is_refused_by_its_line() {
         (folder.run(REPLAY)).assert_fails_with(&format!("runs.jsonl, line {}:", before + 1));
     }
 }
+
+#[test]
+fn a_number_is_judged_as_the_recording_wrote_it() {
+    let input = json!({"order": "ORDER", "cents": 10});
+    let block = json!({"type": "tool_use", "id": "c", "name": "refund", "input": input});
+    let part = json!({"functionCall": {"name": "refund", "args": input}});
+    for message in [
+        json!({"role": "assistant", "content": [block]}),
+        json!({"role": "model", "parts": [part]}),
+    ] {
+        let run = record(&[vec![message]]);
+        let runs = ["98765432109876543210", "7.000000000000000001", "6.02e23"]
+            .map(|order| run.replace(r#""ORDER""#, order));
+        assert_eq!(
+            verdicts(Folder::shop(), &runs.concat(), ""),
+            "INVALID_ARGUMENTS INVALID_ARGUMENTS ran"
+        );
+    }
+}

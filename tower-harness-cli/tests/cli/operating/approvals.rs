@@ -34,6 +34,11 @@ async fn an_edit_runs_in_place_of_the_call() {
         &["approvals", "approve", &id, "--arguments", "[1]"],
         "expected a map",
     );
+    let long = r#"{"order":98765432109876543210}"#;
+    desk.fails(
+        &["approvals", "approve", &id, "--arguments", long],
+        "`order` would be rounded",
+    );
     desk.succeeds(&["approvals", "approve", &id, "--arguments", r#"{"order":2}"#]);
     desk.call("refund", json!({ "order": 1 })).await.unwrap();
     assert_eq!(desk.received(), [json!({ "order": 2 })]);

@@ -13,6 +13,11 @@ async fn in_doubt() -> (Desk, String) {
 #[tokio::test]
 async fn a_settled_result_is_replayed() {
     let (desk, id) = in_doubt().await;
+    let long = r#"{"value":98765432109876543210}"#;
+    desk.fails(
+        &["ledger", "settle", &id, "--happened", "--result", long],
+        "`value` would be rounded",
+    );
     desk.succeeds(&[
         "ledger",
         "settle",
