@@ -181,10 +181,16 @@ impl Approvals {
 
     /// Takes a run's requests and unused approvals away, if `is_obsolete` says so. Call it when the
     /// run has ended, so that nobody is asked about a call that will never be made.
-    pub async fn withdraw(&self, caller: Option<&str>, run: &str, is_obsolete: impl Fn(&Request) -> bool) -> Result<(), ApprovalError> {
+    pub async fn withdraw(
+        &self,
+        caller: Option<&str>,
+        run: &str,
+        is_obsolete: impl Fn(&Request) -> bool,
+    ) -> Result<(), ApprovalError> {
         for ticket in self.records.unused(group_of(caller, Some(run))).await? {
             let request = &ticket.request;
-            let is_theirs = (request.caller.as_deref(), request.run.as_deref()) == (caller, Some(run));
+            let is_theirs =
+                (request.caller.as_deref(), request.run.as_deref()) == (caller, Some(run));
             if is_theirs && is_obsolete(request) && self.records.remove(&ticket).await? {
                 tracing::debug!(id = %request.id, "a request was withdrawn");
             }

@@ -42,7 +42,11 @@ impl Lookup<'_> {
 
     /// The approval of an attempt in doubt, if this run was given it. If not, the words that a person
     /// must be asked about, where only those can be sent.
-    pub(crate) async fn cover_of_doubt(&self, attempt: &Attempt, own: Option<&Ticket>) -> Result<Result<Cover, Option<Value>>, StoreError> {
+    pub(crate) async fn cover_of_doubt(
+        &self,
+        attempt: &Attempt,
+        own: Option<&Ticket>,
+    ) -> Result<Result<Cover, Option<Value>>, StoreError> {
         let records = &self.approvals.records;
         let Some(id) = named(attempt) else {
             return Ok(self.unnamed_cover(attempt, own).await?.ok_or(None));
@@ -53,20 +57,31 @@ impl Lookup<'_> {
             None => records.decided(id).await?,
         };
         Ok(match request {
-            Some(request) if self.can_run_under(&request) => Ok(Cover { request, ticket, attempt: attempt.number }),
-            Some(request) if attempt.only_resend && self.can_edit => Err(Some(request.approved_arguments().clone())),
+            Some(request) if self.can_run_under(&request) => Ok(Cover {
+                request,
+                ticket,
+                attempt: attempt.number,
+            }),
+            Some(request) if attempt.only_resend && self.can_edit => {
+                Err(Some(request.approved_arguments().clone()))
+            }
             _ => Err(None),
         })
     }
 
     /// A claim of format 1 names no approval. Its own is the one that its run took last.
-    async fn unnamed_cover(&self, attempt: &Attempt, own: Option<&Ticket>) -> Result<Option<Cover>, StoreError> {
+    async fn unnamed_cover(
+        &self,
+        attempt: &Attempt,
+        own: Option<&Ticket>,
+    ) -> Result<Option<Cover>, StoreError> {
         let latest = match self.latest().await? {
             Some(id) => self.approvals.records.current(id).await?,
             None => own.cloned(),
         };
         let is_taken = |it: &Ticket| matches!(it.request.status, Status::Running | Status::InDoubt);
-        let ticket = latest.filter(|it| attempt.same_run && is_taken(it) && self.can_run_under(&it.request));
+        let ticket =
+            latest.filter(|it| attempt.same_run && is_taken(it) && self.can_run_under(&it.request));
         Ok(ticket.map(|ticket| cover(attempt, ticket)))
     }
 
@@ -80,7 +95,8 @@ impl Lookup<'_> {
 
     /// With no record in its way, a call with other values can be under the same key.
     fn is_for_this_call(&self, ticket: &Ticket) -> bool {
-        let is_same = ticket.request.id.key == self.proposal.key || self.proposal.subjects().any(|it| it == ticket.subject);
+        let is_same = ticket.request.id.key == self.proposal.key
+            || self.proposal.subjects().any(|it| it == ticket.subject);
         is_same && self.can_run_under(&ticket.request)
     }
 }

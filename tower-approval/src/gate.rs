@@ -129,8 +129,13 @@ impl<Req> Gate<Req> {
                     continue;
                 }
                 Err(why) => {
-                    let (over, notice) = (ticket.map(|it| it.version), Notice::EditRefused(excerpt(&why)));
-                    let reopened = lookup.open(over, Some(approved.id), Some(notice), None).await;
+                    let (over, notice) = (
+                        ticket.map(|it| it.version),
+                        Notice::EditRefused(excerpt(&why)),
+                    );
+                    let reopened = lookup
+                        .open(over, Some(approved.id), Some(notice), None)
+                        .await;
                     reopened.map_err(refusal::store_failed)?;
                     continue;
                 }
@@ -143,10 +148,19 @@ impl<Req> Gate<Req> {
 
             wait.waiting_for = WaitingFor::Store;
             let records = &self.approvals.records;
-            let mut permit = Permit::new(records, approved.id, lookup.ledger.clone(), attempt.is_some());
+            let mut permit = Permit::new(
+                records,
+                approved.id,
+                lookup.ledger.clone(),
+                attempt.is_some(),
+            );
             if let Some(ticket) = ticket.filter(|it| it.request.status != Status::Used) {
                 let edited = rewritten.as_ref().and_then(|edited| edited.subject);
-                if !self.take(&mut permit, &ticket, edited).await.map_err(refusal::store_failed)? {
+                if !self
+                    .take(&mut permit, &ticket, edited)
+                    .await
+                    .map_err(refusal::store_failed)?
+                {
                     continue;
                 }
             }
@@ -155,7 +169,11 @@ impl<Req> Gate<Req> {
             }
             if let Some(ledger) = &lookup.ledger {
                 let change = approved.edit().and_then(|edit| to_raw_value(edit).ok());
-                ledger.give(Consent { approval: approved.id.to_string(), attempt, change });
+                ledger.give(Consent {
+                    approval: approved.id.to_string(),
+                    attempt,
+                    change,
+                });
             }
             let edit = Edit::of(&approved);
             let outcome = match (attempt, &edit) {

@@ -61,22 +61,29 @@ impl Lookup<'_> {
             Some(Knowledge::Answered) => return Ok(Progress::Refused(refusal::in_doubt())),
             Some(Knowledge::Running) => return Ok(Progress::Twin),
             Some(Knowledge::Nothing) => (Recorded::Nothing, None),
-            Some(Knowledge::DoneBefore(attempt)) => {
-                (Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())), None)
-            }
+            Some(Knowledge::DoneBefore(attempt)) => (
+                Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())),
+                None,
+            ),
             Some(Knowledge::NotDone(attempt)) => match self.given_back(attempt).await? {
                 Some(cover) => return Ok(Progress::Covered(cover)),
                 None => (Recorded::NotDone, None),
             },
-            Some(Knowledge::InDoubt(attempt)) => match self.cover_of_doubt(attempt, own.as_ref()).await? {
-                Ok(cover) => return Ok(Progress::Covered(cover)),
-                Err(words) => (Recorded::InDoubt, words),
-            },
+            Some(Knowledge::InDoubt(attempt)) => {
+                match self.cover_of_doubt(attempt, own.as_ref()).await? {
+                    Ok(cover) => return Ok(Progress::Covered(cover)),
+                    Err(words) => (Recorded::InDoubt, words),
+                }
+            }
         };
         let seen = own.as_ref().map(|ticket| (&ticket.request, ticket.age));
         let next = transition::next(self.arrival(recorded), seen);
         if let Next::Open(notice) = next {
-            if self.joined.take().is_some_and(|id| id.key != self.proposal.key) {
+            if self
+                .joined
+                .take()
+                .is_some_and(|id| id.key != self.proposal.key)
+            {
                 return Ok(Progress::Changed);
             }
             let _alone = twins.opening.lock().await;
@@ -92,7 +99,9 @@ impl Lookup<'_> {
             return self.close(ticket, denial).await;
         }
         Ok(match next {
-            Next::AwaitDecision if recorded == Recorded::InDoubt && ticket.request.notice.is_none() => {
+            Next::AwaitDecision
+                if recorded == Recorded::InDoubt && ticket.request.notice.is_none() =>
+            {
                 let mut warned = ticket.with_status(Status::Pending);
                 warned.request.notice = Some(Notice::EarlierCallInDoubt);
                 records.write(&warned, Some(ticket.version)).await?;
@@ -124,7 +133,11 @@ impl Lookup<'_> {
 
     /// A person's refusal of this call in any wording, or of one that is alike.
     pub(crate) async fn denial(&self) -> Result<Option<Decision>, StoreError> {
-        let mut subjects: Vec<_> = self.proposal.subjects().chain(self.proposal.alike.iter().copied()).collect();
+        let mut subjects: Vec<_> = self
+            .proposal
+            .subjects()
+            .chain(self.proposal.alike.iter().copied())
+            .collect();
         subjects.sort_unstable();
         subjects.dedup();
         for subject in subjects {
@@ -146,7 +159,13 @@ impl Lookup<'_> {
     }
 
     /// Opens a request, unless another wording of the action has one, or the answer.
-    async fn consider_asking(&mut self, own: Option<Ticket>, recorded: Recorded, mut notice: Option<Notice>, words: Option<Value>) -> Result<Progress, StoreError> {
+    async fn consider_asking(
+        &mut self,
+        own: Option<Ticket>,
+        recorded: Recorded,
+        mut notice: Option<Notice>,
+        words: Option<Value>,
+    ) -> Result<Progress, StoreError> {
         let records = &self.approvals.records;
         if let Some(denial) = self.denial().await? {
             return Ok(Progress::Refused(refusal::denied(Some(&denial))));
@@ -155,9 +174,14 @@ impl Lookup<'_> {
         if let Some(id) = latest.filter(|id| id.key != self.proposal.key)
             && let Some(sibling) = records.current(id).await?
         {
-            match transition::next(self.arrival(recorded), Some((&sibling.request, sibling.age))) {
+            match transition::next(
+                self.arrival(recorded),
+                Some((&sibling.request, sibling.age)),
+            ) {
                 Next::AwaitTwin if recorded != Recorded::NoLedger => return Ok(Progress::Twin),
-                Next::AwaitTwin | Next::InDoubt => return Ok(Progress::Refused(refusal::in_doubt())),
+                Next::AwaitTwin | Next::InDoubt => {
+                    return Ok(Progress::Refused(refusal::in_doubt()));
+                }
                 Next::Done => return Ok(Progress::Refused(refusal::done(&sibling.request))),
                 Next::AwaitDecision | Next::Take if self.can_share(&sibling) => {
                     self.joined = Some(id);
@@ -165,35 +189,52 @@ impl Lookup<'_> {
                 }
                 _ if notice == Some(Notice::EarlierCallInDoubt) => {}
                 Next::Open(warning) => notice = warning,
-                _ if sibling.request.notice == Some(Notice::EarlierCallInDoubt) => notice = sibling.request.notice,
+                _ if sibling.request.notice == Some(Notice::EarlierCallInDoubt) => {
+                    notice = sibling.request.notice
+                }
                 _ => {}
             }
         }
-        self.open(own.map(|ticket| ticket.version), latest, notice, words).await?;
+        self.open(own.map(|ticket| ticket.version), latest, notice, words)
+            .await?;
         Ok(Progress::Changed)
     }
 
     fn can_share(&self, other: &Ticket) -> bool {
         self.takes_other_words
             && other.request.risk == self.proposal.risk
-            && self.proposal.subjects().any(|subject| subject == other.subject)
+            && self
+                .proposal
+                .subjects()
+                .any(|subject| subject == other.subject)
     }
 
     /// Puts a new request in the queue in place of the version `over`, unless a twin gets there first.
     ///
     /// `latest` is the last request that was seen for any wording. `words` are arguments that cannot
     /// be changed, to show in place of the call's.
-    pub(crate) async fn open(&mut self, over: Option<Version>, latest: Option<RequestId>, notice: Option<Notice>, words: Option<Value>) -> Result<(), StoreError> {
+    pub(crate) async fn open(
+        &mut self,
+        over: Option<Version>,
+        latest: Option<RequestId>,
+        notice: Option<Notice>,
+        words: Option<Value>,
+    ) -> Result<(), StoreError> {
         let (proposal, records) = (&self.proposal, &self.approvals.records);
         let (version, now) = (Version::fresh(), SystemTime::now());
-        let id = RequestId { key: proposal.key, round: version.0 };
+        let id = RequestId {
+            key: proposal.key,
+            round: version.0,
+        };
         let request = Request {
             id,
             tool: proposal.tool.clone(),
             risk: proposal.risk,
             run: proposal.run.clone(),
             caller: proposal.caller.clone(),
-            summary: words.as_ref().map_or_else(|| proposal.summary.clone(), summary_of),
+            summary: words
+                .as_ref()
+                .map_or_else(|| proposal.summary.clone(), summary_of),
             editable: self.can_edit && proposal.risk == Risk::Review && words.is_none(),
             arguments: words.unwrap_or_else(|| proposal.arguments.clone()),
             requested_at: now,
@@ -236,7 +277,11 @@ impl Lookup<'_> {
         let mut closed = ticket.with_status(Status::Denied);
         closed.request.decision = Some(denial);
         let records = &self.approvals.records;
-        if records.write(&closed, Some(ticket.version)).await?.is_none() {
+        if records
+            .write(&closed, Some(ticket.version))
+            .await?
+            .is_none()
+        {
             return Ok(Progress::Changed);
         }
         let _ = records.publish(&closed).await;

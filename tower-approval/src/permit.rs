@@ -40,7 +40,12 @@ struct Taking {
 }
 
 impl Permit {
-    pub(crate) fn new(records: &Records, id: RequestId, ledger: Option<Handoff>, is_recovery: bool) -> Self {
+    pub(crate) fn new(
+        records: &Records,
+        id: RequestId,
+        ledger: Option<Handoff>,
+        is_recovery: bool,
+    ) -> Self {
         Self(Some(Report {
             records: records.clone(),
             id,
@@ -69,7 +74,9 @@ impl Permit {
 
     /// Whether the approved arguments are those of the request that the call's outcome is about.
     pub(crate) fn describes_what_ran(&self) -> bool {
-        self.0.as_ref().is_some_and(|report| report.is_recovery || !report.was_held_back())
+        self.0
+            .as_ref()
+            .is_some_and(|report| report.is_recovery || !report.was_held_back())
     }
 
     /// Sets what is recorded if the permit is dropped from here on.
@@ -102,7 +109,9 @@ impl Drop for Permit {
 impl Report {
     /// Whether the ledger's claim saw the call and sent nothing for it.
     fn was_held_back(&self) -> bool {
-        self.ledger.as_ref().is_some_and(|ledger| ledger.was_sent() == Some(false))
+        self.ledger
+            .as_ref()
+            .is_some_and(|ledger| ledger.was_sent() == Some(false))
     }
 
     fn end(&self) -> CallEnd {

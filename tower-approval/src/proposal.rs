@@ -61,10 +61,14 @@ impl TryFrom<Draft> for Proposal {
             group,
             id: id.to_u128(),
         };
-        let subject_of = |essence: &Fingerprint| Fingerprint::of(&(action, essence)).map(|id| key(SUBJECTS, id));
+        let subject_of =
+            |essence: &Fingerprint| Fingerprint::of(&(action, essence)).map(|id| key(SUBJECTS, id));
         let plain = subject_of(&essence)?;
         let (subject, alike) = match &draft.sameness {
-            Some(it) => (subject_of(&it.same)?, it.alike.iter().map(subject_of).collect::<Result<_, _>>()?),
+            Some(it) => (
+                subject_of(&it.same)?,
+                it.alike.iter().map(subject_of).collect::<Result<_, _>>()?,
+            ),
             None => (plain, Vec::new()),
         };
         Ok(Self {
@@ -85,13 +89,19 @@ impl TryFrom<Draft> for Proposal {
 
 impl Proposal {
     /// Whether the call is to this tool, in this run and by this caller.
-    pub(crate) fn has_scope(&self, tool: &str, run: &Option<String>, caller: &Option<String>) -> bool {
+    pub(crate) fn has_scope(
+        &self,
+        tool: &str,
+        run: &Option<String>,
+        caller: &Option<String>,
+    ) -> bool {
         (&*self.tool, &self.run, &self.caller) == (tool, run, caller)
     }
 
     /// Whether these are the call's arguments, as far as JSON tells values apart.
     pub(crate) fn has_arguments(&self, arguments: &Value) -> bool {
-        *arguments == self.arguments || Fingerprint::of(arguments).ok() == Fingerprint::of(&self.arguments).ok()
+        *arguments == self.arguments
+            || Fingerprint::of(arguments).ok() == Fingerprint::of(&self.arguments).ok()
     }
 
     pub(crate) fn subjects(&self) -> impl Iterator<Item = Key> {
@@ -101,7 +111,9 @@ impl Proposal {
 
 /// The group of all of a run's records.
 pub(crate) fn group_of(caller: Option<&str>, run: Option<&str>) -> u64 {
-    Fingerprint::of(&(caller, run)).expect("text has a fingerprint").to_u64()
+    Fingerprint::of(&(caller, run))
+        .expect("text has a fingerprint")
+        .to_u64()
 }
 
 /// The arguments as JSON text, unless a record cannot hold them.

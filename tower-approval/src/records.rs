@@ -116,12 +116,22 @@ impl Records {
 
     /// Makes the new request `id` the one of its subject, unless another has become that since the
     /// subject's note named `seen`. Then it gives that one.
-    pub(crate) async fn lead(&self, subject: Key, id: RequestId, seen: Option<RequestId>) -> Result<Option<RequestId>, StoreError> {
+    pub(crate) async fn lead(
+        &self,
+        subject: Key,
+        id: RequestId,
+        seen: Option<RequestId>,
+    ) -> Result<Option<RequestId>, StoreError> {
         records::update_from(&*self.store, subject, None, |held| {
             Ok(match held.map(decode).transpose()? {
                 Some(SubjectNote::Denied(_)) => (None, None),
-                Some(SubjectNote::Latest(other)) if Some(other) != seen && other.key != id.key => (None, Some(other)),
-                _ => (Some(encode(&SubjectNote::Latest(id)).expires_in(self.retention.request)), None),
+                Some(SubjectNote::Latest(other)) if Some(other) != seen && other.key != id.key => {
+                    (None, Some(other))
+                }
+                _ => (
+                    Some(encode(&SubjectNote::Latest(id)).expires_in(self.retention.request)),
+                    None,
+                ),
             })
         })
         .await
@@ -130,7 +140,10 @@ impl Records {
     /// Takes a request or an unused approval away. Says whether it was still as it was read.
     pub(crate) async fn remove(&self, ticket: &Ticket) -> Result<bool, StoreError> {
         let gone = encode(&()).expires_in(Duration::ZERO);
-        let written = self.store.swap(ticket.request.id.key, ticket.version, gone).await?;
+        let written = self
+            .store
+            .swap(ticket.request.id.key, ticket.version, gone)
+            .await?;
         self.waiters.wake(ticket.subject);
         Ok(matches!(written, Written::Stored { .. }))
     }
@@ -139,11 +152,22 @@ impl Records {
     pub(crate) async fn unused(&self, group: u64) -> Result<Vec<Ticket>, StoreError> {
         let unused = |record: &Record| {
             let ticket = Ticket::read(record)?;
-            Ok(matches!(ticket.request.status, Status::Pending | Status::Approved).then_some(ticket))
+            Ok(
+                matches!(ticket.request.status, Status::Pending | Status::Approved)
+                    .then_some(ticket),
+            )
         };
         let (mut all, mut after) = (Vec::new(), None);
         loop {
-            let (page, next) = records::page(&*self.store, REQUESTS, Filter::Group(group), after, MAX_PAGE, unused).await?;
+            let (page, next) = records::page(
+                &*self.store,
+                REQUESTS,
+                Filter::Group(group),
+                after,
+                MAX_PAGE,
+                unused,
+            )
+            .await?;
             all.extend(page);
             after = next;
             if after.is_none() {

@@ -64,8 +64,14 @@ impl Ticket {
     }
 
     pub(crate) fn read(record: &Record) -> Result<Self, StoreError> {
-        let Body { request, subject, alike } = records::decode(record)?;
-        let key = |text: String| Key::parse(SUBJECTS, &text).map_err(|_| StoreError::Unreadable(record.key));
+        let Body {
+            request,
+            subject,
+            alike,
+        } = records::decode(record)?;
+        let key = |text: String| {
+            Key::parse(SUBJECTS, &text).map_err(|_| StoreError::Unreadable(record.key))
+        };
         let mut ticket = Self {
             request,
             subject: key(subject)?,

@@ -61,7 +61,9 @@ pub(crate) enum Next {
 /// The next step for a call whose key holds `found`, last written `age` ago.
 pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
     let Some((request, age)) = found else {
-        return call.joined.map_or(Next::Open(call.recorded.notice(None)), |_| Next::Expired);
+        return call
+            .joined
+            .map_or(Next::Open(call.recorded.notice(None)), |_| Next::Expired);
     };
     // Where a ledger is below or a repeat is harmless, only a person stands in a repeat's way.
     let only_asks = call.safe_to_repeat || call.recorded != Recorded::NoLedger;
@@ -83,7 +85,9 @@ pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
         Status::Approved => Next::Take,
         Status::Running if age < if only_asks { SHORT_HOLD } else { HOLD } => Next::AwaitTwin,
         Status::Used if only_asks => ask_again(Notice::EarlierCallDone),
-        Status::Used if call.joined.is_some() || request.edit().is_some() && age < call.memory => Next::Done,
+        Status::Used if call.joined.is_some() || request.edit().is_some() && age < call.memory => {
+            Next::Done
+        }
         Status::Used => ask_again(Notice::EarlierCallDone),
         _ if only_asks => ask_again(Notice::EarlierCallInDoubt),
         _ if age < HOLD || call.joined.is_some() => Next::InDoubt,

@@ -1,6 +1,11 @@
 //! A record's body, as it is stored.
 
-use std::{collections::BTreeMap, ops::Not, sync::Arc, time::{Duration, SystemTime}};
+use std::{
+    collections::BTreeMap,
+    ops::Not,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use metrics::SharedString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
@@ -167,7 +172,10 @@ impl Body {
     pub(crate) fn share_with(&mut self, run: Option<&String>) -> bool {
         const MOST_NAMED: usize = 16;
         let is_noted = |run| self.shared_with.iter().any(|other| other.as_ref() == run);
-        let is_news = self.action.keep_ms.is_none() && run != self.action.run.as_ref() && !is_noted(run) && !is_noted(None);
+        let is_news = self.action.keep_ms.is_none()
+            && run != self.action.run.as_ref()
+            && !is_noted(run)
+            && !is_noted(None);
         if is_news {
             let run = run.filter(|_| self.shared_with.len() < MOST_NAMED);
             self.shared_with.push(run.cloned());
@@ -209,7 +217,10 @@ impl StoredAction {
 }
 
 pub(crate) fn unix_millis(time: SystemTime) -> u64 {
-    millis(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+    millis(
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
 }
 
 pub(crate) fn millis(duration: Duration) -> u64 {

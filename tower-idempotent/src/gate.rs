@@ -85,7 +85,11 @@ pub struct Attempt {
 impl Handoff {
     pub(crate) fn new(ledger: Ledger, target: Target) -> Self {
         let notes = Mutex::default();
-        Self(Arc::new(Shared { ledger, target, notes }))
+        Self(Arc::new(Shared {
+            ledger,
+            target,
+            notes,
+        }))
     }
 
     /// The handoff of the call that is being polled, if a look-up lies above.
@@ -94,7 +98,10 @@ impl Handoff {
     }
 
     /// Makes `handoff` that of `future`. `None` hides the current one from the calls that a tool makes.
-    pub(crate) fn scope<F: Future>(handoff: Option<Self>, future: F) -> impl Future<Output = F::Output> {
+    pub(crate) fn scope<F: Future>(
+        handoff: Option<Self>,
+        future: F,
+    ) -> impl Future<Output = F::Output> {
         CURRENT.scope(handoff, future)
     }
 
@@ -142,7 +149,8 @@ impl Handoff {
 }
 
 pub(crate) fn is_recoverable(found: &Found, call: &Target) -> bool {
-    found.admission == Admission::Recover && (has_status_check(found, call) || found.can_resend(Duration::MAX))
+    found.admission == Admission::Recover
+        && (has_status_check(found, call) || found.can_resend(Duration::MAX))
 }
 
 fn has_status_check(found: &Found, call: &Target) -> bool {
@@ -151,6 +159,8 @@ fn has_status_check(found: &Found, call: &Target) -> bool {
 
 impl fmt::Debug for Handoff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Handoff").field("id", &self.0.target.key).finish_non_exhaustive()
+        f.debug_struct("Handoff")
+            .field("id", &self.0.target.key)
+            .finish_non_exhaustive()
     }
 }

@@ -67,7 +67,10 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
     /// call whose intent is out of date starts again.
     #[doc(hidden)]
     #[must_use]
-    pub fn recipes(self, refresh: impl Fn() -> ResponseFuture<u64> + Send + Sync + 'static) -> Self {
+    pub fn recipes(
+        self,
+        refresh: impl Fn() -> ResponseFuture<u64> + Send + Sync + 'static,
+    ) -> Self {
         self.with(|config| config.revision = Some(Arc::new(refresh)))
     }
 
@@ -126,8 +129,15 @@ where
     }
 
     fn find_out(&self, request: Req, goal: Goal) -> ResponseFuture<Option<Res>> {
-        let (config, inner) = (self.config.clone(), InnerService::unready(self.inner.clone()));
-        Box::pin(async move { LedgerCall::new(&config, &request, inner, None)?.find_out(request, goal).await })
+        let (config, inner) = (
+            self.config.clone(),
+            InnerService::unready(self.inner.clone()),
+        );
+        Box::pin(async move {
+            LedgerCall::new(&config, &request, inner, None)?
+                .find_out(request, goal)
+                .await
+        })
     }
 }
 

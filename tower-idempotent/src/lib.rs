@@ -29,9 +29,9 @@ pub use intent::Intent;
 #[doc(hidden)]
 pub use intent::{Proof, Scope, Topic};
 pub use layer::{Idempotent, IdempotentLayer};
-pub use ledger::{Ledger, Page, PageToken, Settlement};
 #[doc(hidden)]
 pub use ledger::UnrecordedCall;
+pub use ledger::{Ledger, Page, PageToken, Settlement};
 pub use record::ActionRecord;
 pub use recovery::{Inquiry, Recovery, Verdict};
 pub use replay::{Replay, ReplayLayer};

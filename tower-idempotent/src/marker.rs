@@ -78,14 +78,20 @@ pub(crate) enum Position {
     After(u64),
     /// It never joined, since nothing could reopen it then. Only the clock can place it: this is
     /// when it was claimed, and when the marker was made.
-    At { claimed_ms: u64, made_ms: u64 },
+    At {
+        claimed_ms: u64,
+        made_ms: u64,
+    },
 }
 
 impl Position {
     fn precedes(self, turn: &Turn) -> bool {
         match self {
             Self::After(number) => number < turn.number,
-            Self::At { claimed_ms, made_ms } => claimed_ms <= turn.at_ms.max(made_ms),
+            Self::At {
+                claimed_ms,
+                made_ms,
+            } => claimed_ms <= turn.at_ms.max(made_ms),
         }
     }
 }
@@ -106,7 +112,10 @@ impl Marker {
             return taken.number;
         }
         self.count += 1;
-        self.open.push(Turn { number: self.count, ..turn.clone() });
+        self.open.push(Turn {
+            number: self.count,
+            ..turn.clone()
+        });
         let unrecorded = |turn: &Turn| turn.record.is_none();
         if self.open.iter().filter(|turn| unrecorded(turn)).count() > MOST_UNRECORDED
             && let Some(oldest) = self.open.iter().position(unrecorded)
@@ -135,7 +144,8 @@ impl Marker {
     }
 
     pub(crate) fn ttl(&self) -> Option<Duration> {
-        let can_expire = self.watchers.is_empty() && self.held_by.is_none() && self.keep_ms != FOR_EVER;
+        let can_expire =
+            self.watchers.is_empty() && self.held_by.is_none() && self.keep_ms != FOR_EVER;
         can_expire.then(|| Duration::from_millis(self.keep_ms) + MARGIN)
     }
 

@@ -86,7 +86,11 @@ impl ActionRecord {
     /// Whether it was done, but a call that would reverse it has no known outcome.
     #[doc(hidden)]
     pub fn is_in_question(&self) -> bool {
-        self.status() == Status::Done && matches!(self.found.admission, Admission::InQuestion | Admission::Wait)
+        self.status() == Status::Done
+            && matches!(
+                self.found.admission,
+                Admission::InQuestion | Admission::Wait
+            )
     }
 
     /// The operator who settled it.

@@ -1,4 +1,8 @@
-use std::{fmt, sync::Arc, task::{Context, Poll}};
+use std::{
+    fmt,
+    sync::Arc,
+    task::{Context, Poll},
+};
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
@@ -109,14 +113,22 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
     {
         let (ledger, on_replay) = (&self.config.ledger, self.config.on_replay.as_deref());
         let target = self.config.target(&request)?;
-        let [own_end, whole_end] = self.limits.as_ref().map_or([None; 2], |limits| limits(&request));
+        let [own_end, whole_end] = self
+            .limits
+            .as_ref()
+            .map_or([None; 2], |limits| limits(&request));
         let (mut end, mut doubt) = (None, None);
 
         let mut found = until(own_end, ledger.find(&target)).await?;
-        if found.as_ref().is_some_and(|it| it.admission == Admission::Wait) {
+        if found
+            .as_ref()
+            .is_some_and(|it| it.admission == Admission::Wait)
+        {
             inner.release();
             end = whole_end;
-            let ended = until(own_end, async { ledger.await_end(&target, &ledger.wait_budget()).await });
+            let ended = until(own_end, async {
+                ledger.await_end(&target, &ledger.wait_budget()).await
+            });
             found = ended.await.ok_or_else(|| {
                 count_duplicate(&target.action.tool);
                 still_running(&target.action.tool)
@@ -126,7 +138,9 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
             if !is_recoverable(&found, &target) {
                 return found.answer(on_replay);
             }
-            if let Some(answer) = until(own_end, self.check_first(&target, &found, &mut request)).await {
+            if let Some(answer) =
+                until(own_end, self.check_first(&target, &found, &mut request)).await
+            {
                 return answer;
             }
             doubt = Some(found.refusal());
@@ -143,7 +157,9 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
             (Ok(response), _) => {
                 if let Some(sent) = edited {
                     // If this fails, a replay has the result without the gate's mark.
-                    let _ = ledger.in_time(ledger.keep_marked_result(sent, ledger.keepable(&response))).await;
+                    let _ = ledger
+                        .in_time(ledger.keep_marked_result(sent, ledger.keepable(&response)))
+                        .await;
                 }
                 Ok(response)
             }
@@ -154,12 +170,24 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
 
     /// Another run's doubt is not covered by this run's approvals. If it turns out to have happened,
     /// nobody need be asked.
-    async fn check_first(&self, target: &Target, found: &Found, request: &mut Req) -> Option<Result<Res, Failure>> {
+    async fn check_first(
+        &self,
+        target: &Target,
+        found: &Found,
+        request: &mut Req,
+    ) -> Option<Result<Res, Failure>> {
         let (config, action) = (&*self.config, &found.body.action);
-        let recovery = config.recovery(&action.tool).filter(|_| action.run != target.action.run)?;
-        let (original, limit) = (recovery.original(found, request)?, config.ledger.wait_budget().left());
+        let recovery = config
+            .recovery(&action.tool)
+            .filter(|_| action.run != target.action.run)?;
+        let (original, limit) = (
+            recovery.original(found, request)?,
+            config.ledger.wait_budget().left(),
+        );
         match check(config, recovery, target, found, original, limit).await {
-            Checked::Applied(Some(response)) => Some(Ok(found.recovered(response, config.on_replay.as_deref()))),
+            Checked::Applied(Some(response)) => {
+                Some(Ok(found.recovered(response, config.on_replay.as_deref())))
+            }
             Checked::Applied(None) => Some(Err(result_unavailable(&action.tool))),
             Checked::Open(_) => None,
         }
@@ -167,9 +195,19 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
 
     /// While a call was at the gate, a twin may have ended the action or its doubt. And of an action
     /// in doubt, nobody may be told that nothing was changed.
-    async fn reconsider(&self, target: &Target, failure: Failure, doubt: Option<Failure>) -> Result<Res, Failure> {
+    async fn reconsider(
+        &self,
+        target: &Target,
+        failure: Failure,
+        doubt: Option<Failure>,
+    ) -> Result<Res, Failure> {
         let code = failure.code();
-        if doubt.is_none() && !matches!(code, Code::ResultUnavailable | Code::InProgress | Code::ApprovalPending) {
+        if doubt.is_none()
+            && !matches!(
+                code,
+                Code::ResultUnavailable | Code::InProgress | Code::ApprovalPending
+            )
+        {
             return Err(failure);
         }
         let refusal = match self.config.ledger.find(target).await {

@@ -5,7 +5,8 @@ use std::{sync::LazyLock, time::Duration};
 
 use tokio::time::Instant;
 
-static START: LazyLock<(Instant, Duration)> = LazyLock::new(|| (std::time::Instant::now().into(), since_boot()));
+static START: LazyLock<(Instant, Duration)> =
+    LazyLock::new(|| (std::time::Instant::now().into(), since_boot()));
 
 #[cfg(unix)]
 fn since_boot() -> Duration {
@@ -21,7 +22,9 @@ fn since_boot() -> Duration {
 /// The machine's uptime, in nanoseconds. It follows tokio's clock when that is paused.
 pub(crate) fn now() -> u64 {
     let ((start, uptime), now) = (*START, Instant::now());
-    (uptime + (now - start)).saturating_sub(start - now).as_nanos() as u64
+    (uptime + (now - start))
+        .saturating_sub(start - now)
+        .as_nanos() as u64
 }
 
 /// The time since [`now`] gave `then`. A reading from another machine or boot gives a wrong answer or

@@ -18,7 +18,9 @@ use tower_state_store::{
     records::{decode, encode},
 };
 
-use crate::{RunStatus, grace::in_grace, lease::Lease, store::CHECKPOINTS, stored_outcome::StoredOutcome};
+use crate::{
+    RunStatus, grace::in_grace, lease::Lease, store::CHECKPOINTS, stored_outcome::StoredOutcome,
+};
 
 /// What one go at a run has asked for and been told.
 pub(crate) struct Checkpoints {
@@ -75,7 +77,12 @@ impl Checkpoints {
     }
 
     /// The next use of `name`.
-    pub(crate) fn next(&self, keep: Keep, name: &(impl Serialize + ?Sized), limit: Option<Instant>) -> Checkpoint {
+    pub(crate) fn next(
+        &self,
+        keep: Keep,
+        name: &(impl Serialize + ?Sized),
+        limit: Option<Instant>,
+    ) -> Checkpoint {
         let name = Fingerprint::of(&(keep == Keep::Failures, name)).ok();
         let mut seen = self.seen.lock();
         let uses = seen.uses.entry(name).or_default();
@@ -103,9 +110,11 @@ impl Checkpoints {
             Ok(Ok(Some(outcome))) => outcome,
             Ok(Ok(None)) => {
                 let outcome = start(key.id).await;
-                let stored = (at.keep == Keep::Everything || outcome.is_err()).then(|| to_raw_value(&StoredOutcome::from(&outcome)));
+                let stored = (at.keep == Keep::Everything || outcome.is_err())
+                    .then(|| to_raw_value(&StoredOutcome::from(&outcome)));
                 if let Some(json) = stored.transpose().map_err(|_| no_json("value"))? {
-                    self.store(key, encode(&json), outcome.as_ref().err(), at.limit).await;
+                    self.store(key, encode(&json), outcome.as_ref().err(), at.limit)
+                        .await;
                 }
                 outcome
             }
@@ -116,11 +125,23 @@ impl Checkpoints {
     }
 
     /// The stored outcome, or `None` once all is ready for the work to begin.
-    async fn replay<T: DeserializeOwned>(&self, key: Key, at: &Checkpoint) -> Result<Option<Result<T, Failure>>, Failure> {
+    async fn replay<T: DeserializeOwned>(
+        &self,
+        key: Key,
+        at: &Checkpoint,
+    ) -> Result<Option<Result<T, Failure>>, Failure> {
         let lease = &self.lease;
         lease.may_replay()?;
-        if let Some(record) = lease.store.records.get(key).await.map_err(LedgerError::from)? {
-            let outcome: Result<T, _> = decode::<StoredOutcome<T>>(&record).map_err(LedgerError::from)?.into();
+        if let Some(record) = lease
+            .store
+            .records
+            .get(key)
+            .await
+            .map_err(LedgerError::from)?
+        {
+            let outcome: Result<T, _> = decode::<StoredOutcome<T>>(&record)
+                .map_err(LedgerError::from)?
+                .into();
             let was_wait = outcome.as_ref().is_err_and(Failure::awaits_person);
             if !was_wait || lease.opened.status == RunStatus::Finished {
                 tracing::debug!(run = lease.id.run, "replayed a checkpoint");
@@ -138,7 +159,13 @@ impl Checkpoints {
 
     /// Stores a success now if it can. A failure waits until the run goes on from it, so that until
     /// then a resume tries again.
-    async fn store(&self, key: Key, entry: Entry, failure: Option<&Failure>, limit: Option<Instant>) {
+    async fn store(
+        &self,
+        key: Key,
+        entry: Entry,
+        failure: Option<&Failure>,
+        limit: Option<Instant>,
+    ) {
         if failure.is_some_and(Failure::awaits_person) {
             return self.seen.lock().waits.push((key, entry));
         }
@@ -163,7 +190,15 @@ impl Checkpoints {
             return self.flush(u64::MAX).await;
         };
         match failure.step().filter(|_| !failure.awaits_person()) {
-            Some(id) => self.lease.store.delete(Key { id, ..self.lease.id.key(CHECKPOINTS, "") }).await,
+            Some(id) => {
+                self.lease
+                    .store
+                    .delete(Key {
+                        id,
+                        ..self.lease.id.key(CHECKPOINTS, "")
+                    })
+                    .await
+            }
             None => Ok(()),
         }
     }

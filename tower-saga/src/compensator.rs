@@ -38,7 +38,12 @@ pub trait Compensator: Send + Sync + 'static {
 
     /// The intent for the step's undo, where that may have to be another than the `usual` one.
     #[doc(hidden)]
-    fn intent_of_undo<'a>(&'a self, _run: &'a RunId, _step: &'a Step, usual: Intent) -> BoxFuture<'a, Result<Intent, Failure>> {
+    fn intent_of_undo<'a>(
+        &'a self,
+        _run: &'a RunId,
+        _step: &'a Step,
+        usual: Intent,
+    ) -> BoxFuture<'a, Result<Intent, Failure>> {
         ready(Ok(usual)).boxed()
     }
 }
@@ -87,7 +92,12 @@ impl Compensator for Compensators {
         self.of(&step.name).map_or(0, |it| it.likeness(step, later))
     }
 
-    fn intent_of_undo<'a>(&'a self, run: &'a RunId, step: &'a Step, usual: Intent) -> BoxFuture<'a, Result<Intent, Failure>> {
+    fn intent_of_undo<'a>(
+        &'a self,
+        run: &'a RunId,
+        step: &'a Step,
+        usual: Intent,
+    ) -> BoxFuture<'a, Result<Intent, Failure>> {
         match self.of(&step.name) {
             Ok(it) => it.intent_of_undo(run, step, usual),
             Err(unknown) => ready(Err(unknown)).boxed(),

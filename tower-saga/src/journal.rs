@@ -132,8 +132,9 @@ impl RunStore {
     pub(crate) async fn journal(&self, id: &RunId) -> Result<Vec<Line>, LedgerError> {
         let mut lines = self.each(id, STEPS, |note| self.line(note)).await?;
         lines.sort_by_key(|line| {
- let Note { go, tick, .. } = line.note;
- (go, (go == 0).then_some(line.stored.created_at), tick) });
+            let Note { go, tick, .. } = line.note;
+            (go, (go == 0).then_some(line.stored.created_at), tick)
+        });
         Ok(lines)
     }
 

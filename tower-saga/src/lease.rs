@@ -73,9 +73,8 @@ impl Lease {
         let (began, limit) = (Instant::now(), tower_deadline::remaining());
         let opened = loop {
             let waited = began.elapsed();
-            let run = store
-                .update(&id, taken)
-                .await?
+            let run = tower_deadline::within(store.update(&id, taken))
+                .await??
                 .ok_or(LedgerError::Changed)?;
             if run.status != RunStatus::Running || run.owner == owner {
                 break run;
@@ -92,7 +91,11 @@ impl Lease {
             store,
             id,
             owner,
-            standing: Mutex::new(Standing { last: RunStatus::Interrupted, waiting: opened.waiting, at_gates: HashSet::new() }),
+            standing: Mutex::new(Standing {
+                last: RunStatus::Interrupted,
+                waiting: opened.waiting,
+                at_gates: HashSet::new(),
+            }),
             opened,
             carry: OnceLock::new(),
             writing: tokio::sync::Mutex::default(),
@@ -107,7 +110,11 @@ impl Lease {
             standing.at_gates.insert(call);
             mem::replace(&mut standing.waiting, true)
         };
-        if was_waiting { Ok(()) } else { self.renew().await }
+        if was_waiting {
+            Ok(())
+        } else {
+            self.renew().await
+        }
     }
 
     pub(crate) fn end_wait(&self, call: u64) {
@@ -120,7 +127,11 @@ impl Lease {
             let mut standing = self.standing.lock();
             standing.at_gates.is_empty() && mem::take(&mut standing.waiting)
         };
-        if ends_wait { self.renew().await } else { self.check().await }
+        if ends_wait {
+            self.renew().await
+        } else {
+            self.check().await
+        }
     }
 
     /// Decides the status that the run is left in, also if the lease is then dropped.

@@ -16,7 +16,11 @@ pub(crate) struct OwnUndo {
 
 /// The run's own undo of each step that has one, by the step's place. `has_undo` says which steps a
 /// rollback would undo; any other may itself be an undo.
-pub(crate) fn pair(steps: &[&Step], has_undo: &[bool], compensator: &dyn Compensator) -> HashMap<usize, OwnUndo> {
+pub(crate) fn pair(
+    steps: &[&Step],
+    has_undo: &[bool],
+    compensator: &dyn Compensator,
+) -> HashMap<usize, OwnUndo> {
     let (mut pairs, mut unpaired) = (HashMap::new(), Vec::<usize>::new());
     // Exact reversals go first, each to the last step before it that it fits.
     for (at, step) in steps.iter().enumerate().rev() {
@@ -24,12 +28,21 @@ pub(crate) fn pair(steps: &[&Step], has_undo: &[bool], compensator: &dyn Compens
             unpaired.push(at);
             continue;
         }
-        let is_exact = |&later: &usize| matches!(compensator.reversed_by(step, steps[later]), Some(Ok(())));
+        let is_exact =
+            |&later: &usize| matches!(compensator.reversed_by(step, steps[later]), Some(Ok(())));
         if let Some(found) = unpaired.iter().rposition(is_exact) {
-            pairs.insert(at, OwnUndo { at: unpaired.remove(found), outcome: Ok(()) });
+            pairs.insert(
+                at,
+                OwnUndo {
+                    at: unpaired.remove(found),
+                    outcome: Ok(()),
+                },
+            );
         }
     }
-    let mut open: Vec<_> = (0..steps.len()).filter(|at| has_undo[*at] && !pairs.contains_key(at)).collect();
+    let mut open: Vec<_> = (0..steps.len())
+        .filter(|at| has_undo[*at] && !pairs.contains_key(at))
+        .collect();
     for later in unpaired {
         open.retain(|&at| at < later);
         let partial = |&at: &usize| {
@@ -38,8 +51,17 @@ pub(crate) fn pair(steps: &[&Step], has_undo: &[bool], compensator: &dyn Compens
         };
         let candidates: Vec<_> = open.iter().filter_map(partial).collect();
         let best = candidates.iter().map(|(likeness, ..)| *likeness).max();
-        for (_, at, failure) in candidates.into_iter().filter(|(likeness, ..)| Some(*likeness) == best) {
-            pairs.insert(at, OwnUndo { at: later, outcome: Err(failure) });
+        for (_, at, failure) in candidates
+            .into_iter()
+            .filter(|(likeness, ..)| Some(*likeness) == best)
+        {
+            pairs.insert(
+                at,
+                OwnUndo {
+                    at: later,
+                    outcome: Err(failure),
+                },
+            );
         }
     }
     pairs

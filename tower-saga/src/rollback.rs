@@ -26,7 +26,13 @@ pub(crate) async fn conclude(
     // The deadline may be the very reason for a rollback.
     if run.status == RunStatus::RollingBack {
         return tower_deadline::detach(async {
-            Rollback { store, id, compensator }.pass().await?;
+            Rollback {
+                store,
+                id,
+                compensator,
+            }
+            .pass()
+            .await?;
             report(store, id).await
         })
         .await;
@@ -37,11 +43,16 @@ pub(crate) async fn conclude(
         }
         report(store, id).await
     };
-    in_grace(None, finish).await.ok_or(LedgerError::from(StoreError::too_slow()))?
+    in_grace(None, finish)
+        .await
+        .ok_or(LedgerError::from(StoreError::too_slow()))?
 }
 
 async fn report(store: &RunStore, id: &RunId) -> Result<Report, Failure> {
-    Ok(store.report(id.key(RUNS, "")).await?.ok_or(LedgerError::Changed)?)
+    Ok(store
+        .report(id.key(RUNS, ""))
+        .await?
+        .ok_or(LedgerError::Changed)?)
 }
 
 struct Rollback<'a> {
@@ -58,11 +69,17 @@ impl Rollback<'_> {
         // Doubts end before any undo is sent, since an undo may reopen what a doubt is about.
         let mut lines = Vec::new();
         for line in journal.into_iter().rev() {
-            lines.extend(Some(self.settled(line).await?).and_then(|line| Some((line.step.clone()?, line))));
+            lines.extend(
+                Some(self.settled(line).await?).and_then(|line| Some((line.step.clone()?, line))),
+            );
         }
         lines.reverse();
         let steps: Vec<_> = lines.iter().map(|(step, _)| step).collect();
-        let has_undo = |(step, line): &(Step, Line)| self.compensator.undo(self.id, step, self.intent(step, line)).is_some();
+        let has_undo = |(step, line): &(Step, Line)| {
+            self.compensator
+                .undo(self.id, step, self.intent(step, line))
+                .is_some()
+        };
         let has_undo: Vec<_> = lines.iter().map(has_undo).collect();
         let mut own_undos = pair(&steps, &has_undo, self.compensator);
 
@@ -74,8 +91,14 @@ impl Rollback<'_> {
                     complete = false;
                     continue;
                 }
-                (_, Some(own)) => self.undone_by_the_run(&mut lines[own.at], own.outcome).await?,
-                (StepStatus::Undone, None) => UndoVerdict { edited: step.undo_edited, ..plain(StepStatus::Undone) },
+                (_, Some(own)) => {
+                    self.undone_by_the_run(&mut lines[own.at], own.outcome)
+                        .await?
+                }
+                (StepStatus::Undone, None) => UndoVerdict {
+                    edited: step.undo_edited,
+                    ..plain(StepStatus::Undone)
+                },
                 _ if !has_undo[at] => continue,
                 _ => self.undo(step, line, &own_tries).await?,
             };
@@ -116,7 +139,11 @@ impl Rollback<'_> {
         Ok(())
     }
 
-    async fn undone_by_the_run(&self, (later, line): &mut (Step, Line), outcome: Result<(), Failure>) -> Result<UndoVerdict, LedgerError> {
+    async fn undone_by_the_run(
+        &self,
+        (later, line): &mut (Step, Line),
+        outcome: Result<(), Failure>,
+    ) -> Result<UndoVerdict, LedgerError> {
         let outcome = match later.status.is_unknown() {
             true => Err(Failure::ambiguous("the run's own undo is in doubt")),
             false => outcome,
@@ -127,24 +154,41 @@ impl Rollback<'_> {
         Ok(verdict(outcome, line.action.as_ref().map(ActionRecord::id)))
     }
 
-    async fn undo(&self, step: &Step, line: &mut Line, own_tries: &HashSet<String>) -> Result<UndoVerdict, LedgerError> {
+    async fn undo(
+        &self,
+        step: &Step,
+        line: &mut Line,
+        own_tries: &HashSet<String>,
+    ) -> Result<UndoVerdict, LedgerError> {
         let ledger = &self.store.ledger;
         let refused = |why: &'static str| Ok(verdict(Err(Failure::new(Code::Conflict, why)), None));
         // The undos before this one took time.
         *line = self.store.line(line.stored.clone()).await?;
         if (line.replaced_by.as_ref()).is_some_and(|key| !own_tries.contains(key)) {
-            return refused("it was reopened and sent again outside this run, and an undo might reverse that one");
+            return refused(
+                "it was reopened and sent again outside this run, and an undo might reverse that one",
+            );
         }
-        let intent = match self.compensator.intent_of_undo(self.id, step, self.intent(step, line)).await {
+        let intent = match self
+            .compensator
+            .intent_of_undo(self.id, step, self.intent(step, line))
+            .await
+        {
             Ok(intent) => intent,
             Err(failure) => return Ok(verdict(Err(failure), None)),
         };
-        if let Some(action) = line.action.as_ref().filter(|it| it.status() == Status::Done) {
+        if let Some(action) = line
+            .action
+            .as_ref()
+            .filter(|it| it.status() == Status::Done)
+        {
             if self.is_relied_on(action).await? {
                 return refused("another run was told that it is done, and counts on it");
             }
             line.action = match ledger.set_undoing(action, true).await {
-                Err(LedgerError::Changed) => return refused("another call has just used it: roll back again"),
+                Err(LedgerError::Changed) => {
+                    return refused("another call has just used it: roll back again");
+                }
                 marked => Some(marked?),
             };
         }
@@ -158,7 +202,10 @@ impl Rollback<'_> {
         let sent = ledger.status(intent).await?;
         let edited = sent.as_ref().is_some_and(|sent| sent.change().is_some());
         let record = sent.map_or(record, |sent| sent.id());
-        Ok(UndoVerdict { edited, ..verdict(outcome, Some(record)) })
+        Ok(UndoVerdict {
+            edited,
+            ..verdict(outcome, Some(record))
+        })
     }
 
     /// Whether the action is also that of a run, or a call, that is not itself rolling back.

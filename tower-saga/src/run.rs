@@ -213,7 +213,9 @@ impl OnFailure {
     pub(crate) fn status_after(self, failure: Option<&Failure>) -> RunStatus {
         match failure {
             None => RunStatus::Finished,
-            Some(failure) if failure.awaits_person() || self == Self::Resume => RunStatus::Suspended,
+            Some(failure) if failure.awaits_person() || self == Self::Resume => {
+                RunStatus::Suspended
+            }
             Some(_) => RunStatus::RollingBack,
         }
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tower_classify::{Code, Failure};
 
 use tokio::time::Instant;
-use tower_idempotent::LedgerError;
+use tower_idempotent::{LedgerError, until};
 use tower_state_store::StoreError;
 
 use crate::{
@@ -124,7 +124,9 @@ impl Saga {
             }
             lease.give_up().await
         };
-        let run = in_grace(None, leave).await.ok_or(LedgerError::from(StoreError::too_slow()))??;
+        let run = in_grace(None, leave)
+            .await
+            .ok_or(LedgerError::from(StoreError::too_slow()))??;
         let report = conclude(&lease.store, &run, &*self.0.compensators).await?;
         let stands = run.status == RunStatus::Finished
             && (run.owner == lease.owner || opened.status == RunStatus::Finished);
@@ -208,7 +210,9 @@ impl Saga {
     /// either finds the step, or has refused it. [`StepLayer`](crate::StepLayer) does this. A stack
     /// with its own [`Compensator`](crate::Compensator) calls it just inside its `IdempotentLayer`.
     pub async fn admit(&self, record: &str, request: Value) -> Result<(), Failure> {
-        let Lease { store, id, opened, .. } = &*self.0.lease;
+        let Lease {
+            store, id, opened, ..
+        } = &*self.0.lease;
         tower_deadline::within(async {
             let (name, key, is_new) = store.note_try(id, opened.goes, record, request).await?;
             self.0.unkept.add(&name, key);
@@ -227,12 +231,13 @@ impl Saga {
     pub async fn keeping_tries<T>(
         &self,
         name: &str,
+        limit: Option<Instant>,
         call: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        tower_deadline::within(self.keep_results(name)).await??;
+        until(limit, tower_deadline::within(self.keep_results(name))).await??;
         let response = call.await?;
         // The success stands whatever becomes of this, and the ledger has it for now.
-        let _ = tower_deadline::within(self.keep_results(name)).await;
+        in_grace(limit, self.keep_results(name)).await;
         Ok(response)
     }
 

@@ -71,9 +71,20 @@ impl Sagas {
     /// Gives the run's status afterwards. A run that has not begun to roll back is left as it is.
     pub async fn close(&self, run: impl Into<RunId>) -> Result<Option<RunStatus>, LedgerError> {
         let id = run.into();
-        if self.store.read(&id).await?.is_some_and(|run| run.status == RunStatus::RollingBack) {
+        if self
+            .store
+            .read(&id)
+            .await?
+            .is_some_and(|run| run.status == RunStatus::RollingBack)
+        {
             // What was not undone stands, and other runs may have it again.
-            for action in self.store.journal(&id).await?.into_iter().filter_map(|line| line.action) {
+            for action in self
+                .store
+                .journal(&id)
+                .await?
+                .into_iter()
+                .filter_map(|line| line.action)
+            {
                 self.store.ledger.set_undoing(&action, false).await?;
             }
         }

@@ -88,7 +88,7 @@ where
             step.saga
                 .visit(Keep::Failures, &step.record, None, move |_| async move {
                     match can_reopen {
-                        true => saga.keeping_tries(&name, call).await,
+                        true => saga.keeping_tries(&name, None, call).await,
                         false => call.await,
                     }
                 }),

@@ -33,9 +33,9 @@ pub use open::open;
 pub use postgres::{PostgresBuilder, PostgresStore};
 pub use query::{Cursor, Filter, Query};
 pub use record::{Entry, Record, Written};
-#[cfg(feature = "sqlite")]
-pub use sqlite::SqliteStore;
 #[doc(hidden)]
 pub use retrying::Retrying;
+#[cfg(feature = "sqlite")]
+pub use sqlite::SqliteStore;
 pub use store::Store;
 pub use version::Version;

@@ -21,7 +21,9 @@ impl Retrying {
             match retry(|| records::put(&*self.0, key, over, entry.clone())).await? {
                 // An earlier try was committed, and only its answer was lost.
                 Written::Refused(Some(held)) if held.entry.version == entry.version => {
-                    Ok(Written::Stored { at: held.written_at })
+                    Ok(Written::Stored {
+                        at: held.written_at,
+                    })
                 }
                 written => Ok(written),
             }

@@ -19,8 +19,6 @@ pub(crate) struct Parts {
     pub(crate) arguments: Value,
     pub(crate) run: Option<Arc<RunState>>,
     pub(crate) context: CallContext,
-    /// The call that a reviewer made this one out of.
-    pub(crate) original: Option<Invocation>,
 }
 
 impl Invocation {
@@ -76,18 +74,13 @@ impl Invocation {
     /// The same call with other arguments.
     pub(crate) fn with_arguments(&self, arguments: Value) -> Self {
         let Parts {
-            name,
-            run,
-            context,
-            original,
-            ..
+            name, run, context, ..
         } = &*self.parts;
         let parts = Parts {
             name: name.clone(),
             arguments,
             run: run.clone(),
             context: context.clone(),
-            original: original.clone(),
         };
         Self {
             parts: Arc::new(parts),

@@ -13,6 +13,9 @@ pub struct ToolOutput {
     pub(crate) edit: Option<Arc<Value>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) degraded: Option<String>,
+    /// Whether the value is a status check's answer, and may lack what the tool's own would have.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_stand_in: bool,
 }
 
 impl ToolOutput {
@@ -23,6 +26,7 @@ impl ToolOutput {
             replayed: false,
             edit: None,
             degraded: None,
+            is_stand_in: false,
         }
     }
 

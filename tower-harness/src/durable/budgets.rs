@@ -23,21 +23,30 @@ pub(super) struct Spent {
 /// Starts `state` from what the run has spent, and has the saga store what it spends from now on.
 pub(super) fn carry_over(saga: &Saga, state: &RunState, time: Duration) -> Result<(), Failure> {
     let (guard, progress) = (state.guard.clone(), state.progress().clone());
-    if let Some(carried) = saga.carried() {
-        let spent = Spent::deserialize(carried).map_err(|error| {
-            Failure::fatal("the run's stored budgets cannot be read").with_source(error)
-        })?;
-        guard.restore(&spent.usage);
-        progress.clock.set_left(time.saturating_sub(spent.time));
-        progress.retries.fetch_max(spent.retries, Relaxed);
-        progress.closed.fetch_or(spent.closed, Relaxed);
+    let spent = saga.carried().map(Spent::deserialize).transpose();
+    let spent = spent.map_err(|error| {
+        Failure::fatal("the run's stored budgets cannot be read").with_source(error)
+    })?;
+    let spent = spent.unwrap_or_default();
+    for (_, tool) in progress.waits.lock().drain() {
+        guard.refund(&tool);
     }
+    guard.restore(&spent.usage);
+    progress.clock.set_left(time.saturating_sub(spent.time));
+    progress.retries.fetch_max(spent.retries, Relaxed);
+    progress.closed.fetch_or(spent.closed, Relaxed);
     // Trying again the call that the last go ended on is no loop.
     guard.user_input();
     saga.carry(move || {
         let left = progress.clock.deadline() - Instant::now();
+        let mut usage = guard.usage();
+        progress
+            .waits
+            .lock()
+            .values()
+            .for_each(|tool| usage.refund(tool));
         json!(Spent {
-            usage: guard.usage(),
+            usage,
             retries: progress.retries.load(Relaxed),
             time: time.saturating_sub(left),
             closed: progress.closed.load(Relaxed),

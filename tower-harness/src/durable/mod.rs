@@ -7,11 +7,13 @@ mod undo;
 
 use std::{any::Any, fmt, sync::Arc};
 
+use tower_approval::Request;
 use tower_saga::{Report, Sagas};
 
 use self::undo::Undoer;
 use crate::{
-    Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, policy::StorePolicy, run::RunState,
+    Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, RunStatus, policy::StorePolicy,
+    run::RunState,
 };
 
 /// Durable runs: each can be resumed after a crash, or rolled back by its tools' `undo`.
@@ -115,11 +117,11 @@ impl Workflow {
         };
         let state = run.state.clone();
         let Outcome { result, report } = saga.run(async move { body(run).await }).await?;
-        if report.run.status != crate::RunStatus::Suspended {
+        if report.run.status != RunStatus::Suspended {
             state.guard.end();
             state.progress().measure_retries();
         }
-        let report = conclude(&state, &report);
+        let report = self.conclude(&state, &report).await;
         Ok(Outcome { result, report })
     }
 
@@ -131,7 +133,21 @@ impl Workflow {
     pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<RunReport, Failure> {
         let state = self.undoer.open(&id.into())?;
         let report = self.sagas()?.roll_back(id_of(&state)).await?;
-        Ok(conclude(&state, &report))
+        Ok(self.conclude(&state, &report).await)
+    }
+
+    async fn conclude(&self, state: &RunState, report: &Report) -> RunReport {
+        let status = report.run.status;
+        if status.is_reversed() {
+            // This also bars the handles that are not durable.
+            state.cancel();
+        }
+        if status.is_reversed() || status == RunStatus::Finished {
+            let (harness, id) = (self.undoer.harness.clone(), id_of(state));
+            let withdraw = tokio::spawn(withdraw_requests(harness, id, status));
+            let _ = tower_deadline::within(withdraw).await;
+        }
+        report::of(report)
     }
 
     fn sagas(&self) -> Result<tower_saga::Workflow, Failure> {
@@ -147,20 +163,32 @@ impl Workflow {
     }
 }
 
+/// Nobody should be asked about a step that will never be sent. Until a rollback ends, its undos may be.
+async fn withdraw_requests(harness: Harness, id: RunId, status: RunStatus) {
+    let is_undo = |name: &String| {
+        harness
+            .policy()
+            .tools
+            .values()
+            .any(|tool| tool.undo.as_ref() == Some(name))
+    };
+    let is_obsolete =
+        |request: &Request| status != RunStatus::RollingBack || !is_undo(&request.tool);
+    let withdrawn = harness
+        .shared
+        .approvals
+        .withdraw(id.caller.as_deref(), &id.run, is_obsolete);
+    if let Err(error) = withdrawn.await {
+        tracing::warn!(%error, "an ended run's requests stay in the queue until they expire");
+    }
+}
+
 /// The id as the run's ledger records have it: an empty caller is none.
 fn id_of(state: &RunState) -> RunId {
     RunId {
         caller: state.caller.clone(),
         run: state.id.clone(),
     }
-}
-
-fn conclude(state: &RunState, report: &Report) -> RunReport {
-    if report.run.status.is_reversed() {
-        // This also bars the handles that are not durable.
-        state.cancel();
-    }
-    report::of(report)
 }
 
 impl fmt::Debug for Workflow {

@@ -1,14 +1,21 @@
 //! A durable run's calls, each of which is a checkpoint.
 
+use std::time::Duration;
+
 use futures_util::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::time::Instant;
 use tower_classify::Fingerprint;
+use tower_idempotent::until;
 use tower_saga::Saga;
 
 use crate::{
-    Failure, Run, ToolCall, ToolOutput,
+    Effect, Failure, Run, ToolCall, ToolOutput,
     call::{Arguments, CallFuture},
+    policy::{Risk, ToolPolicy},
 };
+
+const LEAST_TO_REPLAY: Duration = Duration::from_secs(1);
 
 /// An output just as the model saw it. With one note more or less, its next request would differ.
 #[derive(Serialize, Deserialize)]
@@ -51,24 +58,43 @@ impl Run {
             arguments.ok(),
             call.context.sequence,
         );
-        let (run, owner) = (self.clone(), saga.clone());
-        let start = move |step: u128| {
-            call.context.step = Some(step as u64);
-            let rules = run.harness.policy().tools.get(&call.name);
-            let reopenable = rules
-                .is_some_and(|it| !it.reopened_by.is_empty())
-                .then(|| call.name.clone());
-            let outcome = run.harness.dispatch(call, Some(run.state));
-            let outcome = match reopenable {
-                Some(tool) => async move { owner.keeping_tries(&tool, outcome).await }.boxed(),
-                None => outcome,
+        let rules = self.harness.policy().tools.get(&call.name);
+        let can_reopen = rules.is_some_and(|it| !it.reopened_by.is_empty());
+        let is_timed = rules.is_some_and(|it| it.effect != Effect::Read && it.risk == Risk::Auto);
+        let budget = rules.map_or_else(
+            || ToolPolicy::unlisted().time_budget(),
+            ToolPolicy::time_budget,
+        );
+        // A run with no time left still replays.
+        let limit = self.deadline().max(Instant::now() + LEAST_TO_REPLAY);
+        let limit = Instant::now()
+            .checked_add(budget.saturating_mul(2))
+            .map_or(limit, |own| own.min(limit));
+
+        let (Self { harness, state }, owner) = (self.clone(), saga.clone());
+        let start = async move |step: u128| {
+            let (step, tool) = (step as u64, call.name.clone());
+            call.context.step = Some(step);
+            let sent = until(
+                is_timed.then_some(limit),
+                harness.dispatch(call, Some(state.clone())),
+            );
+            let outcome = match can_reopen {
+                true => owner.keeping_tries(&tool, Some(limit), sent).await,
+                false => sent.await,
             };
-            outcome.map_ok(|output| Seen {
+            match &outcome {
+                Err(failure) if failure.awaits_person() => {
+                    drop(state.progress().waits.lock().insert(step, tool))
+                }
+                _ => state.end_wait(step),
+            }
+            outcome.map(|output| Seen {
                 replayed: output.replayed,
                 output,
             })
         };
-        saga.checkpoint_with(&name, start)
+        saga.checkpoint_with(&name, Some(limit), start)
             .map_ok(|Seen { output, replayed }| ToolOutput { replayed, ..output })
             .boxed()
     }

@@ -31,6 +31,7 @@ fn call(step: &Step) -> ReportedCall {
         tool: step.name.clone(),
         id: step.request["id"].as_str().map(str::to_owned),
         replayed: false,
+        undo_edited: step.undo_edited,
         record: step.status.is_unknown().then(|| record.clone()),
         problem: step.problem.clone(),
     }

@@ -7,13 +7,15 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower_classify::Fingerprint;
-use tower_idempotent::Intent;
+use tower_idempotent::{Intent, until};
 use tower_saga::{Compensator, Step};
+use tower_schema::numbers;
 
 use crate::{
     Code, Failure, Harness, Invocation, RunId, ToolOutput,
     call::{CallContext, Parts},
-    policy::Identity,
+    identity::Likeness,
+    policy::{Identity, Scope, UndoArgument},
     run::RunState,
     stack::{NotedCall, Stage},
     tool::Spec,
@@ -52,7 +54,6 @@ impl Undoer {
             arguments,
             run: Some(Arc::new(self.open(run)?.untimed())),
             context,
-            original: None,
         }))
     }
 
@@ -67,28 +68,74 @@ impl Undoer {
         let call = self
             .invocation(run, &stack.spec, noted.arguments, context)
             .ok()?;
-        let resolve = stack.reversal.as_ref()?.claim.resolve(call);
+        let reversal = stack.reversal.as_ref()?;
+        // A resend may be the step's first arrival, so it is only for one that is sure to be undone.
+        let resolve = match &reversal.undo {
+            Some((undo, _)) if !undo.is_gated() => reversal.claim.resolve(call),
+            _ => reversal.claim.inquire(call),
+        };
         let budget = stack.spec.policy.time_budget().saturating_mul(2);
-        match Instant::now().checked_add(budget) {
-            Some(deadline) => tower_deadline::scope(deadline, resolve)
-                .await
-                .ok()
-                .map(drop),
-            None => resolve.await.ok().map(drop),
+        until(Instant::now().checked_add(budget), resolve)
+            .await
+            .ok()
+            .map(drop)
+    }
+
+    /// The undo tool's own intent for the undo, if its records must have a say.
+    async fn own_intent(&self, run: &RunId, step: &Step, usual: Intent) -> Result<Intent, Failure> {
+        let ledger = self.harness.ledger();
+        let Some(Ok(Plan {
+            spec, arguments, ..
+        })) = self.plan(step)
+        else {
+            return Ok(usual);
+        };
+        let Some(keys) = &spec.keys else {
+            return Ok(usual);
+        };
+        if ledger.status(usual.clone()).await?.is_some() {
+            return Ok(usual);
         }
+        keys.refresh().await?;
+        let call = self.invocation(run, spec, arguments, CallContext::default())?;
+        let own = spec.intent(&call).undoing(&step.key);
+        let (record, is_once_ever) = (
+            ledger.status(own.clone()).await?,
+            spec.policy.scope == Scope::Forever,
+        );
+        // The run's own calls have been paired with their steps already.
+        let is_for_this_step = record.as_ref().is_some_and(|record| match record.undoes() {
+            Some(key) => key == step.key,
+            None => record.run() != Some(&run.run) && record.began_at() >= step.began_at,
+        });
+        match record {
+            _ if is_for_this_step => Ok(own),
+            _ if !is_once_ever => Ok(usual),
+            None => Ok(own),
+            Some(_) => {
+                let message = format!(
+                    "`{}` is done once ever, and was already used for something else",
+                    spec.name
+                );
+                Err(Failure::new(Code::Conflict, message))
+            }
+        }
+    }
+
+    /// The step's undo and the arguments of `later`, if that is a call of the same tool.
+    fn beside<'a>(&'a self, step: &Step, later: &'a Step) -> Option<(Plan<'a>, &'a Value)> {
+        let policy = &self.harness.tools.get(&step.name)?.spec.policy;
+        policy.undo.as_ref().filter(|&undo| *undo == later.name)?;
+        Some((self.plan(step)?.ok()?, &later.request["arguments"]))
     }
 
     /// `None` if the step has no undo, and never had one.
     fn plan(&self, step: &Step) -> Option<Result<Plan<'_>, Failure>> {
         let found = self.harness.tools.get(&step.name).and_then(|stack| {
             let reversal = stack.reversal.as_ref()?;
-            Some((
-                &stack.spec.policy,
-                reversal.payload,
-                reversal.undo.as_ref()?,
-            ))
+            Some((&stack.spec, reversal.payload, reversal.undo.as_ref()?))
         });
-        let Some((policy, payload, (spec, stage))) = found else {
+        let Some((tool, payload, (spec, stage))) = found else {
             let undo = step.request["undo"].as_str()?;
             let message = format!("this harness does not have the step's undo, {undo:?}");
             return Some(Err(Failure::new(Code::UnknownTool, message)));
@@ -99,14 +146,20 @@ impl Undoer {
             "result": output.as_ref().map(|output| payload(output.value())),
             "key": step.key,
         });
-        let plan = policy
-            .arguments_of_undo(&spec.definition, &source)
+        let has_whole_result = output.as_ref().is_some_and(|output| !output.is_stand_in);
+        let plan = (tool.policy)
+            .arguments_of_undo(
+                (&spec.policy, &spec.definition),
+                (&tool.definition, &source),
+                has_whole_result,
+            )
             .and_then(|arguments| {
                 // With every argument left out, a cancellation might mean "all of them".
                 if arguments == json!({}) && !spec.definition.argument_names().is_empty() {
                     return Err("the step has none of them".to_owned());
                 }
                 spec.check_edit(&arguments)?;
+                numbers::check_parsed(&arguments).map_err(|why| why.to_string())?;
                 Ok(Plan {
                     spec,
                     stage,
@@ -147,28 +200,51 @@ impl Compensator for Undoer {
         }))
     }
 
+    fn intent_of_undo<'a>(
+        &'a self,
+        run: &'a RunId,
+        step: &'a Step,
+        usual: Intent,
+    ) -> BoxFuture<'a, Result<Intent, Failure>> {
+        self.own_intent(run, step, usual).boxed()
+    }
+
     fn reversed_by(&self, step: &Step, later: &Step) -> Option<Result<(), Failure>> {
-        let policy = &self.harness.tools.get(&step.name)?.spec.policy;
-        if policy.undo.as_ref() != Some(&later.name) {
-            return None;
-        }
-        let Plan {
-            spec, arguments, ..
-        } = self.plan(step)?.ok()?;
-        let differs = |name: &str| arguments[name] != later.request["arguments"][name];
-        let is_free_text = |name: &str| spec.policy.free_text.iter().any(|it| it == name);
-        let mut names = spec.definition.argument_names().into_iter();
-        if names.all(|name| is_free_text(name) || !differs(name)) {
-            return Some(Ok(()));
-        }
-        let Some(Identity::Fields(identity)) = &spec.policy.identity else {
-            return None;
+        let (
+            Plan {
+                spec, arguments, ..
+            },
+            sent,
+        ) = self.beside(step, later)?;
+        let is_for_it = match spec.recipe.compare(&arguments, sent) {
+            Likeness::Same => return Some(Ok(())),
+            Likeness::SameAction => true,
+            // With no field that names the action, a partial refund is a different call.
+            Likeness::Different => {
+                !matches!(spec.policy.identity, Some(Identity::Fields(_)))
+                    && self.likeness(step, later) > 0
+            }
         };
         let message = format!(
             "the run has itself called `{}` for it, with other values",
             spec.name
         );
-        (!identity.iter().any(|name| differs(name)))
-            .then(|| Err(Failure::new(Code::Conflict, message)))
+        is_for_it.then(|| Err(Failure::new(Code::Conflict, message)))
+    }
+
+    fn likeness(&self, step: &Step, later: &Step) -> usize {
+        let (Some(tool), Some((plan, sent))) =
+            (self.harness.tools.get(&step.name), self.beside(step, later))
+        else {
+            return 0;
+        };
+        let sources = &tool.spec.policy.undo_arguments;
+        let is_from_step =
+            |name: &&str| !matches!(sources.get(*name), Some(UndoArgument::Constant { .. }));
+        plan.spec
+            .recipe
+            .shared(&plan.arguments, sent)
+            .filter(is_from_step)
+            .count()
     }
 }

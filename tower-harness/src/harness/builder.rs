@@ -4,7 +4,7 @@ use tower_approval::Approvals;
 use tower_idempotent::Ledger;
 use tower_loop_guard::LoopGuard;
 use tower_saga::Sagas;
-use tower_state_store::{MemoryStore, Store, StoreError};
+use tower_state_store::{MemoryStore, Retrying, Store, StoreError};
 
 use crate::{Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources};
 
@@ -121,17 +121,11 @@ impl From<Policy> for HarnessBuilder {
 }
 
 fn new_ledger(policy: &Policy, store: &Arc<dyn Store>) -> Ledger {
-    let mut ledger = Ledger::new(store.clone());
-    for (name, tool) in &policy.tools {
-        for by in &tool.reopened_by {
-            ledger = ledger.reopened_by(name, by);
-        }
-    }
-    ledger
+    Ledger::new(Retrying::new(store.clone())).window_without_run(policy.run.window)
 }
 
 fn new_approvals(policy: &Policy, store: &Arc<dyn Store>) -> Approvals {
-    Approvals::new(store.clone())
+    Approvals::new(Retrying::new(store.clone()))
         .expires_after(policy.approval.expires_after)
         .window_without_run(policy.run.window)
 }

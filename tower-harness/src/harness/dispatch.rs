@@ -36,7 +36,6 @@ impl Harness {
                 arguments,
                 run,
                 context,
-                original: None,
             })
         };
 

@@ -80,9 +80,12 @@ fn card(record: &ActionRecord) -> Item {
 fn settlement(button: &str, result: &str) -> Result<Settlement, String> {
     match (button, result) {
         (HAPPENED, "") => Ok(Settlement::Happened(None)),
-        (HAPPENED, json) => serde_json::from_str(json)
-            .map(|result| Settlement::Happened(Some(result)))
-            .map_err(|why| format!("the result is not JSON (text needs quotes): {why}")),
+        (HAPPENED, json) => {
+            let result = serde_json::from_str(json)
+                .map_err(|why| format!("the result is not JSON (text needs quotes): {why}"))?;
+            tower_schema::numbers::check_text(json).map_err(|why| why.to_string())?;
+            Ok(Settlement::Happened(Some(result)))
+        }
         (DID_NOT, "") => Ok(Settlement::DidNotHappen),
         (DID_NOT, _) => Err("an action that did not happen has no result: clear the field".into()),
         _ => Err("choose whether it happened".into()),

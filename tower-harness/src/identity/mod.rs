@@ -1,159 +1,114 @@
-//! Which action a call is, by its tool's policy.
+//! Which action a call is. The ledger, the gate, the undo and `reopened_by` all ask here.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+mod form;
+mod format_1;
+mod history;
+mod recipe;
+mod relations;
+mod shape;
+mod spelling;
 
-use serde::{Serialize, Serializer};
+use std::{sync::Arc, time::Duration};
+
 use serde_json::Value;
 use tower_classify::Fingerprint;
-use tower_idempotent::Intent;
+use tower_idempotent::{Intent, Ledger};
 
-use crate::{
-    Code, Failure, Invocation, Policy, ToolDefinition,
-    policy::{Identity, Scope, ToolPolicy},
+use self::history::{History, StoredRecipe};
+pub(crate) use self::{
+    recipe::{Likeness, Recipe},
+    relations::Relations,
+    shape::branches,
 };
+use crate::{Code, Failure, Invocation, ToolDefinition, policy::ToolPolicy};
 
-/// The part that each argument plays in the ledger.
-pub(crate) struct Roles {
+/// Makes the intents of a tool that has an identity, by its recipe and by its earlier ones.
+pub(crate) struct Keys {
     tool: Arc<str>,
-    identity: Identity,
-    ignored: Vec<String>,
-    /// The arguments that the schema names, unless it invites others.
-    declared: Option<Vec<String>>,
-    /// A default that is spelled out means the same as one that is left out.
-    defaults: Vec<(String, Value)>,
-    /// The identity fields that this tool shares with all that it reopens or is reopened by.
-    subject: Vec<String>,
-    scope: Scope,
+    generation: u32,
     window: Duration,
+    history: Arc<History>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Identity,
-    MustMatch,
-    Ignored,
-}
+impl Keys {
+    pub(crate) fn new(
+        tool: &ToolDefinition,
+        policy: &ToolPolicy,
+        recipe: &Recipe,
+        window: Duration,
+        ledger: &Ledger,
+    ) -> Self {
+        let (name, generation) = (Arc::<str>::from(tool.name.as_str()), policy.generation);
+        let history = Arc::new(History::new(
+            name.clone(),
+            generation,
+            &tool.parameters,
+            recipe,
+            ledger,
+        ));
+        Self {
+            tool: name,
+            generation,
+            window,
+            history,
+        }
+    }
 
-impl Roles {
-    pub(crate) fn of(
-        definition: &ToolDefinition,
-        tool: &ToolPolicy,
-        policy: &Policy,
-    ) -> Option<Self> {
-        let schema = &definition.parameters;
-        let names: Vec<_> = definition
-            .argument_names()
-            .into_iter()
-            .map(str::to_owned)
-            .collect();
-        let invites_others = names.is_empty()
-            || schema.get("patternProperties").is_some()
-            || schema
-                .get("additionalProperties")
-                .is_some_and(|others| others != false);
-        let properties = schema["properties"].as_object().into_iter().flatten();
-        Some(Self {
-            tool: definition.name.as_str().into(),
-            identity: tool.identity.clone()?,
-            ignored: tool
-                .free_text
-                .iter()
-                .chain(&tool.key_argument)
-                .cloned()
-                .collect(),
-            declared: (!invites_others).then_some(names),
-            defaults: properties
-                .filter_map(|(name, schema)| Some((name.clone(), schema.get("default")?.clone())))
-                .collect(),
-            subject: shared_identity(&definition.name, policy),
-            scope: tool.scope,
-            window: policy.run.window,
+    fn recipe(&self) -> &Recipe {
+        self.history.own().recipe()
+    }
+
+    /// Refuses arguments that lack an identity field.
+    pub(crate) fn check(&self, arguments: &Value) -> Result<(), Failure> {
+        self.recipe().missing(arguments).map_or(Ok(()), |field| {
+            let message =
+                format!("`{field}` says which action this is, so it must be given and not null");
+            Err(Failure::new(Code::InvalidArguments, message))
         })
     }
 
-    /// Refuses arguments that lack an identity field, since such calls would all be one action.
-    pub(crate) fn check(&self, arguments: &Value) -> Result<(), Failure> {
-        let Identity::Fields(fields) = &self.identity else {
-            return Ok(());
-        };
-        fields
-            .iter()
-            .find(|&field| arguments[field].is_null())
-            .map_or(Ok(()), |field| {
-                let message = format!(
-                    "`{field}` says which action this is, so it must be given and not null"
-                );
-                Err(Failure::new(Code::InvalidArguments, message))
-            })
+    /// Reads the tool's recipes, and gives their revision. An intent knows those that were last read.
+    pub(crate) async fn refresh(&self) -> Result<u64, Failure> {
+        tower_deadline::within(self.history.refresh()).await?
     }
 
-    pub(crate) fn intent(&self, call: &Invocation) -> Intent {
-        let intent = self.unedited_intent(call);
-        match &call.parts.original {
-            Some(original) => intent.edited_from(self.unedited_intent(original), call.arguments()),
-            None => intent,
-        }
+    /// Whether intents can be made with no [`refresh`](Self::refresh) before the one that follows a claim.
+    pub(crate) fn is_ready(&self) -> bool {
+        self.history
+            .known()
+            .is_some_and(|known| self.history.lost_field(&known).is_none())
     }
 
-    fn unedited_intent(&self, call: &Invocation) -> Intent {
-        let arguments = call.arguments();
-        // One object and not a list of fields, so that reordering a policy's list changes no key.
-        let members = self.sort(arguments);
-        let mut intent = owned_by(Intent::new(self.tool.clone()), call)
-            .identity(&Part(&members, Role::Identity))
-            .must_match(&Part(&members, Role::MustMatch));
-        if let Some(number) = call.parts.context.sequence {
-            intent = intent.sequence(number);
-        }
-        if !self.subject.is_empty() {
-            let values = self
-                .subject
-                .iter()
-                .map(|field| WithoutNulls(&arguments[field]));
-            intent = intent.subject(&values.collect::<Vec<_>>());
-        }
-        match self.scope {
-            Scope::Forever => intent.forever(),
-            Scope::Run if call.run().is_none() => intent.window(self.window),
-            Scope::Run => intent,
-        }
-    }
-
-    /// Equal for the calls of one run that are the same action.
-    pub(crate) fn action(&self, call: &Invocation) -> Option<Fingerprint> {
-        let members = self.sort(call.arguments());
-        let identity = Part(&members, Role::Identity);
-        Fingerprint::of(&(&self.tool, identity, call.parts.context.sequence)).ok()
-    }
-
-    fn sort<'a>(&self, arguments: &'a Value) -> Vec<Member<'a>> {
-        let member =
-            |(name, value): (&'a String, _)| (self.role(name, value), name.as_str(), value);
-        arguments
-            .as_object()
-            .map_or_else(Vec::new, |all| all.iter().map(member).collect())
-    }
-
-    fn role(&self, name: &String, value: &Value) -> Role {
-        let is_default = || {
-            self.defaults
-                .iter()
-                .any(|(key, default)| key == name && default == value)
-        };
-        match &self.identity {
-            Identity::Fields(fields) if fields.contains(name) => Role::Identity,
-            _ if value.is_null() || self.ignored.contains(name) || is_default() => Role::Ignored,
-            // An argument that the model made up must not turn a repeat into a new action.
-            Identity::All
-                if self
-                    .declared
-                    .as_ref()
-                    .is_none_or(|names| names.contains(name)) =>
-            {
-                Role::Identity
+    pub(crate) fn intent(&self, call: &Invocation, sequence: Option<u64>) -> Intent {
+        let (arguments, recipe) = (call.arguments(), self.recipe());
+        let by = |stored: &StoredRecipe| {
+            let scope =
+                relations::scope(stored.recipe().forever, call.run().is_some(), self.window);
+            let mut intent = owned_by(Intent::new(self.tool.clone()), call).within(scope);
+            if self.generation != 1 {
+                intent = intent.identity(&self.generation);
             }
-            _ => Role::MustMatch,
-        }
+            let intent = stored.complete(intent, arguments);
+            sequence.into_iter().fold(intent, Intent::sequence)
+        };
+        let known = self.history.known().unwrap_or_default();
+        let earlier = known
+            .earlier
+            .iter()
+            .filter(|it| it.recipe().missing(arguments).is_none());
+        let earlier = earlier.map(|it| (by(it), it.proof(recipe))).collect();
+        let exact = recipe.exact.iter().filter(|name| recipe.is_identity(name));
+        by(self.history.own()).or_earlier(known.revision, earlier, exact.cloned().collect())
+    }
+
+    /// What [`Recipe::alike`] gave for these arguments under the earlier recipes.
+    pub(crate) fn alike_before(&self, arguments: &Value) -> Vec<Fingerprint> {
+        let known = self.history.known().unwrap_or_default();
+        known
+            .earlier
+            .iter()
+            .map(|it| it.recipe().alike(arguments))
+            .collect()
     }
 }
 
@@ -165,66 +120,5 @@ pub(crate) fn owned_by(mut intent: Intent, call: &Invocation) -> Intent {
     match call.caller() {
         Some(caller) => intent.caller(caller),
         None => intent,
-    }
-}
-
-/// The identity fields common to every tool that `reopened_by` links with `tool`. With them,
-/// cancelling one booking reopens only that booking.
-fn shared_identity(tool: &str, policy: &Policy) -> Vec<String> {
-    let mut linked = BTreeSet::from([tool]);
-    let mut unvisited = vec![tool];
-    while let Some(tool) = unvisited.pop() {
-        for (name, other) in &policy.tools {
-            for by in other
-                .reopened_by
-                .iter()
-                .filter(|by| name == tool || *by == tool)
-            {
-                unvisited.extend(
-                    [name, by]
-                        .map(String::as_str)
-                        .into_iter()
-                        .filter(|&end| linked.insert(end)),
-                );
-            }
-        }
-    }
-    let fields = |tool: &&str| match policy
-        .tools
-        .get(*tool)
-        .and_then(|tool| tool.identity.as_ref())
-    {
-        Some(Identity::Fields(fields)) if linked.len() > 1 => fields.iter().cloned().collect(),
-        _ => BTreeSet::new(),
-    };
-    let shared = linked.iter().map(fields).reduce(|a, b| &a & &b);
-    shared.into_iter().flatten().collect()
-}
-
-type Member<'a> = (Role, &'a str, &'a Value);
-
-/// The arguments that have one role.
-struct Part<'a>(&'a [Member<'a>], Role);
-
-impl Serialize for Part<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let own = self.0.iter().filter(|(role, ..)| *role == self.1);
-        serializer.collect_map(own.map(|&(_, name, value)| (name, WithoutNulls(value))))
-    }
-}
-
-/// A value in which a null member and an absent one are the same, at any depth.
-struct WithoutNulls<'a>(&'a Value);
-
-impl Serialize for WithoutNulls<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.0 {
-            Value::Array(items) => serializer.collect_seq(items.iter().map(Self)),
-            Value::Object(members) => {
-                let present = members.iter().filter(|(_, value)| !value.is_null());
-                serializer.collect_map(present.map(|(name, value)| (name, Self(value))))
-            }
-            scalar => scalar.serialize(serializer),
-        }
     }
 }

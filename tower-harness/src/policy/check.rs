@@ -38,7 +38,8 @@ impl Policy {
                 continue;
             };
             let mut table = found.about(&["tools", name]);
-            for (key, argument) in policy.named_arguments() {
+            let exact = under_keys([("exact", &policy.exact)]);
+            for (key, argument) in policy.named_arguments().chain(exact) {
                 let known = definition.argument_names();
                 table.when(
                     !known.contains(&argument.as_str()),
@@ -187,6 +188,7 @@ impl ToolPolicy {
             ("reopened_by", !self.reopened_by.is_empty()),
             ("key_argument", self.key_argument.is_some()),
             ("status_check", self.status_check.is_some()),
+            ("generation", self.generation != 1),
             ("offer_status", self.offer_status),
             ("undo", self.undo.is_some()),
         ] {
@@ -200,6 +202,17 @@ impl ToolPolicy {
             "fallback",
             "cannot go with `status_check` or `undo`, which would miss what the fallback did",
         );
+        for name in self
+            .exact
+            .iter()
+            .filter(|name| self.free_text.contains(name))
+        {
+            table.when(
+                true,
+                "exact",
+                format_args!("{name:?} is already in `free_text`"),
+            );
+        }
         let mut roles = HashMap::new();
         for (key, argument) in self.named_arguments() {
             if let Some(earlier) = roles.insert(argument, key) {
@@ -221,6 +234,7 @@ impl ToolPolicy {
                 POSITIVE,
             )
             .when(self.key_lifetime.is_zero(), "key_lifetime", POSITIVE)
+            .when(self.generation == 0, "generation", POSITIVE)
             .when(self.max_attempts == 0, "max_attempts", POSITIVE)
             .when(self.breaker_failures == 0, "breaker_failures", POSITIVE)
             .when(

@@ -3,7 +3,7 @@ use serde::{Deserialize, Deserializer, de};
 /// The arguments that say which action a call is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Identity {
-    /// Every argument but the free text. Null and absent are the same.
+    /// Every argument but the free text.
     All,
     /// These arguments, each of which a call must have.
     Fields(Vec<String>),

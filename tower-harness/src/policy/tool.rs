@@ -25,6 +25,13 @@ pub struct ToolPolicy {
     /// Arguments that a model may reword. Every other one must match, or the call is a `CONFLICT`.
     #[serde(default)]
     pub free_text: Vec<String>,
+    /// Arguments whose every spelling is another value, such as a name in which case matters.
+    #[serde(default)]
+    pub exact: Vec<String>,
+    /// Raising it starts the tool's records afresh, so that no earlier action is recognised. 1 by
+    /// default.
+    #[serde(default = "defaults::generation")]
+    pub generation: u32,
     /// Whether an action is done once a run, or once ever.
     #[serde(default)]
     pub scope: Scope,
@@ -122,6 +129,8 @@ impl ToolPolicy {
             irreversible: false,
             identity: None,
             free_text: Vec::new(),
+            exact: Vec::new(),
+            generation: defaults::generation(),
             scope: Scope::Run,
             reopened_by: Vec::new(),
             errors_change_nothing: false,
@@ -173,6 +182,8 @@ impl ToolPolicy {
         scope(scope: Scope) = scope;
         irreversible() = true;
         free_text(names: impl IntoIterator<Item: Into<String>>) = strings(names);
+        exact(names: impl IntoIterator<Item: Into<String>>) = strings(names);
+        generation(number: u32) = number;
         reopened_by(names: impl IntoIterator<Item: Into<String>>) = strings(names);
         errors_change_nothing() = true;
         key_argument(name: impl Into<String>) = Some(name.into());
@@ -213,6 +224,11 @@ impl ToolPolicy {
         self.total_timeout.unwrap_or(self.timeout.saturating_mul(3))
     }
 
+    /// Where the status check's answer has its verdict.
+    pub(crate) fn verdict_pointer(&self) -> &str {
+        self.applied_at.as_deref().unwrap_or("/applied")
+    }
+
     /// What another attempt at the same call would do. A key makes a write safe to send again.
     pub(crate) fn effect_of_retry(&self) -> Effect {
         match self.effect {
@@ -228,6 +244,10 @@ fn strings(names: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
 
 mod defaults {
     use std::time::Duration;
+
+    pub(super) fn generation() -> u32 {
+        1
+    }
 
     pub(super) fn key_lifetime() -> Duration {
         Duration::from_hours(24)

@@ -138,11 +138,21 @@ impl ToolPolicy {
         })
     }
 
+    fn may_be_in_result(&self, tool: &ToolDefinition, name: &str) -> bool {
+        let [in_result, _] = pointers_by_name(name);
+        match tool.result {
+            Some(_) => self.schema_at(tool, &in_result).is_some(),
+            None => !tool.argument_names().contains(&name),
+        }
+    }
+
     /// The arguments of this tool's `undo` for a step, given as `{ arguments, result, key }`.
+    /// It never gives a part of them: without its ticket, a cancellation might mean "all".
     pub(crate) fn arguments_of_undo(
         &self,
-        undo: &ToolDefinition,
-        step: &Value,
+        (rules, undo): (&Self, &ToolDefinition),
+        (tool, step): (&ToolDefinition, &Value),
+        has_whole_result: bool,
     ) -> Result<Value, String> {
         let find = |pointer: &String| step.pointer(pointer).filter(|value| !value.is_null());
         let mut arguments = serde_json::Map::new();
@@ -156,6 +166,15 @@ impl ToolPolicy {
                     [Some(result), Some(argument)] if result != argument => {
                         return Err(format!(
                             "the step's result and arguments differ in {name:?}; choose one in `{KEY}`"
+                        ));
+                    }
+                    [None, None]
+                        if !has_whole_result
+                            && !rules.free_text.iter().any(|it| it == name)
+                            && self.may_be_in_result(tool, name) =>
+                    {
+                        return Err(format!(
+                            "{name:?} may be in the step's result, which is not known"
                         ));
                     }
                     [result, argument] => result.or(argument),

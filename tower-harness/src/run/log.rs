@@ -145,6 +145,7 @@ impl Log {
                         ..call
                     };
                     match record.status() {
+                        _ if record.is_in_question() => in_doubt.push(call),
                         Status::Done => {
                             done.insert(done_before + found_done, call);
                             found_done += 1;
@@ -168,6 +169,7 @@ impl Log {
                 tool: String::from(&**tool),
                 id: id.clone(),
                 replayed,
+                undo_edited: false,
                 record: None,
                 problem: None,
             };

@@ -43,6 +43,8 @@ pub struct ReportedCall {
     pub id: Option<String>,
     /// Whether it got the result of an earlier call.
     pub replayed: bool,
+    /// Whether a reviewer changed its undo, which may then have reversed only a part.
+    pub undo_edited: bool,
     /// If the call ended in doubt, the id of its ledger record, by which an operator settles it.
     pub record: Option<String>,
     /// Why its undo failed, or is in doubt. The `record` is then the undo's.
@@ -83,6 +85,9 @@ impl fmt::Display for RunReport {
                 write!(f, "\n  {heading}: {}", call.tool.escape_debug())?;
                 if call.replayed {
                     f.write_str(" (a replay)")?;
+                }
+                if call.undo_edited {
+                    f.write_str(" (a reviewer edited its undo)")?;
                 }
                 if let Some(record) = &call.record {
                     write!(f, " (record {record})")?;

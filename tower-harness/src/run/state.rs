@@ -1,4 +1,5 @@
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -6,6 +7,7 @@ use std::{
     time::Duration,
 };
 
+use parking_lot::Mutex;
 use tower_loop_guard::{LoopGuard, Stop};
 use tower_saga::Saga;
 
@@ -84,6 +86,20 @@ impl RunState {
         }
     }
 
+    /// Notes that a durable run's call to `tool` may wait for a person.
+    pub(crate) async fn begin_wait(&self, step: u64, tool: &str) -> Result<(), Failure> {
+        self.progress.waits.lock().insert(step, tool.to_owned());
+        match &self.saga {
+            Some(saga) => saga.begin_wait(step).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn end_wait(&self, step: u64) {
+        self.progress.waits.lock().remove(&step);
+        self.saga.iter().for_each(|saga| saga.end_wait(step));
+    }
+
     pub(crate) fn cancel(&self) {
         self.progress.closed.store(true, Relaxed);
         self.guard.stop(Stop::Cancelled);
@@ -95,6 +111,8 @@ pub(crate) struct Progress {
     pub(crate) clock: Clock,
     pub(crate) log: Log,
     pub(crate) retries: AtomicU32,
+    /// By step, the tools of a durable run's calls that await a person. The next go is not charged for them.
+    pub(crate) waits: Mutex<HashMap<u64, String>>,
     measured: AtomicBool,
     /// Whether the run has had its closing turn, or is to get none.
     pub(crate) closed: AtomicBool,
@@ -106,6 +124,7 @@ impl Progress {
             clock: Clock::start(time),
             log: Log::default(),
             retries: AtomicU32::new(0),
+            waits: Mutex::default(),
             measured: AtomicBool::new(false),
             closed: AtomicBool::new(false),
         }

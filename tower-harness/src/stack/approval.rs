@@ -1,12 +1,12 @@
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
-use futures_util::FutureExt;
 use serde_json::Value;
 use tower_approval::{Action, ApprovalLayer, Edit};
 use tower_classify::Fingerprint;
+use tower_idempotent::until;
 
-use super::{Stacks, stage::StageLayer};
-use crate::{Code, Effect, Invocation, ToolOutput, tool::Spec};
+use super::{Stacks, stage::StageLayer, time::deadline};
+use crate::{Effect, Failure, Invocation, ToolOutput, tool::Spec};
 
 impl Stacks<'_> {
     /// Holds each call until it has the approval that its tool's risk asks for.
@@ -25,28 +25,45 @@ impl Stacks<'_> {
     }
 }
 
-/// Tells the run's clock which actions have come back undecided.
+/// Tells the run that a call may wait for a person, and whether it has come back undecided.
 fn track_undecided(tool: &Arc<Spec>) -> StageLayer {
     let tool = tool.clone();
     StageLayer::from_fn(move |call, next| {
-        let progress = call.parts.run.as_ref().map(|run| run.progress().clone());
-        let action = Fingerprint::of(&(call.name(), substance(&tool, call.arguments())));
-        next.send(call).inspect(move |outcome| {
-            let code = outcome.as_ref().err().map(|failure| failure.code());
-            let is_undecided = matches!(code, Some(Code::ApprovalPending | Code::InputRequired));
-            if let (Some(progress), Ok(action)) = (progress, action) {
-                progress.clock.set_undecided(action, is_undecided);
+        let (tool, next) = (tool.clone(), next.clone());
+        async move {
+            let Some(run) = call.parts.run.clone() else {
+                return next.send(call).await;
+            };
+            if let Some(step) = call.parts.context.step {
+                until(
+                    deadline(&call, tool.policy.time_budget()),
+                    run.begin_wait(step, call.name()),
+                )
+                .await?;
             }
-        })
+            let action = Fingerprint::of(&(call.name(), tool.recipe.same(call.arguments())))?;
+            let outcome = next.send(call).await;
+            let is_undecided = outcome.as_ref().is_err_and(Failure::awaits_person);
+            run.progress().clock.set_undecided(action, is_undecided);
+            outcome
+        }
     })
 }
 
 fn action(spec: &Spec, call: &Invocation) -> Action {
+    let (arguments, recipe) = (call.arguments(), &spec.recipe);
+    let mut alike = vec![recipe.alike(arguments)];
+    alike.extend(
+        spec.keys
+            .iter()
+            .flat_map(|keys| keys.alike_before(arguments)),
+    );
     let mut action = Action::new(&*spec.name, spec.policy.risk)
-        .arguments(call.arguments())
+        .arguments(arguments)
+        .compared_by(recipe.same(arguments), alike)
         .free_text(&spec.policy.free_text)
         .bound_to(&call.parts.context.sequence);
-    if spec.roles.is_some() || spec.policy.effect != Effect::Write {
+    if spec.policy.effect != Effect::Write {
         action = action.safe_to_repeat();
     }
     if let Some(caller) = call.caller() {
@@ -69,16 +86,5 @@ fn action(spec: &Spec, call: &Invocation) -> Action {
 
 fn apply_edit(spec: &Spec, call: &Invocation, arguments: Value) -> Result<Invocation, String> {
     spec.check_edit(&arguments)?;
-    // The gate also comes here to give a reworded repeat its approved words back.
-    let is_edit = substance(spec, call.arguments()) != substance(spec, &arguments);
-    let mut edited = call.with_arguments(arguments);
-    edited.parts_mut().original = is_edit.then(|| call.clone());
-    Ok(edited)
-}
-
-/// The arguments that are not free text, by name.
-fn substance<'a>(spec: &Spec, arguments: &'a Value) -> BTreeMap<&'a String, &'a Value> {
-    let all = arguments.as_object().into_iter().flatten();
-    all.filter(|(name, _)| !spec.policy.free_text.contains(name))
-        .collect()
+    Ok(call.with_arguments(arguments))
 }

@@ -1,11 +1,10 @@
 //! The layers that let each action through once.
 
-use std::{future::ready, sync::Arc};
+use std::{error::Error, sync::Arc};
 
-use futures_util::{FutureExt, TryFutureExt};
 use tokio::time::Instant;
 use tower::service_fn;
-use tower_idempotent::{IdempotentLayer, Intent, Recovery, Replayed};
+use tower_idempotent::{IdempotentLayer, Mismatch, Recovery, Replayed, until};
 
 use super::{
     Stacks,
@@ -13,17 +12,46 @@ use super::{
     status_check::StatusCheck,
     time::{deadline, time_limit},
 };
-use crate::{Effect, Invocation, ToolOutput, identity::owned_by, tool::Spec};
+use crate::{Effect, Failure, Invocation, ToolOutput, tool::Spec};
 
-/// Refuses a call that does not say which action it is.
-pub(super) fn identity(tool: &Spec) -> StageLayer {
-    let Some(roles) = tool.roles.clone() else {
+/// Refuses a call that does not say which action it is, and reads the recipes that find its record.
+pub(super) fn identity(tool: &Arc<Spec>) -> StageLayer {
+    let Some(keys) = tool.keys.clone() else {
         return StageLayer::none();
     };
-    StageLayer::from_fn(move |call, next| match roles.check(call.arguments()) {
-        Ok(()) => next.send(call).left_future(),
-        Err(failure) => ready(Err(failure)).right_future(),
+    let tool = tool.clone();
+    StageLayer::from_fn(move |call, next| {
+        let (tool, keys, next) = (tool.clone(), keys.clone(), next.clone());
+        async move {
+            keys.check(call.arguments())?;
+            // The claim would notice a new recipe, but only after a person had been asked.
+            if tool.is_gated() || !keys.is_ready() {
+                until(deadline(&call, tool.policy.time_budget()), keys.refresh()).await?;
+            }
+            next.send(call)
+                .await
+                .map_err(|failure| explain(&tool, failure))
+        }
     })
+}
+
+/// A conflict in the identity itself is between two spellings.
+fn explain(tool: &Spec, failure: Failure) -> Failure {
+    let Some(Mismatch(fields)) = failure.source().and_then(|source| source.downcast_ref()) else {
+        return failure;
+    };
+    let respelled: Vec<_> = fields
+        .iter()
+        .filter(|name| tool.recipe.is_identity(name))
+        .collect();
+    if respelled.is_empty() {
+        return failure;
+    }
+    let hint = format!(
+        "If you mean that action, write it as you did then. If the spelling makes it another, \
+         a person must set `exact = {respelled:?}` in the tool's policy."
+    );
+    failure.with_hint(hint)
 }
 
 impl Stacks<'_> {
@@ -51,7 +79,8 @@ impl Stacks<'_> {
         let policy = &tool.policy;
         // Only the arguments are stored, since the rest of a call may hold credentials.
         let mut recovery = Recovery::saving_json(Invocation::arguments, Invocation::with_arguments)
-            .settling_time(policy.settle_after);
+            .settling_time(policy.settle_after)
+            .one_send_a_call();
         // With a fallback, the doubt may be about another downstream, which has not seen the key.
         if policy.effect_of_retry() == Effect::Idempotent && policy.fallback.is_empty() {
             recovery = recovery.resend_within(policy.key_lifetime);
@@ -60,27 +89,40 @@ impl Stacks<'_> {
             let check = StatusCheck::new(tool, &self.senders[checker.as_str()]);
             recovery = recovery.status_check(service_fn(move |inquiry| check.ask(inquiry)));
         }
-        let tool = tool.clone();
-        IdempotentLayer::new(self.shared.ledger.clone(), move |call| tool.intent(call))
-            .with_key(|call: &mut Invocation, key| call.key = Some(key))
-            .on_replay(mark_replay)
-            .recover(recovery)
+        let described = tool.clone();
+        let layer = IdempotentLayer::new(self.shared.ledger.clone(), move |call| {
+            described.intent(call)
+        })
+        .with_key(|call: &mut Invocation, key| call.key = Some(key))
+        .on_replay(mark_replay)
+        .recover(recovery);
+        match tool.keys.clone() {
+            Some(keys) => layer.recipes(move || {
+                let keys = keys.clone();
+                Box::pin(async move { keys.refresh().await })
+            }),
+            None => layer,
+        }
     }
 
-    /// Reopens other tools' actions after the success of a call that has no record of its own.
-    pub(super) fn reopening(&self, tool: &Spec) -> StageLayer {
-        let mut others = self.shared.policy.tools.values();
-        let reopens = others.any(|other| other.reopened_by.contains(&tool.definition.name));
-        let ledger = self.shared.ledger.clone();
+    /// Lets a call that has no record of its own reopen other tools' actions.
+    pub(super) fn reopening(&self, tool: &Arc<Spec>) -> StageLayer {
+        let (reopens, tool, ledger) = (
+            tool.reopens_others(),
+            tool.clone(),
+            self.shared.ledger.clone(),
+        );
         let layer = StageLayer::from_fn(move |call, next| {
-            let intent = owned_by(Intent::new(call.parts.name.clone()), &call);
-            let ledger = ledger.clone();
-            next.send(call).and_then(async move |output| {
-                if let Err(error) = ledger.reopen_after(&intent).await {
-                    tracing::warn!(%error, "a success could not reopen the actions that it reverses");
-                }
-                Ok(output)
-            })
+            let (intent, ledger, next) = (tool.intent(&call), ledger.clone(), next.clone());
+            let limit = deadline(&call, tool.policy.time_budget());
+            async move {
+                let reopening = until(limit, ledger.begin_unrecorded(&intent)).await?;
+                let outcome = next.send(call).await;
+                reopening
+                    .end(outcome.as_ref().map(drop).map_err(Failure::class))
+                    .await;
+                outcome
+            }
         });
         layer.when(reopens)
     }

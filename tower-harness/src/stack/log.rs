@@ -34,15 +34,16 @@ struct Write(Arc<Spec>, Invocation);
 
 impl LoggedCall for Write {
     fn intent(&self) -> Option<Intent> {
-        Some(self.0.roles.as_ref()?.intent(&self.1))
+        self.0.keys.is_some().then(|| self.0.intent(&self.1))
     }
 
     fn action(&self) -> Option<Fingerprint> {
         let Self(tool, call) = self;
-        match (&tool.roles, tool.policy.effect) {
-            (Some(roles), _) => roles.action(call),
-            (None, Effect::Write) => None,
-            (None, _) => Fingerprint::of(&(call.name(), call.arguments())).ok(),
-        }
+        let action = match (&tool.keys, tool.policy.effect) {
+            (Some(_), _) => tool.recipe.action(call.arguments()),
+            (None, Effect::Write) => return None,
+            (None, _) => tool.recipe.same(call.arguments()),
+        };
+        Fingerprint::of(&(call.name(), action, call.parts.context.sequence)).ok()
     }
 }

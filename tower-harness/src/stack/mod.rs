@@ -29,7 +29,7 @@ pub(crate) use self::{
     step::{NotedCall, Reversal},
     toolbox::Toolbox,
 };
-use crate::tool::Spec;
+use crate::{Invocation, tool::Spec};
 
 /// Makes the stacks of tools that the policy has been checked against.
 struct Stacks<'a> {
@@ -52,7 +52,8 @@ impl Stacks<'_> {
     }
 
     fn write(&self, tool: &Arc<Spec>) -> Stage {
-        let has_identity = tool.roles.is_some();
+        let has_identity = tool.keys.is_some();
+        let is_recorded = move |call: &Invocation| has_identity || call.is_step();
         ServiceBuilder::new()
             .layer(guard::observe())
             .layer(self.loop_guard(tool))
@@ -61,21 +62,18 @@ impl Stacks<'_> {
             .layer(ledger::identity(tool))
             .layer(log::run_log(tool).when(has_identity))
             // Nobody is asked about an action that is done or running.
-            .layer(self.ledger_look_up(tool).when(has_identity))
+            .layer(self.ledger_look_up(tool).only_for(is_recorded))
             .layer(self.approval(tool))
             // With no record to ask, the log must not take a wait for a person for a doubt.
             .layer(log::run_log(tool).when(!has_identity))
             // No claim is held while a person thinks.
-            .layer(
-                self.ledger_claim(tool)
-                    .only_for(move |call| has_identity || call.is_step()),
-            )
+            .layer(self.ledger_claim(tool).only_for(is_recorded))
             .layer(
                 self.reopening(tool)
-                    .only_for(move |call| !has_identity && !call.is_step()),
+                    .only_for(move |call| !is_recorded(call)),
             )
             // Inside the claim, so that a rollback finds each step that was sent.
-            .layer(self.saga_step(tool).only_for(|call| call.is_step()))
+            .layer(step::saga_step(tool).only_for(|call| call.is_step()))
             // A second sender runs under the same approval and claim.
             .layer(self.write_fallbacks(tool))
             .service(self.attempts(tool))

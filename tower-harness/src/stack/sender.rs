@@ -60,10 +60,10 @@ pub(super) struct Sender {
 }
 
 impl Sender {
-    pub(super) fn new(tool: &Tool, spec: Spec, state: ToolState) -> Self {
+    pub(super) fn new(tool: &Tool, spec: Arc<Spec>, state: ToolState) -> Self {
         Self {
             stage: attempts(tool, &spec, &state),
-            spec: Arc::new(spec),
+            spec,
             payload: tool.payload,
             state,
         }

@@ -4,6 +4,8 @@ use futures_util::TryFutureExt;
 use serde_json::Value;
 use tower_idempotent::{Inquiry, Verdict};
 
+use tower_schema::Schema;
+
 use super::Sender;
 use crate::{Invocation, ToolOutput, tool::Spec};
 
@@ -15,6 +17,7 @@ pub(super) struct StatusCheck {
     names: Arc<[String]>,
     key_argument: Option<String>,
     applied_at: Arc<str>,
+    result: Option<Schema>,
 }
 
 impl StatusCheck {
@@ -24,12 +27,8 @@ impl StatusCheck {
             checker: checker.clone(),
             names: names.into_iter().map(str::to_owned).collect(),
             key_argument: spec.policy.key_argument.clone(),
-            applied_at: spec
-                .policy
-                .applied_at
-                .as_deref()
-                .unwrap_or("/applied")
-                .into(),
+            applied_at: spec.policy.verdict_pointer().into(),
+            result: spec.result.clone(),
         }
     }
 
@@ -47,18 +46,28 @@ impl StatusCheck {
             .filter_map(|name| Some((name, argument(name)?)));
         let question = request.with_arguments(arguments.collect());
         let (applied_at, payload) = (self.applied_at.clone(), self.checker.payload);
+        let schema = self.result.clone();
+        tracing::debug!(
+            checker = &*self.checker.spec.name,
+            "asking the status check"
+        );
         self.checker
             .send_checked(question)
-            .map_ok(move |answer| verdict(&payload(answer.value()), &applied_at))
+            .map_ok(move |answer| verdict(&payload(answer.value()), &applied_at, schema.as_ref()))
     }
 }
 
 /// The answer's `result` stands for the call's own; without one, the whole answer does.
-fn verdict(answer: &Value, applied_at: &str) -> Verdict<ToolOutput> {
+fn verdict(answer: &Value, applied_at: &str, schema: Option<&Schema>) -> Verdict<ToolOutput> {
     match answer.pointer(applied_at) {
         Some(Value::Bool(true)) => {
             let result = answer.get("result").unwrap_or(answer);
-            Verdict::Applied(ToolOutput::new(result.clone()))
+            if schema.is_some_and(|schema| schema.check(result).is_err()) {
+                return Verdict::AppliedWithoutResult;
+            }
+            let mut output = ToolOutput::new(result.clone());
+            output.is_stand_in = schema.is_none() && answer.get("result").is_none();
+            Verdict::Applied(output)
         }
         Some(Value::Bool(false)) => Verdict::NotApplied,
         _ => Verdict::Unknown,

@@ -33,29 +33,32 @@ pub(crate) struct Reversal {
     pub(crate) undo: Option<(Arc<Spec>, Stage)>,
 }
 
-impl Stacks<'_> {
-    /// Sends a durable run's call only once the run has noted and admitted it.
-    pub(super) fn saga_step(&self, tool: &Arc<Spec>) -> StageLayer {
-        let (tool, ledger) = (tool.clone(), self.shared.ledger.clone());
-        StageLayer::from_fn(move |call, next| {
-            let (record, next) = (ledger.id_of(tool.intent(&call)), next.clone());
-            let context = &call.parts.context;
-            let noted = json!(NotedCall {
-                arguments: call.arguments().clone(),
-                id: context.id.clone(),
-                sequence: context.sequence,
-                step: context.step,
-                undo: tool.policy.undo.clone(),
-            });
-            async move {
-                if let Some(saga) = call.parts.run.as_ref().and_then(|run| run.saga.as_ref()) {
-                    saga.admit(&record?, noted).await?;
-                }
-                next.send(call).await
+/// Sends a durable run's call only once the run has noted and admitted it.
+pub(super) fn saga_step(tool: &Arc<Spec>) -> StageLayer {
+    let tool = tool.clone();
+    StageLayer::from_fn(move |call, next| {
+        let (context, next) = (&call.parts.context, next.clone());
+        let noted = json!(NotedCall {
+            arguments: call.arguments().clone(),
+            id: context.id.clone(),
+            sequence: context.sequence,
+            step: context.step,
+            undo: tool.policy.undo.clone(),
+        });
+        async move {
+            if let (Some(run), Some(step), Some(key)) =
+                (&call.parts.run, call.parts.context.step, call.key)
+                && let Some(saga) = &run.saga
+            {
+                run.end_wait(step);
+                saga.admit(&key.record_id(), noted).await?;
             }
-        })
-    }
+            next.send(call).await
+        }
+    })
+}
 
+impl Stacks<'_> {
     pub(super) fn reversal(&self, tool: &Arc<Spec>) -> Reversal {
         let undo = tool
             .policy

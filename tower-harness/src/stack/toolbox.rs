@@ -32,39 +32,43 @@ impl Toolbox {
         shared: &Resources,
         earlier: &Self,
     ) -> Result<Self, PolicyError> {
-        let policy = &shared.policy;
+        let Resources { policy, ledger, .. } = shared;
         let mut found = policy.complaints_against(tools.iter().map(Tool::definition));
         if !shared.store_is_named {
             policy.check_without_store(tools.iter().map(Tool::definition), &mut found);
         }
-        let mut compiled = Vec::new();
+        let mut specs = Vec::new();
         for tool in &tools {
-            let name = &tool.definition.name;
-            let rules = policy
-                .tools
-                .get(name)
-                .cloned()
-                .unwrap_or_else(ToolPolicy::unlisted);
-            let Some(spec) = Spec::compile(&tool.definition, rules, policy, &mut found) else {
-                continue;
-            };
-            let status = status_tool(&spec, &shared.ledger);
-            compiled.push((tool.clone(), spec));
-            if let Some((status, rules)) = status {
-                let taken = tools
-                    .iter()
-                    .any(|tool| tool.definition.name == status.definition.name);
-                let clash = format_args!("there is a tool {:?} already", status.definition.name);
+            let rules = policy.tools.get(&tool.definition.name).cloned();
+            let rules = rules.unwrap_or_else(ToolPolicy::unlisted);
+            specs.extend(
+                Spec::compile(&tool.definition, rules, policy, ledger, &mut found)
+                    .map(|spec| (tool, spec)),
+            );
+        }
+        let recipes = specs
+            .iter()
+            .map(|(_, spec)| (spec.name.to_string(), spec.recipe.clone()))
+            .collect();
+        let mut compiled = Vec::new();
+        for (tool, mut spec) in specs {
+            spec.relate(policy, &recipes);
+            let spec = Arc::new(spec);
+            compiled.push((tool.clone(), spec.clone()));
+            if let Some((status, rules)) = status_tool(&spec, ledger) {
+                let name = &status.definition.name;
+                let taken = tools.iter().any(|tool| tool.definition.name == *name);
+                let clash = format_args!("there is a tool {name:?} already");
                 found
-                    .about(&["tools", name])
+                    .about(&["tools", &spec.name])
                     .when(taken, "offer_status", clash);
-                let spec = Spec::compile(&status.definition, rules, policy, &mut found);
-                compiled.extend(spec.map(|spec| (status, spec)));
+                let spec = Spec::compile(&status.definition, rules, policy, ledger, &mut found);
+                compiled.extend(spec.map(|spec| (status, Arc::new(spec))));
             }
         }
         found.into_result(policy)?;
 
-        let sender = |(tool, spec): (Tool, Spec)| {
+        let sender = |(tool, spec): (Tool, Arc<Spec>)| {
             let kept = earlier.get(&spec.name).map(|stack| stack.state.clone());
             let state = kept.unwrap_or_else(|| ToolState::new(&spec));
             Sender::new(&tool, spec, state)

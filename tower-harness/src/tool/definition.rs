@@ -1,6 +1,6 @@
-use std::collections::HashSet;
-
 use serde_json::Value;
+
+use crate::identity::branches;
 
 /// A tool as a model is told of it.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,25 +51,12 @@ impl ToolDefinition {
 }
 
 pub(crate) fn field_names(root: &Value) -> Vec<&str> {
-    let mut names = Vec::new();
-    let mut followed = HashSet::new();
-    let mut schemas = vec![root];
-    while let Some(schema) = schemas.pop() {
-        let properties = schema["properties"].as_object();
-        names.extend(
-            properties
-                .into_iter()
-                .flat_map(|map| map.keys().map(String::as_str)),
-        );
-        for keyword in ["allOf", "anyOf", "oneOf"] {
-            schemas.extend(schema[keyword].as_array().into_iter().flatten());
-        }
-        let pointer = schema["$ref"]
-            .as_str()
-            .and_then(|uri| uri.strip_prefix('#'));
-        let unseen = pointer.filter(|&pointer| followed.insert(pointer));
-        schemas.extend(unseen.and_then(|pointer| root.pointer(pointer)));
-    }
+    let properties = branches(root, [root])
+        .into_iter()
+        .filter_map(|it| it["properties"].as_object());
+    let mut names: Vec<_> = properties
+        .flat_map(|it| it.keys().map(String::as_str))
+        .collect();
     names.sort_unstable();
     names.dedup();
     names

@@ -1,12 +1,12 @@
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
-use tower_idempotent::Intent;
+use tower_idempotent::{Intent, Ledger};
 use tower_schema::{Limits, Schema};
 
 use crate::{
     Invocation, Policy, ToolDefinition,
-    identity::{Roles, owned_by},
+    identity::{Keys, Recipe, Relations, owned_by},
     policy::{Complaints, Risk, ToolPolicy},
 };
 
@@ -18,8 +18,11 @@ pub(crate) struct Spec {
     pub(crate) policy: ToolPolicy,
     pub(crate) arguments: Schema,
     pub(crate) result: Option<Schema>,
-    /// Present if the tool's calls go through the ledger.
-    pub(crate) roles: Option<Arc<Roles>>,
+    pub(crate) recipe: Arc<Recipe>,
+    /// Present if the tool has an identity.
+    pub(crate) keys: Option<Arc<Keys>>,
+    /// Absent until the other tools are [known](Self::relate).
+    relations: Option<Relations>,
 }
 
 impl Spec {
@@ -28,6 +31,7 @@ impl Spec {
         definition: &ToolDefinition,
         tool: ToolPolicy,
         policy: &Policy,
+        ledger: &Ledger,
         found: &mut Complaints,
     ) -> Option<Self> {
         let mut table = found.about(&["tools", &definition.name]);
@@ -60,6 +64,16 @@ impl Spec {
             .result
             .as_ref()
             .and_then(|schema| compile(schema, unlimited, "result"));
+        let recipe = Recipe::new(&definition.parameters, &tool);
+        let keys = || {
+            Arc::new(Keys::new(
+                &definition,
+                &tool,
+                &recipe,
+                policy.run.window,
+                ledger,
+            ))
+        };
         Some(Self {
             name: definition.name.as_str().into(),
             arguments: compile(
@@ -68,7 +82,9 @@ impl Spec {
                 "arguments",
             )?,
             result,
-            roles: Roles::of(&definition, &tool, policy).map(Arc::new),
+            keys: tool.identity.is_some().then(keys),
+            recipe: Arc::new(recipe),
+            relations: None,
             definition,
             policy: tool,
         })
@@ -78,19 +94,34 @@ impl Spec {
         self.policy.risk != Risk::Auto
     }
 
-    /// Which action a call is. Outside a durable run, only a tool with `roles` has one.
+    /// Tells the tool of the others, given the recipes of all.
+    pub(crate) fn relate(&mut self, policy: &Policy, recipes: &HashMap<String, Arc<Recipe>>) {
+        self.relations = Some(Relations::of(&self.name, policy, recipes));
+    }
+
+    pub(crate) fn reopens_others(&self) -> bool {
+        self.relations.as_ref().is_some_and(Relations::reopens_any)
+    }
+
+    /// Which action a call is. Outside a durable run, only a tool with `keys` has one.
     pub(crate) fn intent(&self, call: &Invocation) -> Intent {
         let context = &call.parts.context;
-        if let Some(undo) = &context.undo {
-            return Intent::clone(undo);
-        }
-        let intent = match &self.roles {
-            Some(roles) => roles.intent(call),
-            None => owned_by(Intent::new(self.name.clone()), call).identity(&context.step),
+        let mut intent = match (&context.undo, &self.keys) {
+            (None, Some(keys)) => keys.intent(call, context.sequence),
+            (None, None) => owned_by(Intent::new(self.name.clone()), call).identity(&context.step),
+            (Some(undo), keys) => match keys.as_ref().zip(undo.undoes()) {
+                // It is worked out again, since a reviewer may have changed the arguments.
+                Some((keys, step)) => keys.intent(call, None).undoing(step),
+                None => Intent::clone(undo),
+            },
         };
-        match context.step {
-            Some(_) => intent.held(),
-            None => intent,
+        if let Some(relations) = &self.relations {
+            intent = intent.about(relations.topics(call.arguments(), call.run().is_some()));
+        }
+        if call.is_step() {
+            intent.held()
+        } else {
+            intent
         }
     }
 
@@ -103,9 +134,9 @@ impl Spec {
             .check(arguments)
             .map_err(|invalid| invalid.to_string())?;
         let complete = self
-            .roles
+            .keys
             .as_ref()
-            .map_or(Ok(()), |roles| roles.check(arguments));
+            .map_or(Ok(()), |keys| keys.check(arguments));
         complete.map_err(|failure| failure.message().to_owned())
     }
 }

@@ -8,13 +8,13 @@ use tower_idempotent::{Ledger, Status};
 
 use crate::{
     Failure, Invocation, Tool, ToolDefinition, ToolOutput,
-    identity::Roles,
+    identity::Keys,
     policy::{Identity, ToolPolicy},
     tool::Spec,
 };
 
-pub(crate) fn status_tool(spec: &Spec, ledger: &Ledger) -> Option<(Tool, ToolPolicy)> {
-    let roles = spec.roles.clone().filter(|_| spec.policy.offer_status)?;
+pub(crate) fn status_tool(spec: &Arc<Spec>, ledger: &Ledger) -> Option<(Tool, ToolPolicy)> {
+    let keys = spec.keys.clone().filter(|_| spec.policy.offer_status)?;
     let name = &spec.name;
     let mut definition = ToolDefinition::new(
         format!("{name}_status"),
@@ -31,22 +31,32 @@ pub(crate) fn status_tool(spec: &Spec, ledger: &Ledger) -> Option<(Tool, ToolPol
         _ => definition
             .retain_arguments(|name| spec.policy.free_text.iter().all(|text| text != name)),
     }
-    let ledger = ledger.clone();
-    let service = service_fn(move |call| look_up(ledger.clone(), roles.clone(), call));
+    let (ledger, tool) = (ledger.clone(), spec.clone());
+    let service = service_fn(move |call| look_up(ledger.clone(), keys.clone(), tool.clone(), call));
     let mut policy = ToolPolicy::read().polled();
     policy.coerce = spec.policy.coerce;
     Some((Tool::from_service(definition, service), policy))
 }
 
-async fn look_up(ledger: Ledger, roles: Arc<Roles>, call: Invocation) -> Result<Value, Failure> {
-    roles.check(call.arguments())?;
-    let Some(record) = ledger.status(roles.intent(&call)).await? else {
+async fn look_up(
+    ledger: Ledger,
+    keys: Arc<Keys>,
+    tool: Arc<Spec>,
+    call: Invocation,
+) -> Result<Value, Failure> {
+    keys.check(call.arguments())?;
+    keys.refresh().await?;
+    let Some(record) = ledger.status(tool.intent(&call)).await? else {
         return Ok(json!({ "status": "not_done" }));
     };
     let output = record
         .result()
         .and_then(|json| serde_json::from_str::<ToolOutput>(json.get()).ok());
     Ok(match record.status() {
+        _ if record.is_in_question() => json!({
+            "status": "in_doubt",
+            "next": "It was done, but a later call may have reversed it.",
+        }),
         Status::Done => json!({ "status": "done", "result": output.map(ToolOutput::into_value) }),
         Status::NotDone => json!({ "status": "not_done" }),
         Status::Running => json!({ "status": "running" }),

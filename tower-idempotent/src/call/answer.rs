@@ -6,7 +6,12 @@ use metrics::SharedString;
 use serde::de::DeserializeOwned;
 use tower_classify::{Code, Failure};
 
-use crate::{Replayed, ledger::Found, replayed::OnReplay, transition::{Admission, Reopening}};
+use crate::{
+    Replayed,
+    ledger::Found,
+    replayed::OnReplay,
+    transition::{Admission, Reopening},
+};
 
 /// For this long, a doubt may yet be a slow answer.
 const FRESH_DOUBT: Duration = Duration::from_secs(300);
@@ -17,11 +22,11 @@ impl Found {
         &self,
         on_replay: Option<&OnReplay<Res>>,
     ) -> Result<Res, Failure> {
-        let (id, tool) = (self.key, &*self.body.action.tool);
+        let (record, tool) = (self.key, &*self.body.action.tool);
         match self.admission {
-            Admission::Replay => tracing::debug!(%id, tool, "replayed the recorded result"),
+            Admission::Replay => tracing::debug!(%record, tool, "replayed the recorded result"),
             _ => {
-                tracing::debug!(%id, tool, record = %self.body.state, code = %self.refusal().code(), "refused a repeat")
+                tracing::debug!(%record, tool, record = %self.body.state, code = %self.refusal().code(), "refused a repeat")
             }
         }
         if self.admission != Admission::Conflict {
@@ -57,23 +62,35 @@ impl Found {
         let (tool, (reopening, by)) = (&self.body.action.tool, &self.reopening);
         let (code, what) = match self.admission {
             Admission::Conflict => return self.conflict(),
-            Admission::Undone => (Code::Conflict, "was done and then undone in this run".into()),
+            Admission::Undone => (
+                Code::Conflict,
+                "was done and then undone in this run".into(),
+            ),
             Admission::Replay => return result_unavailable(tool),
             Admission::Run | Admission::Wait => return still_running(tool),
             Admission::InQuestion => match reopening {
                 Reopening::InDoubt => (
                     Code::InProgress,
-                    format!("was done, but a later `{by}` that would reverse it is in doubt: send that one again, or have it settled"),
+                    format!(
+                        "was done, but a later `{by}` that would reverse it is in doubt: send that one again, or have it settled"
+                    ),
                 ),
                 Reopening::Alike => (
                     Code::Conflict,
-                    format!("was done, and a later `{by}` spelled its values another way, so it may or may not stand"),
+                    format!(
+                        "was done, and a later `{by}` spelled its values another way, so it may or may not stand"
+                    ),
                 ),
-                _ => (Code::InProgress, "was done, but a rollback has begun to reverse it".into()),
+                _ => (
+                    Code::InProgress,
+                    "was done, but a rollback has begun to reverse it".into(),
+                ),
             },
             Admission::Recover if self.is_overtaken() => (
                 Code::OutcomeUnknown,
-                format!("lost its answer, and a `{by}` came after it, so sending it again might do it twice"),
+                format!(
+                    "lost its answer, and a `{by}` came after it, so sending it again might do it twice"
+                ),
             ),
             Admission::Recover if self.quiet < FRESH_DOUBT => (
                 Code::InProgress,
@@ -92,7 +109,8 @@ impl Found {
         if !self.differing.is_empty() {
             what += &format!(" in `{}`", self.differing.join("`, `"));
         }
-        failure(Code::Conflict, &self.body.action.tool, &what).with_source(Mismatch(self.differing.clone()))
+        failure(Code::Conflict, &self.body.action.tool, &what)
+            .with_source(Mismatch(self.differing.clone()))
     }
 }
 

@@ -30,7 +30,10 @@ pub(crate) async fn check<Req, Res: Serialize>(
     let Some(check) = &recovery.check else {
         return Checked::Open(Finding::NoCheck);
     };
-    let (ledger, key) = (&config.ledger, DownstreamKey::new(found.key, found.body.attempt));
+    let (ledger, key) = (
+        &config.ledger,
+        DownstreamKey::new(found.key, found.body.attempt),
+    );
     if let Some(with_key) = &config.with_key {
         with_key(&mut request, key);
     }
@@ -39,7 +42,9 @@ pub(crate) async fn check<Req, Res: Serialize>(
         Some(Verdict::Applied(response)) => Some(response),
         Some(Verdict::AppliedWithoutResult) => None,
         Some(Verdict::NotApplied) => {
-            return Checked::Open(Finding::NotApplied(recovery.settling_time.saturating_sub(found.settled)));
+            return Checked::Open(Finding::NotApplied(
+                recovery.settling_time.saturating_sub(found.settled),
+            ));
         }
         Some(Verdict::Unknown) | None => return Checked::Open(Finding::Unknown),
     };
@@ -49,9 +54,13 @@ pub(crate) async fn check<Req, Res: Serialize>(
         Ok(_) => return Checked::Open(Finding::Inconclusive),
         Err(_) => return Checked::Open(Finding::Unknown),
     }
-    tracing::debug!(id = %found.key, "the status check found the effect");
+    tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "the status check found the effect");
     let mut done = found.clone();
-    done.body.succeed(response.as_ref().and_then(|response| ledger.keepable(response)));
+    done.body.succeed(
+        response
+            .as_ref()
+            .and_then(|response| ledger.keepable(response)),
+    );
     let is_shared = done.body.share_with(target.action.run.as_ref());
     match ledger.in_time(ledger.end_doubt(&mut done)).await {
         // Another run may only be given the action once its record says so.

@@ -41,7 +41,12 @@ where
     S: Service<Req, Response = Res, Error: Into<BoxError>> + Clone,
     Res: Serialize + DeserializeOwned,
 {
-    pub(crate) fn new(config: &'a Config<Req, Res>, request: &Req, inner: InnerService<S>, handoff: Option<Handoff>) -> Result<Self, Failure> {
+    pub(crate) fn new(
+        config: &'a Config<Req, Res>,
+        request: &Req,
+        inner: InnerService<S>,
+        handoff: Option<Handoff>,
+    ) -> Result<Self, Failure> {
         let target = config.target(request)?;
         let handoff = handoff.filter(|it| it.target().action.tool == target.action.tool);
         let consent = handoff.as_ref().and_then(|handoff| {
@@ -51,12 +56,24 @@ where
             })
         });
         let recovery = config.recovery(&target.action.tool);
-        let mut call = Self { config, target, recovery, inner, handoff, consent, is_edited: false };
+        let mut call = Self {
+            config,
+            target,
+            recovery,
+            inner,
+            handoff,
+            consent,
+            is_edited: false,
+        };
         call.note_edit();
         Ok(call)
     }
 
-    pub(crate) async fn run(config: &'a Config<Req, Res>, request: Req, inner: InnerService<S>) -> Result<Res, Failure> {
+    pub(crate) async fn run(
+        config: &'a Config<Req, Res>,
+        request: Req,
+        inner: InnerService<S>,
+    ) -> Result<Res, Failure> {
         let mut call = Self::new(config, &request, inner, Handoff::current())?;
         Handoff::scope(None, call.claim_and_send(request)).await
     }
@@ -71,10 +88,21 @@ where
             }
             let stored = self.recovery.map(|recovery| (recovery.save)(&request));
             let stored = stored.transpose().map_err(|error| {
-                Failure::new(Code::InvalidArguments, "the request cannot be written as JSON").with_source(error)
+                Failure::new(
+                    Code::InvalidArguments,
+                    "the request cannot be written as JSON",
+                )
+                .with_source(error)
             })?;
-            let found = match ledger.enter(&self.target, stored, self.consent.as_ref()).await? {
-                Entered::Met(found) if !found.knows_recipe && self.retarget(&mut request).await? => continue,
+            let found = match ledger
+                .enter(&self.target, stored, self.consent.as_ref())
+                .await?
+            {
+                Entered::Met(found)
+                    if !found.knows_recipe && self.retarget(&mut request).await? =>
+                {
+                    continue;
+                }
                 Entered::Met(found) => Some(found),
                 Entered::Claimed(mut claim) => {
                     if !self.prepare(&mut claim, &mut request).await? {
@@ -106,7 +134,11 @@ where
     }
 
     /// Ends the action's doubt if it can, and never starts the action.
-    pub(crate) async fn find_out(mut self, mut request: Req, goal: Goal) -> Result<Option<Res>, Failure> {
+    pub(crate) async fn find_out(
+        mut self,
+        mut request: Req,
+        goal: Goal,
+    ) -> Result<Option<Res>, Failure> {
         self.retarget(&mut request).await?;
         let Some(found) = self.config.ledger.find(&self.target).await? else {
             return Ok(None);
@@ -126,7 +158,12 @@ where
     ///
     /// Here and below, the request is `&mut` only so that the future is `Send` without `Req: Sync`.
     async fn retarget(&mut self, request: &mut Req) -> Result<bool, Failure> {
-        let Some(revision) = &self.config.revision else {
+        let Some(revision) = self
+            .config
+            .revision
+            .as_ref()
+            .filter(|_| self.target.action.recipe.is_some())
+        else {
             return Ok(false);
         };
         if revision().await? == self.target.revision {
@@ -160,10 +197,15 @@ where
             with_key(&mut request, key);
         }
         if let Some(handoff) = &self.handoff {
-            handoff.notes(|notes| (notes.was_sent, notes.edited) = (Some(true), self.is_edited.then_some(key)));
+            handoff.notes(|notes| {
+                (notes.was_sent, notes.edited) = (Some(true), self.is_edited.then_some(key))
+            });
         }
         claim.sending();
         let outcome = claim.hold(self.inner.call(request)).await;
+        if let Err(failure) = &outcome {
+            tracing::debug!(record = %key.record, code = %failure.code(), class = ?failure.class(), "the attempt failed");
+        }
         let ending = outcome.as_ref().map_err(Failure::class);
         let ending = ending.map(|response| self.config.ledger.keepable(response));
         claim.end(ending).await;
@@ -173,5 +215,6 @@ where
 
 /// A tool's own error, or a refusal of the request itself, would only come again.
 fn is_worth_recovering(failure: &Failure) -> bool {
-    failure.class() == Class::Ambiguous && !matches!(failure.code(), Code::ToolError | Code::InputRequired)
+    failure.class() == Class::Ambiguous
+        && !matches!(failure.code(), Code::ToolError | Code::InputRequired)
 }

@@ -48,7 +48,14 @@ pub(super) struct Repeat {
 
 impl Repeat {
     pub(super) fn new(goal: Goal, waiting: WaitBudget) -> Self {
-        Self { goal, waiting, own: None, doubt: None, rounds: 0, spent: 0 }
+        Self {
+            goal,
+            waiting,
+            own: None,
+            doubt: None,
+            rounds: 0,
+            spent: 0,
+        }
     }
 
     pub(super) fn own_doubt(&mut self, attempt: u64, failure: Failure) {
@@ -71,20 +78,33 @@ where
     Res: Serialize + DeserializeOwned,
 {
     /// Follows the record to a result, or to `None` if the action turns out not to have happened.
-    pub(super) async fn repeat(&mut self, repeat: &mut Repeat, first: Option<Found>, request: &mut Req) -> Result<Option<Res>, Failure> {
+    pub(super) async fn repeat(
+        &mut self,
+        repeat: &mut Repeat,
+        first: Option<Found>,
+        request: &mut Req,
+    ) -> Result<Option<Res>, Failure> {
         let mut next = first.filter(|found| found.admission != Admission::Wait);
         loop {
             if next.is_none() {
-                next = (self.config.ledger.await_end(&self.target, &repeat.waiting).await).ok_or_else(|| {
-                    repeat.doubt.take().unwrap_or_else(|| {
-                        count_duplicate(&self.target.action.tool);
-                        still_running(&self.target.action.tool)
-                    })
-                })?;
+                next = (self
+                    .config
+                    .ledger
+                    .await_end(&self.target, &repeat.waiting)
+                    .await)
+                    .ok_or_else(|| {
+                        repeat.doubt.take().unwrap_or_else(|| {
+                            count_duplicate(&self.target.action.tool);
+                            still_running(&self.target.action.tool)
+                        })
+                    })?;
             }
             match (next.take(), self.recovery) {
                 // This call has had its effect, whatever has been done about that since.
-                (Some(found), _) if repeat.owns(&found) && matches!(found.body.state, Status::Done | Status::Undone) => {
+                (Some(found), _)
+                    if repeat.owns(&found)
+                        && matches!(found.body.state, Status::Done | Status::Undone) =>
+                {
                     return found.result().map(Some);
                 }
                 (Some(found), Some(recovery)) if found.admission == Admission::Recover => {
@@ -110,7 +130,13 @@ where
     }
 
     /// One round of recovery: a status check, and then whatever that allows.
-    async fn round(&mut self, recovery: &Recovery<Req, Res>, repeat: &mut Repeat, found: Found, request: &mut Req) -> Round<Res> {
+    async fn round(
+        &mut self,
+        recovery: &Recovery<Req, Res>,
+        repeat: &mut Repeat,
+        found: Found,
+        request: &mut Req,
+    ) -> Round<Res> {
         let original = match repeat.owns(&found) {
             true => Some((recovery.copy)(request)),
             false => recovery.original(&found, request),
@@ -133,13 +159,17 @@ where
         let finding = match checked {
             Checked::Open(finding) => finding,
             Checked::Applied(Some(response)) => return self.recovered(repeat, &found, response),
-            Checked::Applied(None) => return ControlFlow::Break(Err(result_unavailable(&found.body.action.tool))),
+            Checked::Applied(None) => {
+                return ControlFlow::Break(Err(result_unavailable(&found.body.action.tool)));
+            }
         };
         let can_resend = repeat.goal != Goal::Inquire
-            && recovery.key_lifetime.is_some_and(|time| found.can_resend(time))
+            && recovery
+                .key_lifetime
+                .is_some_and(|time| found.can_resend(time))
             && self.may_resend(recovery, &found, request);
         let remedy = remedy(finding, can_resend);
-        tracing::debug!(id = %found.key, tool = &*found.body.action.tool, ?finding, ?remedy, "recovering a doubt");
+        tracing::debug!(record = %found.key, tool = &*found.body.action.tool, ?finding, ?remedy, "recovering a doubt");
         let pause = match remedy {
             Remedy::RunAfresh => return self.not_applied(repeat, found).await,
             Remedy::Resend if recovery.sends_once && repeat.doubt.is_some() => None,
@@ -160,7 +190,8 @@ where
 
     /// A resend is in the attempt's own words, so a new approval must be for those.
     fn may_resend(&self, recovery: &Recovery<Req, Res>, found: &Found, request: &Req) -> bool {
-        let value = |json: &serde_json::value::RawValue| serde_json::from_str::<Value>(json.get()).ok();
+        let value =
+            |json: &serde_json::value::RawValue| serde_json::from_str::<Value>(json.get()).ok();
         match self.consent.as_ref().map(|consent| consent.attempt) {
             None => true,
             Some(Some(attempt)) => attempt == found.body.attempt,
@@ -178,7 +209,11 @@ where
         }
         let (ledger, mut ended) = (&self.config.ledger, found.clone());
         (ended.body.state, ended.body.request) = (Status::NotDone, None);
-        if let Some(consent) = self.consent.as_ref().filter(|it| it.attempt == Some(found.body.attempt)) {
+        if let Some(consent) = self
+            .consent
+            .as_ref()
+            .filter(|it| it.attempt == Some(found.body.attempt))
+        {
             ended.body.approval = Some(consent.approval.clone());
         }
         match ledger.in_time(ledger.end_doubt(&mut ended)).await {
@@ -187,9 +222,18 @@ where
         }
     }
 
-    async fn resend(&mut self, repeat: &mut Repeat, found: Found, original: Req, request: &mut Req) -> Round<Res> {
+    async fn resend(
+        &mut self,
+        repeat: &mut Repeat,
+        found: Found,
+        original: Req,
+        request: &mut Req,
+    ) -> Round<Res> {
         let is_ready = self.pause_to_send(repeat).await
-            && matches!(at_most(repeat.waiting.left(), pin!(self.inner.ready())).await, Some(Ok(())));
+            && matches!(
+                at_most(repeat.waiting.left(), pin!(self.inner.ready())).await,
+                Some(Ok(()))
+            );
         if !is_ready {
             return repeat.give_up(&found);
         }
@@ -223,7 +267,11 @@ where
     }
 
     /// Gives back a claim that was not sent, and lets a rival for the action go first.
-    pub(super) async fn stand_back(&mut self, mut claim: Claim<'_>, repeat: &mut Repeat) -> Result<(), Failure> {
+    pub(super) async fn stand_back(
+        &mut self,
+        mut claim: Claim<'_>,
+        repeat: &mut Repeat,
+    ) -> Result<(), Failure> {
         claim.end(Err(Class::Retryable)).await;
         drop(claim);
         self.inner.release();
@@ -250,7 +298,7 @@ where
 
     /// To a later call, the result is that of the earlier one, whose wording was sent.
     fn recovered(&self, repeat: &Repeat, found: &Found, mut response: Res) -> Round<Res> {
-        tracing::debug!(id = %found.key, tool = &*found.body.action.tool, "recovered the result");
+        tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "recovered the result");
         self.config.budget.earn(repeat.spent);
         if repeat.goal == Goal::Run && !repeat.owns(found) {
             response = found.recovered(response, self.config.on_replay.as_deref());

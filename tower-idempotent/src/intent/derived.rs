@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::Fingerprint;
 
-use super::{Intent, Scope};
+use super::{Intent, MAX_SHOWN_FIELD, Scope};
 use crate::marker::Role;
 
 /// When a record that matches under another recipe is surely the same action.
@@ -36,18 +38,31 @@ pub struct Topic {
 
 impl Topic {
     pub(crate) fn new(role: Role, tool: &str, subject: Option<Fingerprint>) -> Self {
-        Self { role, tool: tool.to_owned(), subject, spelling: 0, scope: None }
+        Self {
+            role,
+            tool: tool.to_owned(),
+            subject,
+            spelling: 0,
+            scope: None,
+        }
     }
 
     /// The action is `tool`'s, and a later success with this subject reopens it.
     pub fn watches(tool: &str, subject: Fingerprint, spelling: u64) -> Self {
-        Self { spelling, ..Self::new(Role::Watches, tool, Some(subject)) }
+        Self {
+            spelling,
+            ..Self::new(Role::Watches, tool, Some(subject))
+        }
     }
 
     /// The action's success reopens those of `tool` with this subject, which are done once in `scope`.
     pub fn reopens(tool: &str, subject: Fingerprint, spelling: u64, scope: Scope) -> Self {
         let scope = Some(scope);
-        Self { spelling, scope, ..Self::new(Role::Reopens, tool, Some(subject)) }
+        Self {
+            spelling,
+            scope,
+            ..Self::new(Role::Reopens, tool, Some(subject))
+        }
     }
 
     /// The tool `checker` is asked `question` about the action.
@@ -77,14 +92,22 @@ impl Intent {
     }
 
     /// Puts `shown` before operators in place of the identity, which may have been simplified.
-    pub fn showing<T: serde::Serialize>(mut self, shown: &T) -> Self {
-        self.action.identity = Self::new("").identity(shown).action.identity;
+    pub fn showing<T: Serialize>(mut self, shown: &T) -> Self {
+        let json = to_raw_value(shown)
+            .ok()
+            .filter(|json| json.get().len() <= MAX_SHOWN_FIELD);
+        self.action.identity = vec![json.unwrap_or_else(|| RawValue::NULL.to_owned())];
         self
     }
 
     /// Gives the same call by every other recipe that may have records. `revision` tells that list
     /// from later ones, and a record that differs in one of the `exact` fields is another action.
-    pub fn or_earlier(mut self, revision: u64, earlier: Vec<(Self, Proof)>, exact: Vec<String>) -> Self {
+    pub fn or_earlier(
+        mut self,
+        revision: u64,
+        earlier: Vec<(Self, Proof)>,
+        exact: Vec<String>,
+    ) -> Self {
         (self.naming.revision, self.naming.earlier, self.naming.exact) = (revision, earlier, exact);
         self
     }
@@ -93,5 +116,10 @@ impl Intent {
     pub fn undoing(mut self, step_key: &str) -> Self {
         self.action.undoes = Some(step_key.to_owned());
         self
+    }
+
+    /// What [`undoing`](Self::undoing) has set.
+    pub fn undoes(&self) -> Option<&str> {
+        self.action.undoes.as_deref()
     }
 }

@@ -8,10 +8,7 @@ use tokio::{
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tower_classify::{BoxError, Class, Code, Failure};
-use tower_state_store::{
-    Key, Version, Written,
-    records,
-};
+use tower_state_store::{Key, Version, Written, records};
 
 use super::{Ledger, Target, write::Fence};
 use crate::{
@@ -37,7 +34,11 @@ pub(crate) struct Claim<'a> {
 impl Ledger {
     /// One try at an outcome that could not be recorded in time. Says whether to try again, which is
     /// for about five minutes.
-    pub(super) async fn try_late<T>(&self, round: &mut u32, write: impl Future<Output = Result<T, LedgerError>>) -> bool {
+    pub(super) async fn try_late<T>(
+        &self,
+        round: &mut u32,
+        write: impl Future<Output = Result<T, LedgerError>>,
+    ) -> bool {
         if let Ok(Ok(_)) = timeout(self.0.lease, write).await {
             return false;
         }
@@ -51,7 +52,13 @@ impl Ledger {
 }
 
 impl<'a> Claim<'a> {
-    pub(super) fn new(ledger: &'a Ledger, key: Key, first: Version, body: Body, doubted: bool) -> Self {
+    pub(super) fn new(
+        ledger: &'a Ledger,
+        key: Key,
+        first: Version,
+        body: Body,
+        doubted: bool,
+    ) -> Self {
         Self {
             ledger,
             fence: Fence::starting_with(key, first),
@@ -72,7 +79,9 @@ impl<'a> Claim<'a> {
             Written::Stored { at } => ledger.0.clock.observe(asked, *at),
             Written::Refused(record) => {
                 self.outcome = None;
-                record.iter().for_each(|it| ledger.0.clock.observe(asked, it.read_at));
+                record
+                    .iter()
+                    .for_each(|it| ledger.0.clock.observe(asked, it.read_at));
             }
         }
         Ok(written)
@@ -88,7 +97,11 @@ impl<'a> Claim<'a> {
         }
         let (ledger, key) = (self.ledger, self.fence.key);
         let prepare = ledger.in_time(async {
-            if ledger.look(target, Some(key)).await?.is_some_and(|other| other.stands()) {
+            if ledger
+                .look(target, Some(key))
+                .await?
+                .is_some_and(|other| other.stands())
+            {
                 return Ok(false);
             }
             match ledger.join_markers(Some(key), &mut self.body).await? {
@@ -109,7 +122,7 @@ impl<'a> Claim<'a> {
 
     /// LedgerCall this before the request is handed over.
     pub(crate) fn sending(&mut self) {
-        tracing::debug!(id = %self.fence.key, tool = &*self.body.action.tool, resend = self.doubted, "claimed the action");
+        tracing::debug!(record = %self.fence.key, tool = &*self.body.action.tool, resend = self.doubted, "claimed the action");
         self.outcome = Some(Status::InDoubt);
     }
 
@@ -143,16 +156,17 @@ impl<'a> Claim<'a> {
             sleep(pause).await;
             let asked = Instant::now();
             let limit = if must_stop { lapses } else { asked + lease };
-            pause = match timeout_at(limit, self.ledger.write(&mut self.fence, &mut self.body)).await {
-                Ok(Ok(true)) => {
-                    lapses = asked + lease;
-                    third.saturating_sub(asked.elapsed())
-                }
-                Ok(Ok(false)) if must_stop => return,
-                Ok(Ok(false)) => return pending().await,
-                _ if must_stop && Instant::now() + third / 8 >= lapses => return,
-                _ => third / 8,
-            };
+            pause =
+                match timeout_at(limit, self.ledger.write(&mut self.fence, &mut self.body)).await {
+                    Ok(Ok(true)) => {
+                        lapses = asked + lease;
+                        third.saturating_sub(asked.elapsed())
+                    }
+                    Ok(Ok(false)) if must_stop => return,
+                    Ok(Ok(false)) => return pending().await,
+                    _ if must_stop && Instant::now() + third / 8 >= lapses => return,
+                    _ => third / 8,
+                };
         }
     }
 
@@ -187,7 +201,10 @@ impl<'a> Claim<'a> {
             let (ledger, mut fence) = (self.ledger.clone(), self.fence);
             runtime.spawn(async move {
                 let mut round = 0;
-                while ledger.try_late(&mut round, ledger.conclude(&mut fence, &mut body)).await {}
+                while ledger
+                    .try_late(&mut round, ledger.conclude(&mut fence, &mut body))
+                    .await
+                {}
             });
         }
     }

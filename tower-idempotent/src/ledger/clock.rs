@@ -44,7 +44,11 @@ struct Step {
 impl StoreClock {
     /// Takes in the time of an answer that has just come.
     pub(super) fn observe(&self, asked: Instant, time: SystemTime) {
-        let seen = Reading { asked, answered: Instant::now(), time };
+        let seen = Reading {
+            asked,
+            answered: Instant::now(),
+            time,
+        };
         let mut readings = self.0.lock();
         let Some(last) = readings.last.replace(seen) else {
             return;
@@ -54,7 +58,10 @@ impl StoreClock {
             let (ours, theirs) = (seen.time + (of - by), last.time + (by - of));
             (ours.duration_since(theirs), theirs.duration_since(ours))
         };
-        let step = match (ahead(seen.answered, last.asked), ahead(seen.asked, last.answered)) {
+        let step = match (
+            ahead(seen.answered, last.asked),
+            ahead(seen.asked, last.answered),
+        ) {
             ((Ok(least), _), (Ok(size), _)) if least > LEAST_STEP => (true, size),
             ((_, Ok(size)), (_, Ok(least))) if least > LEAST_STEP => (false, size),
             _ => return,
@@ -64,7 +71,11 @@ impl StoreClock {
         if readings.steps.len() == MOST_STEPS {
             readings.steps.pop_front();
         }
-        readings.steps.push_back(Step { is_forward, size, seen });
+        readings.steps.push_back(Step {
+            is_forward,
+            size,
+            seen,
+        });
     }
 
     /// The least time that has passed since the record was written.
@@ -89,7 +100,10 @@ impl StoreClock {
     /// The most time that has passed between two of the store's times, if that can be said.
     pub(super) fn most_between(&self, then: SystemTime, now: SystemTime) -> Option<Duration> {
         let readings = self.0.lock();
-        let set_back = readings.steps.iter().filter(|step| !step.is_forward && then < step.seen.time + step.size);
+        let set_back = readings
+            .steps
+            .iter()
+            .filter(|step| !step.is_forward && then < step.seen.time + step.size);
         let now = now + set_back.map(|step| step.size).sum::<Duration>();
         (then <= now + LEAST_STEP).then(|| now.duration_since(then).unwrap_or_default())
     }

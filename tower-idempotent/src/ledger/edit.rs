@@ -17,7 +17,12 @@ impl Ledger {
     /// original's record if that has gone ahead by itself.
     ///
     /// The claim comes first, so that nobody sees a pointer to nothing and runs the original.
-    pub(super) async fn point<'a>(&self, original: &Target, edited: &Target, entered: Entered<'a>) -> Result<Entered<'a>, LedgerError> {
+    pub(super) async fn point<'a>(
+        &self,
+        original: &Target,
+        edited: &Target,
+        entered: Entered<'a>,
+    ) -> Result<Entered<'a>, LedgerError> {
         let (key, body) = match &entered {
             Entered::Claimed(claim) => (claim.fence.key, &claim.body),
             Entered::Met(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
@@ -64,7 +69,11 @@ impl Ledger {
         let id = key.to_string();
         if edit.original.id != id
             && let Some(mut pointer) = self.read(Key::parse(SPACE, &edit.original.id)?).await?
-            && pointer.body.edited_to.as_ref().is_some_and(|to| to.id == id)
+            && pointer
+                .body
+                .edited_to
+                .as_ref()
+                .is_some_and(|to| to.id == id)
         {
             (pointer.body.state, pointer.body.approval) = (body.state, body.approval.clone());
             pointer.body.action_mut().held = body.action.held;
@@ -74,7 +83,11 @@ impl Ledger {
     }
 
     /// Keeps the result of an edited call as its caller saw it, with whatever the gate has added.
-    pub(crate) async fn keep_marked_result(&self, sent: DownstreamKey, result: Option<Json>) -> Result<(), LedgerError> {
+    pub(crate) async fn keep_marked_result(
+        &self,
+        sent: DownstreamKey,
+        result: Option<Json>,
+    ) -> Result<(), LedgerError> {
         if let Some(mut found) = self.read(sent.record).await?
             && (found.body.attempt, found.body.state) == (sent.attempt, Status::Done)
             && let Some(edit) = &mut found.body.action_mut().edit

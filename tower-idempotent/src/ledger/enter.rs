@@ -20,24 +20,37 @@ pub(crate) enum Entered<'a> {
 
 impl Ledger {
     /// Claims the action, or gives the record that forbids it.
-    pub(crate) async fn enter(&self, target: &Target, request: Option<Json>, consent: Option<&Consent>) -> Result<Entered<'_>, Failure> {
+    pub(crate) async fn enter(
+        &self,
+        target: &Target,
+        request: Option<Json>,
+        consent: Option<&Consent>,
+    ) -> Result<Entered<'_>, Failure> {
         let entered = self.in_time(async {
             let Some(entered) = self.contend(target, request, consent).await? else {
                 return Ok(None);
             };
             match &target.original {
-                Some(original) => Box::pin(self.point(original, target, entered)).await.map(Some),
+                Some(original) => Box::pin(self.point(original, target, entered))
+                    .await
+                    .map(Some),
                 None => Ok(Some(entered)),
             }
         });
         entered.await?.ok_or_else(|| {
-            let message = "the approval was for an attempt that has ended, so a person must be asked again";
+            let message =
+                "the approval was for an attempt that has ended, so a person must be asked again";
             Failure::new(Code::ApprovalUnavailable, message)
         })
     }
 
     /// `None` if `consent` is for another attempt.
-    async fn contend(&self, target: &Target, request: Option<Json>, consent: Option<&Consent>) -> Result<Option<Entered<'_>>, LedgerError> {
+    async fn contend(
+        &self,
+        target: &Target,
+        request: Option<Json>,
+        consent: Option<&Consent>,
+    ) -> Result<Option<Entered<'_>>, LedgerError> {
         let first = Version::fresh();
         let mut body = Body::new(Status::Running, target.action.clone(), first.0);
         (body.request, body.marks) = (request, target.marks.clone());
@@ -48,19 +61,25 @@ impl Ledger {
         for _ in 0..MAX_RACES {
             let mut over = held.as_ref().map(|it| (it.entry.version, it.read_at));
             let found = match &held {
-                _ if only_after.is_some() || target.has_other_keys() => Box::pin(self.look(target, None)).await?,
+                _ if only_after.is_some() || target.has_other_keys() => {
+                    Box::pin(self.look(target, None)).await?
+                }
                 Some(record) => self.interpret(target, record).await?,
                 None => None,
             };
             match (found, only_after) {
-                (Some(mut found), _) if found.stands() => match self.rely_on(&mut found, target).await? {
-                    true => return Ok(Some(Entered::Met(found))),
-                    false => {
-                        held = self.fetch(target.key).await?;
-                        continue;
+                (Some(mut found), _) if found.stands() => {
+                    match self.rely_on(&mut found, target).await? {
+                        true => return Ok(Some(Entered::Met(found))),
+                        false => {
+                            held = self.fetch(target.key).await?;
+                            continue;
+                        }
                     }
-                },
-                (Some(found), Some(attempt)) if (found.body.attempt, found.body.state) == (attempt, Status::NotDone) => {
+                }
+                (Some(found), Some(attempt))
+                    if (found.body.attempt, found.body.state) == (attempt, Status::NotDone) =>
+                {
                     // The approval passes from that attempt to this in one write, so under its key.
                     let Some(action) = target.action_under(found.key) else {
                         return Ok(None);

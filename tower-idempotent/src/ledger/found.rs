@@ -50,8 +50,12 @@ impl Found {
 
     /// Whether a resend is safe, if the downstream keeps keys for `lifetime`.
     pub(crate) fn can_resend(&self, lifetime: Duration) -> bool {
-        let lifetime = (self.body.action.resend_ms).map(|then| lifetime.min(Duration::from_millis(then)));
-        let is_kept = self.key_age.zip(lifetime).is_some_and(|(age, lifetime)| key_is_kept(age, lifetime));
+        let lifetime =
+            (self.body.action.resend_ms).map(|then| lifetime.min(Duration::from_millis(then)));
+        let is_kept = self
+            .key_age
+            .zip(lifetime)
+            .is_some_and(|(age, lifetime)| key_is_kept(age, lifetime));
         is_kept && !self.is_overtaken() && !self.has_rival
     }
 }
@@ -64,15 +68,27 @@ impl Ledger {
     }
 
     pub(super) async fn read(&self, key: Key) -> Result<Option<Found>, StoreError> {
-        self.fetch(key).await?.map(|record| self.decode(&record)).transpose()
+        self.fetch(key)
+            .await?
+            .map(|record| self.decode(&record))
+            .transpose()
     }
 
     pub(super) fn decode(&self, record: &Record) -> Result<Found, StoreError> {
         let mut body: Body = records::decode(record)?;
-        let lapse = if body.state == Status::Running { body.action.lease() } else { Duration::ZERO };
-        let steady = body.uptime.and_then(uptime::since).map(|age| age.saturating_sub(lapse));
+        let lapse = if body.state == Status::Running {
+            body.action.lease()
+        } else {
+            Duration::ZERO
+        };
+        let steady = body
+            .uptime
+            .and_then(uptime::since)
+            .map(|age| age.saturating_sub(lapse));
         let quiet;
-        (body.state, quiet) = body.state.aged(self.0.clock.least_age(record), body.action.lease());
+        (body.state, quiet) = body
+            .state
+            .aged(self.0.clock.least_age(record), body.action.lease());
         let began_at = (body.began_ms.map(Duration::from_millis))
             .and_then(|began| SystemTime::UNIX_EPOCH.checked_add(began))
             .unwrap_or(record.created_at);

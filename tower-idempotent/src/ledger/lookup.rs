@@ -36,7 +36,11 @@ impl Ledger {
     ///
     /// The action is known to have been sent, so a store that fails is a reason to wait, and no
     /// reason to say that nothing was.
-    pub(crate) async fn await_end(&self, target: &Target, waiting: &WaitBudget) -> Option<Option<Found>> {
+    pub(crate) async fn await_end(
+        &self,
+        target: &Target,
+        waiting: &WaitBudget,
+    ) -> Option<Option<Found>> {
         loop {
             match self.find(target).await {
                 Ok(Some(found)) if found.admission == Admission::Wait => {}
@@ -50,7 +54,11 @@ impl Ledger {
     }
 
     /// The record that says most about the action, under any of its keys but `except`.
-    pub(super) async fn look(&self, target: &Target, except: Option<Key>) -> Result<Option<Found>, LedgerError> {
+    pub(super) async fn look(
+        &self,
+        target: &Target,
+        except: Option<Key>,
+    ) -> Result<Option<Found>, LedgerError> {
         let mut all: Vec<Found> = Vec::new();
         for key in target.keys().filter(|&key| Some(key) != except) {
             if let Some(record) = self.fetch(key).await?
@@ -62,19 +70,25 @@ impl Ledger {
             }
         }
         let has_rival = all.iter().filter(|found| found.stands()).count() > 1;
-        let best = all.into_iter().max_by_key(|found| match (found.stands(), found.body.state) {
-            (true, Status::Done | Status::Undone) => 4,
-            (true, Status::Running) => 3,
-            (true, _) => 2,
-            (false, Status::NotDone) => 1,
-            (false, _) => 0,
-        });
+        let best = all
+            .into_iter()
+            .max_by_key(|found| match (found.stands(), found.body.state) {
+                (true, Status::Done | Status::Undone) => 4,
+                (true, Status::Running) => 3,
+                (true, _) => 2,
+                (false, Status::NotDone) => 1,
+                (false, _) => 0,
+            });
         Ok(best.map(|found| Found { has_rival, ..found }))
     }
 
     /// What `record`, which is under one of the target's keys, means for the call. `None` if it is
     /// about something else.
-    pub(super) async fn interpret(&self, target: &Target, record: &Record) -> Result<Option<Found>, LedgerError> {
+    pub(super) async fn interpret(
+        &self,
+        target: &Target,
+        record: &Record,
+    ) -> Result<Option<Found>, LedgerError> {
         let first = self.decode(record)?;
         let (stored, is_own_key) = (&first.body.action, record.key == target.key);
         let known = target.by_recipe(stored.recipe);
@@ -84,9 +98,17 @@ impl Ledger {
             None => return Ok(None),
         };
         let same_run = call.action.run == stored.run;
-        let as_original = stored.edit.as_ref().is_some_and(|edit| edit.original == call.link());
-        let matches = (as_original || stored.matches == call.action.matches) && call.proof.holds(same_run);
-        let differing = if matches { Vec::new() } else { differing(stored, &call.action) };
+        let as_original = stored
+            .edit
+            .as_ref()
+            .is_some_and(|edit| edit.original == call.link());
+        let matches =
+            (as_original || stored.matches == call.action.matches) && call.proof.holds(same_run);
+        let differing = if matches {
+            Vec::new()
+        } else {
+            differing(stored, &call.action)
+        };
         let is_told_apart = !is_own_key && differing.iter().any(|name| target.exact.contains(name));
         if is_told_apart || first.body.edited_to.is_some() && !self.edit_binds(&first, same_run) {
             return Ok(None);
@@ -102,7 +124,8 @@ impl Ledger {
             undoing: found.body.undoing,
         };
         found.admission = admit(found.body.state, relation);
-        (found.as_original, found.differing, found.knows_recipe) = (as_original, differing, known.is_some());
+        (found.as_original, found.differing, found.knows_recipe) =
+            (as_original, differing, known.is_some());
         (self.0.doubts).observe(found.key, &found.body.action.tool, found.body.state);
         Ok(Some(found))
     }
@@ -137,7 +160,11 @@ impl Ledger {
 
     /// Tells the record that another run is about to be given its result. Says whether it was still
     /// as it was read.
-    pub(super) async fn rely_on(&self, found: &mut Found, target: &Target) -> Result<bool, LedgerError> {
+    pub(super) async fn rely_on(
+        &self,
+        found: &mut Found,
+        target: &Target,
+    ) -> Result<bool, LedgerError> {
         let is_news = found.admission == Admission::Replay
             && found.body.action.run.is_some()
             && found.body.share_with(target.action.run.as_ref());

@@ -32,7 +32,11 @@ pub use self::{
     page::{Page, PageToken},
     reopen::UnrecordedCall,
 };
-use crate::{LedgerError, body::{Json, millis}, wait::{WaitBudget, at_most}};
+use crate::{
+    LedgerError,
+    body::{Json, millis},
+    wait::{WaitBudget, at_most},
+};
 
 const DEFAULT_LEASE: Duration = Duration::from_secs(30);
 
@@ -137,7 +141,10 @@ impl Ledger {
     }
 
     /// Gives up on `work` when a call has waited long enough for the store.
-    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, LedgerError>>) -> Result<T, LedgerError> {
+    pub(crate) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, LedgerError>>,
+    ) -> Result<T, LedgerError> {
         let done = at_most(self.store_timeout(), pin!(work)).await;
         done.unwrap_or_else(|| Err(StoreError::too_slow().into()))
     }

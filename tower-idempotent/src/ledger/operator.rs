@@ -76,7 +76,11 @@ impl Ledger {
     pub async fn recipes_in_use(&self, tool: &str) -> Result<HashSet<Option<u64>>, LedgerError> {
         let (mut recipes, mut after) = (HashSet::new(), None);
         loop {
-            let page = self.page(Filter::All, after, MAX_PAGE, |found| *found.body.action.tool == *tool).await?;
+            let page = self
+                .page(Filter::All, after, MAX_PAGE, |found| {
+                    *found.body.action.tool == *tool
+                })
+                .await?;
             recipes.extend(page.records.iter().map(|it| it.found.body.action.recipe));
             after = page.next;
             if after.is_none() {

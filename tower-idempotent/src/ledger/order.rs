@@ -39,14 +39,19 @@ impl Ledger {
                 return Ok((None, T::default()));
             };
             let value = change(&mut new, record.map(|record| record.read_at));
-            let entry = (old.as_ref() != Some(&new)).then(|| records::encode(&new).expires_in(new.ttl()));
+            let entry =
+                (old.as_ref() != Some(&new)).then(|| records::encode(&new).expires_in(new.ttl()));
             Ok((entry, value))
         })
         .await
     }
 
     /// Gives an attempt its place in each marker that it has not joined. Says whether there was one.
-    pub(super) async fn join_markers(&self, record: Option<Key>, body: &mut Body) -> Result<bool, LedgerError> {
+    pub(super) async fn join_markers(
+        &self,
+        record: Option<Key>,
+        body: &mut Body,
+    ) -> Result<bool, LedgerError> {
         let (action, attempt, mut any) = (&body.action, body.attempt, false);
         for mark in body.marks.iter_mut().filter(|mark| mark.number.is_none()) {
             let join = |marker: &mut Marker, now| join(marker, mark, action, attempt, record, now);
@@ -63,11 +68,13 @@ impl Ledger {
     pub(super) async fn mark_success(&self, body: &mut Body) -> Result<(), LedgerError> {
         let attempt = body.attempt;
         for mark in body.marks.iter().filter(|mark| mark.role != Role::Watches) {
-            self.change_marker(&mark.id, false, |marker, _| marker.succeed(attempt)).await?;
+            self.change_marker(&mark.id, false, |marker, _| marker.succeed(attempt))
+                .await?;
         }
         // A record of format 1 has no numbers, and goes by the order of successes.
         for id in &body.action.reopens {
-            self.change_marker(id, false, |marker, _| marker.last = Some(attempt)).await?;
+            self.change_marker(id, false, |marker, _| marker.last = Some(attempt))
+                .await?;
         }
         if let Some(id) = &body.action.watches {
             let keep_ms = body.action.keep_ms.unwrap_or(FOR_EVER);
@@ -84,13 +91,18 @@ impl Ledger {
     pub(super) async fn leave_markers(&self, body: &Body) -> Result<(), LedgerError> {
         let is_left = |mark: &Mark| mark.role == Role::Reopens && body.state == Status::Done;
         for mark in body.marks.iter().filter(|mark| !is_left(mark)) {
-            self.change_marker(&mark.id, false, |marker, _| marker.leave(body.attempt)).await?;
+            self.change_marker(&mark.id, false, |marker, _| marker.leave(body.attempt))
+                .await?;
         }
         Ok(())
     }
 
     /// Lets the markers that a caller's run has held start to expire.
-    pub(super) async fn release_markers(&self, caller: Option<&str>, run: &str) -> Result<(), LedgerError> {
+    pub(super) async fn release_markers(
+        &self,
+        caller: Option<&str>,
+        run: &str,
+    ) -> Result<(), LedgerError> {
         let is_held = |record: &Record| {
             let is_held = decode(record)?.held_by.as_deref() == Some(caller.unwrap_or_default());
             Ok(is_held.then(|| record.key.to_string()))
@@ -98,9 +110,11 @@ impl Ledger {
         let mut after = None;
         loop {
             let group = Filter::Group(group_of(run));
-            let (held, next) = records::page(self.store(), SPACE, group, after, MAX_PAGE, is_held).await?;
+            let (held, next) =
+                records::page(self.store(), SPACE, group, after, MAX_PAGE, is_held).await?;
             for id in &held {
-                self.change_marker(id, false, |marker, _| marker.held_by = None).await?;
+                self.change_marker(id, false, |marker, _| marker.held_by = None)
+                    .await?;
             }
             after = next;
             if after.is_none() {
@@ -110,14 +124,20 @@ impl Ledger {
     }
 
     /// What the calls that were claimed after `found` have done to it.
-    pub(super) async fn reopening(&self, found: &Found, call: &Target) -> Result<(Reopening, String), LedgerError> {
+    pub(super) async fn reopening(
+        &self,
+        found: &Found,
+        call: &Target,
+    ) -> Result<(Reopening, String), LedgerError> {
         let (body, mut most) = (&found.body, (Reopening::None, String::new()));
         if !matches!(body.state, Status::Done | Status::InDoubt) {
             return Ok(most);
         }
         if let (Some(id), Status::Done) = (&body.action.watches, body.state)
             && let Some(record) = self.store().get(Key::parse(SPACE, id)?).await?
-            && decode(&record)?.last.is_some_and(|last| Some(last) != body.reopening)
+            && decode(&record)?
+                .last
+                .is_some_and(|last| Some(last) != body.reopening)
         {
             return Ok((Reopening::Done, most.1));
         }
@@ -129,7 +149,10 @@ impl Ledger {
                 claimed_ms: unix_millis(found.began_at),
                 made_ms: unix_millis(record.created_at),
             };
-            let (marker, position) = (decode(&record)?, mark.number.map_or(by_the_clock, Position::After));
+            let (marker, position) = (
+                decode(&record)?,
+                mark.number.map_or(by_the_clock, Position::After),
+            );
             let success = |turn: &Turn| match turn.spelling == mark.spelling {
                 true => Reopening::Done,
                 false => Reopening::Alike,
@@ -151,8 +174,14 @@ impl Ledger {
     }
 
     /// Whether another action would explain a status check's "applied".
-    pub(crate) async fn has_lookalike(&self, found: &Found, call: &Target) -> Result<bool, LedgerError> {
-        let (all, is_other) = (Position::After(0), |turn: &&Turn| turn.attempt != found.body.attempt);
+    pub(crate) async fn has_lookalike(
+        &self,
+        found: &Found,
+        call: &Target,
+    ) -> Result<bool, LedgerError> {
+        let (all, is_other) = (Position::After(0), |turn: &&Turn| {
+            turn.attempt != found.body.attempt
+        });
         for mark in marks(found, call, Role::SharesCheck) {
             let Some(record) = self.store().get(Key::parse(SPACE, &mark.id)?).await? else {
                 continue;
@@ -180,7 +209,14 @@ impl Ledger {
     }
 }
 
-fn join(marker: &mut Marker, mark: &Mark, action: &StoredAction, attempt: u64, record: Option<Key>, now: Option<SystemTime>) -> u64 {
+fn join(
+    marker: &mut Marker,
+    mark: &Mark,
+    action: &StoredAction,
+    attempt: u64,
+    record: Option<Key>,
+    now: Option<SystemTime>,
+) -> u64 {
     let keep_ms = action.keep_ms.unwrap_or(FOR_EVER);
     let turn = Turn {
         attempt,
@@ -212,7 +248,8 @@ fn join(marker: &mut Marker, mark: &Mark, action: &StoredAction, attempt: u64, r
 fn marks<'a>(found: &'a Found, call: &'a Target, role: Role) -> Vec<&'a Mark> {
     let own = &found.body.marks;
     // The original of an edit may be about another subject.
-    let is_missing = |mark: &&Mark| !found.as_original && own.iter().all(|other| other.id != mark.id);
+    let is_missing =
+        |mark: &&Mark| !found.as_original && own.iter().all(|other| other.id != mark.id);
     let all = own.iter().chain(call.marks.iter().filter(is_missing));
     all.filter(|mark| mark.role == role).collect()
 }

@@ -32,12 +32,22 @@ pub struct UnrecordedCall {
 impl UnrecordedCall {
     /// Records the call's success, or the class of its failure.
     pub async fn end(mut self, outcome: Result<(), Class>) {
-        self.body.state = outcome.map_or_else(|class| Status::after_failure(class, false), |()| Status::Done);
+        self.body.state = outcome.map_or_else(
+            |class| Status::after_failure(class, false),
+            |()| Status::Done,
+        );
         let (ledger, mut body) = (self.ledger, self.body);
-        if ledger.in_time(ledger.end_unrecorded(&mut body)).await.is_err() {
+        if ledger
+            .in_time(ledger.end_unrecorded(&mut body))
+            .await
+            .is_err()
+        {
             tokio::spawn(async move {
                 let mut round = 0;
-                while ledger.try_late(&mut round, ledger.end_unrecorded(&mut body)).await {}
+                while ledger
+                    .try_late(&mut round, ledger.end_unrecorded(&mut body))
+                    .await
+                {}
             });
         }
     }
@@ -129,7 +139,8 @@ impl Ledger {
             };
             for run in runs {
                 let name = (&topic.tool, &intent.action.caller, run, topic.subject);
-                let id = key_of(Fingerprint::of(&name).expect("text has a fingerprint"), run).to_string();
+                let id = key_of(Fingerprint::of(&name).expect("text has a fingerprint"), run)
+                    .to_string();
                 let keep_ms = match (topic.scope, run) {
                     (Some(Scope::Run), Some(_)) => Some(millis(self.0.retention)),
                     (Some(Scope::Forever), None) => Some(FOR_EVER),
@@ -138,7 +149,13 @@ impl Ledger {
                 };
                 let (role, spelling) = (topic.role, topic.spelling);
                 if !marks.iter().any(|it: &Mark| it.id == id && it.role == role) {
-                    marks.push(Mark { id, role, spelling, keep_ms, number: None });
+                    marks.push(Mark {
+                        id,
+                        role,
+                        spelling,
+                        keep_ms,
+                        number: None,
+                    });
                 }
             }
         }

@@ -33,7 +33,11 @@ impl Ledger {
     /// Says whether a once-ever action is being reversed, during which no other run is given its
     /// result. Gives the record as it then is, if it was still as it was read.
     #[doc(hidden)]
-    pub async fn set_undoing(&self, record: &ActionRecord, undoing: bool) -> Result<ActionRecord, LedgerError> {
+    pub async fn set_undoing(
+        &self,
+        record: &ActionRecord,
+        undoing: bool,
+    ) -> Result<ActionRecord, LedgerError> {
         let mut found = record.found.clone();
         if found.body.action.keep_ms.is_none() && found.body.undoing != undoing {
             found.body.undoing = undoing;
@@ -85,7 +89,10 @@ impl Ledger {
             return Ok(());
         }
         let released = records::update(self.store(), found.key, |record| {
-            let body = record.map(|it| self.decode(it)).transpose()?.map(|found| found.body);
+            let body = record
+                .map(|it| self.decode(it))
+                .transpose()?
+                .map(|found| found.body);
             let mut body = body.filter(|body| body.action.held && body.state != Status::Running);
             let entry = body.as_mut().map(|body| {
                 body.action_mut().held = false;

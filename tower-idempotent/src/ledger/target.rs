@@ -55,7 +55,11 @@ impl Target {
         let is_same = (self.key, self.action.matches) == (original.key, original.action.matches);
         let is_edit = self.action.edit.is_none() && (change.is_some() || !is_same);
         if is_edit {
-            let edit = Edit { original: original.link(), change, result: None };
+            let edit = Edit {
+                original: original.link(),
+                change,
+                result: None,
+            };
             Arc::make_mut(&mut self.action).edit = Some(Box::new(edit));
             self.original = (original.key != self.key).then(|| Box::new(original.clone()));
         }
@@ -77,7 +81,9 @@ impl Target {
 
     /// The same call by `recipe`.
     pub(super) fn by_recipe(&self, recipe: Option<u64>) -> Option<&Self> {
-        iter::once(self).chain(&self.earlier).find(|it| it.action.recipe == recipe)
+        iter::once(self)
+            .chain(&self.earlier)
+            .find(|it| it.action.recipe == recipe)
     }
 
     /// The action as it is recorded under one of its keys.

@@ -40,7 +40,11 @@ impl Fence {
 
 impl Ledger {
     /// Stores `body`, and says whether the fence still held.
-    pub(super) async fn write(&self, fence: &mut Fence, body: &mut Body) -> Result<bool, LedgerError> {
+    pub(super) async fn write(
+        &self,
+        fence: &mut Fence,
+        body: &mut Body,
+    ) -> Result<bool, LedgerError> {
         loop {
             let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {
@@ -66,7 +70,9 @@ impl Ledger {
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
         // Markers go first. A crash in between leaves a doubt, whose end brings us here again.
-        let has_markers = !body.marks.is_empty() || body.action.watches.is_some() || !body.action.reopens.is_empty();
+        let has_markers = !body.marks.is_empty()
+            || body.action.watches.is_some()
+            || !body.action.reopens.is_empty();
         if has_markers && body.state == Status::Done {
             Box::pin(self.mark_success(body)).await?;
         }
@@ -86,7 +92,7 @@ impl Ledger {
         if !self.write(fence, body).await? {
             return Ok(false);
         }
-        tracing::debug!(id = %fence.key, tool = &*body.action.tool, state = %body.state, "recorded the outcome");
+        tracing::debug!(record = %fence.key, tool = &*body.action.tool, state = %body.state, "recorded the outcome");
         self.0
             .doubts
             .observe(fence.key, &body.action.tool, body.state);

@@ -1,0 +1,211 @@
+//! Which other actions a call bears on: those that it reopens or is reopened by, and those that a
+//! status check would take for it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use serde_json::Value;
+use tower_idempotent::{Scope, Topic};
+
+use super::Recipe;
+use crate::{
+    Policy,
+    policy::{self, Identity},
+};
+
+/// A reopener may leave out this many of the shared fields. Each doubles the markers of an action.
+const MOST_OPTIONAL: usize = 3;
+
+pub(crate) struct Relations {
+    own: Arc<Recipe>,
+    reopened_by: Vec<Pair>,
+    reopens: Vec<Pair>,
+    check: Option<Check>,
+    window: Duration,
+}
+
+/// A tool and one that reopens it. Both sides must work out the same.
+struct Pair {
+    reopened: String,
+    /// The reopened tool's, which says what is alike.
+    recipe: Arc<Recipe>,
+    forever: bool,
+    /// The identity fields that they share, and that the reopener always has.
+    fields: Vec<String>,
+    /// Those that it may leave out, and then reopens whatever their value.
+    optional: Vec<String>,
+}
+
+/// A status check that is not given the attempt's key.
+struct Check {
+    name: String,
+    fields: Vec<String>,
+}
+
+impl Relations {
+    /// `recipes` has those of the tools that are present.
+    pub(crate) fn of(name: &str, policy: &Policy, recipes: &HashMap<String, Arc<Recipe>>) -> Self {
+        let (own, rules) = (&recipes[name], policy.tools.get(name));
+        let pair = |reopened, by| Pair::new(reopened, by, own, policy, recipes);
+        let reopened = policy
+            .tools
+            .iter()
+            .filter(|(_, other)| other.reopened_by.iter().any(|by| by == name));
+        let check = rules.and_then(|rules| {
+            let checker = rules.status_check.as_ref()?;
+            let asked = &recipes.get(checker)?.shape.root().properties;
+            let has_key = rules
+                .key_argument
+                .as_ref()
+                .is_some_and(|key| asked.contains_key(key));
+            (!has_key).then(|| Check {
+                name: format!("{checker}{}", rules.verdict_pointer()),
+                fields: asked.keys().cloned().collect(),
+            })
+        });
+        Self {
+            own: own.clone(),
+            reopened_by: rules
+                .iter()
+                .flat_map(|it| &it.reopened_by)
+                .map(|by| pair(name, by))
+                .collect(),
+            reopens: reopened.map(|(other, _)| pair(other, name)).collect(),
+            check,
+            window: policy.run.window,
+        }
+    }
+
+    pub(crate) fn reopens_any(&self) -> bool {
+        !self.reopens.is_empty()
+    }
+
+    pub(crate) fn topics(&self, arguments: &Value, has_run: bool) -> Vec<Topic> {
+        let mut topics = Vec::new();
+        for pair in &self.reopened_by {
+            for subset in 0..1_usize << pair.optional.len() {
+                let chosen = pair
+                    .optional
+                    .iter()
+                    .enumerate()
+                    .filter(|(at, _)| subset >> at & 1 == 1);
+                let values = self.values(
+                    arguments,
+                    pair.fields.iter().chain(chosen.map(|(_, name)| name)),
+                );
+                let (subject, spelling) = pair.recipe.subject(&values);
+                topics.push(Topic::watches(&pair.reopened, subject, spelling));
+            }
+        }
+        for pair in &self.reopens {
+            let (subject, spelling) = pair
+                .recipe
+                .subject(&self.values(arguments, pair.fields.iter().chain(&pair.optional)));
+            topics.push(Topic::reopens(
+                &pair.reopened,
+                subject,
+                spelling,
+                scope(pair.forever, has_run, self.window),
+            ));
+        }
+        if let Some(check) = &self.check {
+            let (question, _) = self
+                .own
+                .subject(&self.values(arguments, check.fields.iter()));
+            topics.push(Topic::checked_by(&check.name, question));
+        }
+        topics
+    }
+
+    /// What the call says of these fields, by itself or through a default.
+    fn values<'a>(
+        &'a self,
+        arguments: &'a Value,
+        fields: impl Iterator<Item = &'a String>,
+    ) -> BTreeMap<&'a str, &'a Value> {
+        let value = |name: &String| {
+            let given = arguments.get(name).filter(|value| !value.is_null());
+            given.or_else(|| default_of(&self.own, name))
+        };
+        fields
+            .filter_map(|name| Some((name.as_str(), value(name)?)))
+            .collect()
+    }
+}
+
+impl Pair {
+    fn new(
+        reopened: &str,
+        by: &str,
+        own: &Arc<Recipe>,
+        policy: &Policy,
+        recipes: &HashMap<String, Arc<Recipe>>,
+    ) -> Self {
+        // `None` if that takes a schema which is not here.
+        let fields = |tool: &str| -> Option<BTreeSet<&String>> {
+            match policy.tools.get(tool).and_then(|it| it.identity.as_ref()) {
+                Some(Identity::Fields(fields)) => Some(fields.iter().collect()),
+                _ => recipes.get(tool).map(|recipe| {
+                    recipe
+                        .shape
+                        .root()
+                        .properties
+                        .keys()
+                        .filter(|name| recipe.is_identity(name))
+                        .collect()
+                }),
+            }
+        };
+        let shared = [fields(reopened), fields(by)]
+            .into_iter()
+            .flatten()
+            .reduce(|a, b| &a & &b);
+        let is_always_given = |name: &String| {
+            recipes.get(by).is_none_or(|by| {
+                by.identity.is_some()
+                    || by.shape.required.contains(name)
+                    || default_of(by, name).is_some()
+            })
+        };
+        let (fields, mut optional): (Vec<_>, Vec<_>) = shared
+            .into_iter()
+            .flatten()
+            .cloned()
+            .partition(is_always_given);
+        optional.truncate(MOST_OPTIONAL);
+        Self {
+            reopened: reopened.to_owned(),
+            recipe: recipes.get(reopened).unwrap_or(own).clone(),
+            forever: policy
+                .tools
+                .get(reopened)
+                .is_some_and(|it| it.scope == policy::Scope::Forever),
+            fields,
+            optional,
+        }
+    }
+}
+
+fn default_of<'a>(recipe: &'a Recipe, name: &str) -> Option<&'a Value> {
+    let property = recipe
+        .shape
+        .root()
+        .properties
+        .get(name)
+        .filter(|it| it.has_one_default)?;
+    property
+        .defaults
+        .first()
+        .filter(|default| !default.is_null())
+}
+
+pub(super) fn scope(forever: bool, has_run: bool, window: Duration) -> Scope {
+    match (forever, has_run) {
+        (true, _) => Scope::Forever,
+        (false, true) => Scope::Run,
+        (false, false) => Scope::Window(window),
+    }
+}

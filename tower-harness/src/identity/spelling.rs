@@ -1,0 +1,109 @@
+//! One spelling for the texts and numbers that may mean the same. These go into stored keys.
+
+use std::{borrow::Cow, net::IpAddr};
+
+use icu_normalizer::ComposingNormalizerBorrowed;
+use jiff::{Span, SpanRelativeTo, Timestamp, civil::Date, tz::TimeZone};
+use serde::{Deserialize, Serialize};
+use serde_json::{Number, Value};
+use url::Url;
+use uuid::Uuid;
+
+/// A `format` whose values have more spellings than letter case gives them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Format {
+    DateTime,
+    Date,
+    Time,
+    Duration,
+    Uuid,
+    Uri,
+    Address,
+    Host,
+}
+
+impl Format {
+    pub(super) fn named(name: &str) -> Option<Self> {
+        Some(match name {
+            "date-time" => Self::DateTime,
+            "date" => Self::Date,
+            "time" => Self::Time,
+            "duration" => Self::Duration,
+            "uuid" => Self::Uuid,
+            "uri" | "iri" | "url" | "uri-reference" | "iri-reference" => Self::Uri,
+            "ipv4" | "ipv6" => Self::Address,
+            "hostname" | "idn-hostname" => Self::Host,
+            _ => return None,
+        })
+    }
+
+    /// `None` if the text is not in this format.
+    fn respell(self, text: &str) -> Option<String> {
+        Some(match self {
+            Self::DateTime => text.parse::<Timestamp>().ok()?.as_nanosecond().to_string(),
+            Self::Date => text.parse::<Date>().ok()?.to_string(),
+            Self::Time => {
+                let on_some_day: Timestamp = format!("2000-01-01T{text}").parse().ok()?;
+                TimeZone::UTC.to_datetime(on_some_day).time().to_string()
+            }
+            Self::Duration => {
+                let span = text.parse::<Span>().ok()?;
+                span.to_duration(SpanRelativeTo::days_are_24_hours())
+                    .ok()?
+                    .as_nanos()
+                    .to_string()
+            }
+            Self::Uuid => Uuid::parse_str(text).ok()?.to_string(),
+            Self::Uri => {
+                let url = Url::parse(text).ok()?;
+                let decoded = percent_encoding::percent_decode_str(url.as_str())
+                    .decode_utf8()
+                    .ok()?;
+                decoded.trim_end_matches('/').to_owned()
+            }
+            Self::Address => text.parse::<IpAddr>().ok()?.to_canonical().to_string(),
+            Self::Host => url::Host::parse(text.trim_end_matches('.'))
+                .ok()?
+                .to_string(),
+        })
+    }
+}
+
+/// The text that all values alike to this one have. `None` unless it is a string, number or boolean.
+pub(super) fn loose(value: &Value, format: Option<Format>) -> Option<String> {
+    let Value::String(text) = value else {
+        return plain(value).map(Cow::into_owned);
+    };
+    let text = text.trim();
+    let respelled = format.and_then(|format| format.respell(text));
+    let nfkc = ComposingNormalizerBorrowed::new_nfkc();
+    // By way of capitals, so that `ß` meets `ss`.
+    let folded = nfkc
+        .normalize(respelled.as_deref().unwrap_or(text))
+        .to_uppercase()
+        .to_lowercase();
+    let folded = nfkc.normalize(&folded);
+    let number = folded
+        .strip_prefix('#')
+        .filter(|rest| !rest.is_empty() && rest.bytes().all(|it| it.is_ascii_digit()));
+    Some(number.unwrap_or(&folded).to_owned())
+}
+
+/// A string as it is, or a number or boolean as one would be written in a string.
+pub(super) fn plain(value: &Value) -> Option<Cow<'_, str>> {
+    match value {
+        Value::String(text) => Some(text.into()),
+        Value::Number(number) => Some(digits(number).into()),
+        Value::Bool(flag) => Some(flag.to_string().into()),
+        _ => None,
+    }
+}
+
+fn digits(number: &Number) -> String {
+    match number.as_f64().filter(|_| number.is_f64()) {
+        // Adding zero drops the sign of `-0.0`. `Display` writes `7.0` as `7`.
+        Some(float) => (float + 0.0).to_string(),
+        None => number.to_string(),
+    }
+}
