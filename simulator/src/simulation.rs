@@ -134,11 +134,14 @@ async fn play(mut director: Actor) {
     };
     sleep(SETTLING + behind).await;
     operator::take_listing(&director).await;
+    // A rollback that is under way holds its steps back from others, so the sagas go first, together.
+    let finish = |saga| {
+        let mut actor = director.fork();
+        spawn_local(async move { saga::finish(&mut actor, &saga).await })
+    };
+    join(sagas.into_iter().flatten().map(finish).collect()).await;
     for action in actions.iter().flatten() {
         model::finish(&mut director, action).await;
-    }
-    for saga in sagas.iter().flatten() {
-        saga::finish(&mut director, saga).await;
     }
     people.iter().for_each(JoinHandle::abort);
     join(people).await;

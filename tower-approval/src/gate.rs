@@ -38,6 +38,8 @@ struct Cleared<S, Req> {
     request: Req,
     permit: Permit,
     edit: Option<Edit>,
+    /// Whether the edit changes more than the free text.
+    is_other_action: bool,
 }
 
 /// A call with a reviewer's arguments, and its subject if it is gated.
@@ -77,6 +79,7 @@ impl<Req> Gate<Req> {
             request,
             mut permit,
             edit,
+            is_other_action,
         } = cleared
             .unwrap_or_else(|_| Err(wait.waiting_for.out_of_time()))
             .inspect_err(|failure| {
@@ -89,7 +92,7 @@ impl<Req> Gate<Req> {
         let result = response.await.map_err(Failure::from_error);
         drop(service);
         // The ledger may have answered with an earlier call's result, which ran in its own words.
-        let edit = edit.filter(|_| permit.describes_what_ran());
+        let edit = edit.filter(|_| is_other_action || permit.describes_what_ran());
         permit.finish(CallEnd::of(&result)).await;
         match (result, edit) {
             (result, None) => result,
@@ -184,6 +187,9 @@ impl<Req> Gate<Req> {
             count(&lookup.proposal.tool, outcome);
             let rewording = rewritten.as_ref().and_then(|_| Edit::back_to(&approved));
             return Ok(Cleared {
+                is_other_action: rewritten
+                    .as_ref()
+                    .is_some_and(|it| it.subject != Some(lookup.proposal.subject)),
                 service,
                 request: rewritten.map_or(request, |edited| edited.request),
                 permit,

@@ -60,7 +60,7 @@ impl Lookup<'_> {
             None => (Recorded::NoLedger, None),
             Some(Knowledge::Answered) => return Ok(Progress::Refused(refusal::in_doubt())),
             Some(Knowledge::Running) => return Ok(Progress::Twin),
-            Some(Knowledge::Nothing) => (Recorded::Nothing, None),
+            Some(Knowledge::Nothing(kept)) => (Recorded::Nothing(*kept), None),
             Some(Knowledge::DoneBefore(attempt)) => (
                 Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())),
                 None,
@@ -76,8 +76,7 @@ impl Lookup<'_> {
                 }
             }
         };
-        let seen = own.as_ref().map(|ticket| (&ticket.request, ticket.age));
-        let next = transition::next(self.arrival(recorded), seen);
+        let next = transition::next(self.arrival(recorded), own.as_ref());
         if let Next::Open(notice) = next {
             if self
                 .joined
@@ -174,10 +173,7 @@ impl Lookup<'_> {
         if let Some(id) = latest.filter(|id| id.key != self.proposal.key)
             && let Some(sibling) = records.current(id).await?
         {
-            match transition::next(
-                self.arrival(recorded),
-                Some((&sibling.request, sibling.age)),
-            ) {
+            match transition::next(self.arrival(recorded), Some(&sibling)) {
                 Next::AwaitTwin if recorded != Recorded::NoLedger => return Ok(Progress::Twin),
                 Next::AwaitTwin | Next::InDoubt => {
                     return Ok(Progress::Refused(refusal::in_doubt()));

@@ -48,9 +48,9 @@ impl TryFrom<Draft> for Proposal {
 
         let group = group_of(draft.caller.as_deref(), draft.run.as_deref());
         let action = (&draft.caller, &draft.run, &draft.tool, &draft.bindings);
-        let essence = match &arguments {
+        let mut substance = arguments.clone();
+        let essence = match &mut substance {
             Value::Object(fields) if !draft.free_text.is_empty() => {
-                let mut fields = fields.clone();
                 fields.retain(|name, _| !draft.free_text.contains(name));
                 Fingerprint::of(&fields)?
             }
@@ -69,7 +69,10 @@ impl TryFrom<Draft> for Proposal {
                 subject_of(&it.same)?,
                 it.alike.iter().map(subject_of).collect::<Result<_, _>>()?,
             ),
-            None => (plain, Vec::new()),
+            None => {
+                drop_empty(&mut substance);
+                (plain, vec![subject_of(&Fingerprint::of(&substance)?)?])
+            }
         };
         Ok(Self {
             key: key(REQUESTS, Fingerprint::of(&(action, draft.risk, exact))?),
@@ -140,6 +143,18 @@ fn summary(arguments: &Value, text: String) -> String {
     let mut members: Vec<_> = fields.iter().map(member).collect();
     members.sort_by_key(String::len);
     format!("{{{}}}", members.join(","))
+}
+
+/// With no schema to go by, a null or `{}` is all that is known to be like an absent member.
+fn drop_empty(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_empty),
+        Value::Object(members) => members.retain(|_, member| {
+            drop_empty(member);
+            !member.is_null() && member.as_object().is_none_or(|it| !it.is_empty())
+        }),
+        _ => {}
+    }
 }
 
 fn nests_within(value: &Value, depth: usize) -> bool {

@@ -83,7 +83,10 @@ impl Records {
             (Status::Denied, Some(denial)) => {
                 let note = SubjectNote::Denied(denial.clone());
                 let left = self.retention.left(ticket);
-                for subject in [ticket.subject].into_iter().chain(ticket.alike) {
+                for subject in [ticket.subject]
+                    .into_iter()
+                    .chain(ticket.alike.filter(|&it| it != ticket.subject))
+                {
                     self.remember(subject, &note, left).await?;
                 }
             }

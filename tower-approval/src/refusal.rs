@@ -24,7 +24,7 @@ pub(crate) fn denied(decision: Option<&Decision>) -> Failure {
 pub(crate) fn expired() -> Failure {
     Failure::new(
         Code::ApprovalUnavailable,
-        "the request for approval expired",
+        "the request for approval expired, or was withdrawn",
     )
 }
 

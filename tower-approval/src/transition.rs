@@ -10,7 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use tower_classify::{Class, Code, Failure};
 
-use crate::{ApprovalError, Decision, Notice, Request, RequestId, Status, Verdict};
+use crate::{ApprovalError, Decision, Notice, Request, RequestId, Status, Verdict, ticket::Ticket};
 
 /// How long a call of unknown outcome holds off its repeats, before a person is asked again.
 const HOLD: Duration = Duration::from_secs(5 * 60);
@@ -23,7 +23,8 @@ const SHORT_HOLD: Duration = Duration::from_secs(30);
 pub(crate) enum Recorded {
     /// The gate has no ledger to ask.
     NoLedger,
-    Nothing,
+    /// Nothing, where a record would have lasted for this long.
+    Nothing(Duration),
     /// It was done under this request, if any, and is a new action now.
     DoneBefore(Option<RequestId>),
     NotDone,
@@ -58,9 +59,14 @@ pub(crate) enum Next {
     Expired,
 }
 
-/// The next step for a call whose key holds `found`, last written `age` ago.
-pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
-    let Some((request, age)) = found else {
+/// The next step for a call whose key holds `found`.
+pub(crate) fn next(call: Arrival, found: Option<&Ticket>) -> Next {
+    let Some(
+        ticket @ &Ticket {
+            ref request, age, ..
+        },
+    ) = found
+    else {
         return call
             .joined
             .map_or(Next::Open(call.recorded.notice(None)), |_| Next::Expired);
@@ -84,6 +90,7 @@ pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
         _ if is_spent => ask_again(Notice::EarlierCallDone),
         Status::Approved => Next::Take,
         Status::Running if age < if only_asks { SHORT_HOLD } else { HOLD } => Next::AwaitTwin,
+        Status::Running if call.recorded.was_never_claimed(ticket) => Next::Take,
         Status::Used if only_asks => ask_again(Notice::EarlierCallDone),
         Status::Used if call.joined.is_some() || request.edit().is_some() && age < call.memory => {
             Next::Done
@@ -96,10 +103,18 @@ pub(crate) fn next(call: Arrival, found: Option<(&Request, Duration)>) -> Next {
 }
 
 impl Recorded {
+    /// Whether the call that took this approval died before its claim. A claim would have left a
+    /// record that has yet to expire, unless an edit put it under another key.
+    fn was_never_claimed(self, taken: &Ticket) -> bool {
+        matches!(self, Self::Nothing(kept) if taken.age + 2 * SHORT_HOLD < kept)
+            && taken.request.edit().is_none()
+            && taken.now < taken.request.expires_at
+    }
+
     /// What a person must know. The ledger's word goes before what the gate last `heard`.
     pub(crate) fn notice(self, heard: Option<Notice>) -> Option<Notice> {
         match self {
-            Self::NoLedger | Self::Nothing => heard,
+            Self::NoLedger | Self::Nothing(_) => heard,
             Self::DoneBefore(_) => Some(Notice::EarlierCallDone),
             Self::NotDone => None,
             Self::InDoubt => Some(Notice::EarlierCallInDoubt),

@@ -55,8 +55,8 @@ pub struct Consent {
 /// What the ledger knows of the action.
 #[derive(Clone, Debug)]
 pub enum Knowledge {
-    /// Nothing.
-    Nothing,
+    /// Nothing. A record that had been made would have lasted this long after its outcome.
+    Nothing(Duration),
     /// It was done, and is a new action now.
     DoneBefore(Attempt),
     /// The last attempt did not happen.
@@ -117,7 +117,9 @@ impl Handoff {
     pub async fn ask(&self) -> Result<Knowledge, LedgerError> {
         let target = self.target();
         let Some(found) = self.0.ledger.find(target).await? else {
-            return Ok(Knowledge::Nothing);
+            return Ok(Knowledge::Nothing(
+                target.action.keep().unwrap_or(Duration::MAX),
+            ));
         };
         let attempt = Attempt {
             number: found.body.attempt,

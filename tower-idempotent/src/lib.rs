@@ -32,6 +32,8 @@ pub use layer::{Idempotent, IdempotentLayer};
 #[doc(hidden)]
 pub use ledger::UnrecordedCall;
 pub use ledger::{Ledger, Page, PageToken, Settlement};
+#[doc(hidden)]
+pub use marker::Details;
 pub use record::ActionRecord;
 pub use recovery::{Inquiry, Recovery, Verdict};
 pub use replay::{Replay, ReplayLayer};

@@ -5,9 +5,11 @@
 //! can be reopened notes the last one taken. So the order is that of the claims, however late an
 //! outcome is learned. Actions that one status check cannot tell apart share a marker in the same way.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use serde::{Deserialize, Serialize};
+
+use crate::transition::Reopening;
 
 /// The lifetime that stands for "for ever".
 pub(crate) const FOR_EVER: u64 = u64::MAX;
@@ -16,13 +18,16 @@ const MARGIN: Duration = Duration::from_secs(60);
 /// Calls with no record have nobody to settle them, so only so many are remembered as open.
 const MOST_UNRECORDED: usize = 64;
 
+/// By field, a hash of what a call is about and one of how it is spelled.
+pub type Details = BTreeMap<String, (u64, u64)>;
+
 /// A call's part in one marker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Mark {
     pub(crate) id: String,
     pub(crate) role: Role,
-    /// Tells apart subjects that are only alike.
-    pub(crate) spelling: u64,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) details: Details,
     /// For how long a reopener makes the marker, if there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) keep_ms: Option<u64>,
@@ -56,7 +61,7 @@ pub(crate) struct Marker {
     pub(crate) held_by: Option<String>,
     /// The calls whose outcome it has not been told.
     open: Vec<Turn>,
-    /// For each spelling, the success with the highest number.
+    /// For each set of details, the success with the highest number.
     done: Vec<Turn>,
 }
 
@@ -66,7 +71,7 @@ pub(crate) struct Turn {
     pub(crate) attempt: u64,
     pub(crate) tool: String,
     pub(crate) record: Option<String>,
-    pub(crate) spelling: u64,
+    pub(crate) details: Details,
     pub(crate) number: u64,
     /// When, on the store's clock. Zero if the call made the marker.
     pub(crate) at_ms: u64,
@@ -82,6 +87,22 @@ pub(crate) enum Position {
         claimed_ms: u64,
         made_ms: u64,
     },
+}
+
+impl Turn {
+    /// What this call's success does to an action with these details, if anything.
+    pub(crate) fn bearing_on(&self, action: &Details) -> Option<Reopening> {
+        self.details
+            .iter()
+            .try_fold(Reopening::Done, |so_far, (field, &(about, spelling))| {
+                let theirs = action.get(field).filter(|theirs| theirs.0 == about)?;
+                Some(if theirs.1 == spelling {
+                    so_far
+                } else {
+                    Reopening::Alike
+                })
+            })
+    }
 }
 
 impl Position {
@@ -130,7 +151,7 @@ impl Marker {
         let Some(turn) = self.open.iter().find(|it| it.attempt == attempt).cloned() else {
             return;
         };
-        let matters = |other: &Turn| other.spelling != turn.spelling || other.number > turn.number;
+        let matters = |other: &Turn| other.details != turn.details || other.number > turn.number;
         self.open.retain(matters);
         self.done.retain(matters);
         self.last = Some(attempt);

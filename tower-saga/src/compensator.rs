@@ -29,6 +29,13 @@ pub trait Compensator: Send + Sync + 'static {
         None
     }
 
+    /// As [`settle`](Self::settle), for the run's own exact undo of an earlier step. The rollback would
+    /// send that anyway, so it may be resent.
+    #[doc(hidden)]
+    fn settle_own_undo<'a>(&'a self, _run: &'a RunId, _step: &'a Step) -> BoxFuture<'a, ()> {
+        ready(()).boxed()
+    }
+
     /// Where `later` may have reversed a part of several steps, it is taken to be about those for
     /// which this is highest.
     #[doc(hidden)]
@@ -86,6 +93,13 @@ impl Compensator for Compensators {
 
     fn reversed_by(&self, step: &Step, later: &Step) -> Option<Result<(), Failure>> {
         self.of(&step.name).ok()?.reversed_by(step, later)
+    }
+
+    fn settle_own_undo<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()> {
+        match self.of(&step.name) {
+            Ok(it) => it.settle_own_undo(run, step),
+            Err(_) => ready(()).boxed(),
+        }
     }
 
     fn likeness(&self, step: &Step, later: &Step) -> usize {

@@ -1,6 +1,6 @@
 //! One pass of a rollback. It is safe to repeat, and to run beside another.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use tokio::time::{Instant, sleep};
 use tower_classify::{Class, Code, Failure};
@@ -82,6 +82,20 @@ impl Rollback<'_> {
         };
         let has_undo: Vec<_> = lines.iter().map(has_undo).collect();
         let mut own_undos = pair(&steps, &has_undo, self.compensator);
+
+        for own in own_undos
+            .values()
+            .filter(|own| own.outcome.is_ok())
+            .map(|own| own.at)
+            .collect::<BTreeSet<_>>()
+        {
+            let (step, line) = &mut lines[own];
+            if step.status == StepStatus::InDoubt {
+                self.compensator.settle_own_undo(self.id, step).await;
+                *line = self.store.line(line.stored.clone()).await?;
+                step.status = line.step.as_ref().map_or(step.status, |step| step.status);
+            }
+        }
 
         let mut complete = true;
         for at in (0..lines.len()).rev() {
@@ -198,6 +212,13 @@ impl Rollback<'_> {
             Some(undo) => undo.await,
             None => Err(Failure::fatal("the step has no undo")),
         };
+        // The step stands for certain, so other runs may have it again.
+        if let (Some(action), Err(failure)) = (&line.action, &outcome)
+            && failure.class() != Class::Ambiguous
+            && !failure.awaits_person()
+        {
+            let _ = ledger.set_undoing(action, false).await;
+        }
         // Its record may be under another key than its own, or behind an edit.
         let sent = ledger.status(intent).await?;
         let edited = sent.as_ref().is_some_and(|sent| sent.change().is_some());

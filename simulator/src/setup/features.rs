@@ -23,8 +23,8 @@ features! {
     Respelling = "respelling", 35;
     /// Spellings that may or may not matter.
     Alike = "alike", 20;
-    /// `exact`, which makes those spellings different. Only `--with exact` switches it on.
-    Exact = "exact", 0;
+    /// `exact`, which makes those spellings different.
+    Exact = "exact", 12;
     /// Integers beyond 64 bits.
     HugeNumbers = "huge-numbers", 2;
     /// The same item with another amount.

@@ -185,7 +185,8 @@ async fn the_approval_covers_a_reworded_recovery() {
     sleep(3600 * SECOND).await;
     assert_eq!(
         stack.call(refund(7, 10, "damaged")).await.unwrap(),
-        "refunded 10"
+        "refunded 10, edited",
+        "the caller is told that it went in the earlier words"
     );
     stack.assert_ends_with(&[(7, 10)]).await;
 }
@@ -207,12 +208,7 @@ async fn the_original_of_an_edited_call_in_doubt_has_no_second_effect() {
 
         sleep(SECOND).await;
         let repeat = stack.call(original).await.map_err(|failure| failure.code());
-        let expected = match (safe_to_repeat, order) {
-            (_, 7) => Err(Code::Conflict),
-            (false, _) => Err(Code::InProgress),
-            (true, _) => Ok("refunded 10, edited".to_owned()),
-        };
-        assert_eq!(repeat, expected);
+        assert_eq!(repeat, Ok("refunded 10, edited".to_owned()));
         stack.assert_ends_with(&[(order, 10)]).await;
     }
 }

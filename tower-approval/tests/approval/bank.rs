@@ -12,6 +12,7 @@ use tokio::{task::JoinHandle, time::sleep};
 use tower::{Layer, Service, ServiceExt, service_fn, util::BoxCloneService};
 use tower_approval::{Action, ApprovalLayer, Approvals, Request, Risk};
 use tower_classify::{Code, Failure};
+use tower_idempotent::{IdempotentLayer, Intent, Ledger, Recovery};
 use tower_state_store::MemoryStore;
 
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
@@ -101,10 +102,27 @@ impl Bank {
     pub(crate) fn behind(&self, gate: ApprovalLayer<Refund>) -> Refunds {
         BoxCloneService::new(gate.layer(self.service()))
     }
+
+    /// The gate between a ledger's layers. A later call resends a doubt, and the books show each request.
+    pub(crate) fn between(&self, ledger: &Ledger, gate: ApprovalLayer<Refund>) -> Refunds {
+        let intent = |r: &Refund| Intent::new("refund").in_run(&r.run).identity(&r.cents);
+        let claim = IdempotentLayer::new(ledger.clone(), intent)
+            .with_key(|_, _| {})
+            .recover(Recovery::new().resend().one_send_a_call());
+        BoxCloneService::new(
+            claim
+                .replay_layer()
+                .layer(gate.layer(claim.layer(self.service()))),
+        )
+    }
 }
 
 pub(crate) fn approvals() -> Approvals {
     Approvals::new(MemoryStore::new())
+}
+
+pub(crate) fn ledger() -> Ledger {
+    Ledger::new(MemoryStore::new())
 }
 
 /// Refunds that all need a review.

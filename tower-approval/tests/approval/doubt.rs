@@ -1,5 +1,5 @@
 use tokio::time::sleep;
-use tower_approval::{Action, ApprovalLayer, Approvals, Notice, Risk, Status};
+use tower_approval::{ApprovalLayer, Approvals, Notice, Risk, Status};
 use tower_classify::Code;
 use tower_state_store::MemoryStore;
 
@@ -64,55 +64,79 @@ async fn a_crash_after_taking_the_approval_leaves_it_taken() {
 #[tokio::test(start_paused = true)]
 async fn a_confirm_in_doubt_does_not_cover_a_review() {
     let (approvals, bank) = (approvals(), Bank::default());
+    let ledger = ledger();
     let at = |risk| {
-        bank.behind(ApprovalLayer::new(approvals.clone(), move |r| {
-            Action::new("refund", risk).arguments(r).safe_to_repeat()
-        }))
+        bank.between(
+            &ledger,
+            ApprovalLayer::new(approvals.clone(), move |r| action(r, risk)),
+        )
     };
     bank.next_call(Fault::LoseReply);
     send_once(&approvals, &at(Risk::Confirm)).await;
-    assert_eq!(code(&at(Risk::Review), refund(10)).await, Code::InProgress);
+    assert_eq!(
+        code(&at(Risk::Review), refund(10)).await,
+        Code::ApprovalPending
+    );
     assert_eq!(bank.books().len(), 1);
 }
 
-fn above_a_ledger(approvals: &Approvals) -> ApprovalLayer<Refund> {
-    ApprovalLayer::new(approvals.clone(), |r| review(r).safe_to_repeat())
+#[tokio::test(start_paused = true)]
+async fn a_harmless_repeat_with_no_ledger_is_asked_about_at_once() {
+    for fault in [Fault::LoseReply, Fault::Hang, Fault::Panic] {
+        let (approvals, bank) = (approvals(), Bank::default());
+        let reads = bank.behind(ApprovalLayer::new(approvals.clone(), |r| {
+            review(r).safe_to_repeat()
+        }));
+        bank.next_call(fault);
+        send_once(&approvals, &reads).await;
+
+        assert_eq!(code(&reads, refund(10)).await, Code::ApprovalPending);
+        assert_eq!(
+            the_request(&approvals).await.notice,
+            Some(Notice::EarlierCallInDoubt)
+        );
+        assert_eq!(bank.books().len(), 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_approval_covers_recovery_until_the_outcome_is_known() {
     for fault in [Fault::LoseReply, Fault::Hang, Fault::Panic] {
-        let (approvals, ledger) = (approvals(), Bank::default());
-        let refunds = ledger.behind(above_a_ledger(&approvals));
-        ledger.next_call(fault);
+        let (approvals, bank) = (approvals(), Bank::default());
+        let refunds = bank.between(&ledger(), ApprovalLayer::new(approvals.clone(), review));
+        bank.next_call(fault);
         send_once(&approvals, &refunds).await;
         let request = &approvals.history(None, 1).await.unwrap().requests[0];
+        let status = async || approvals.get(request).await.unwrap().status;
 
         // A recovery that is refused says nothing about the first call.
-        ledger.next_call(Fault::Refuse);
+        bank.next_call(Fault::Refuse);
         assert_eq!(code(&refunds, refund(10)).await, Code::Unavailable);
-        assert_eq!(
-            approvals.get(request).await.unwrap().status,
-            Status::InDoubt
-        );
+        assert_eq!(status().await, Status::InDoubt);
 
         start(&refunds, refund(10)).await.await.unwrap().unwrap();
         assert_no_prompt(&approvals).await;
-        assert_eq!(code(&refunds, refund(10)).await, Code::ApprovalPending);
+        assert_eq!(status().await, Status::Used);
     }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_reworded_recovery_carries_only_the_approved_words() {
-    let (approvals, ledger) = (approvals(), Bank::default());
-    let cannot_edit = ledger.behind(above_a_ledger(&approvals));
-    let gate = above_a_ledger(&approvals).apply_edit(|_, edit| serde_json::from_value(edit));
-    let refunds = ledger.behind(gate);
-    ledger.next_call(Fault::LoseReply);
+    let (approvals, bank, ledger) = (approvals(), Bank::default(), ledger());
+    let gate = ApprovalLayer::new(approvals.clone(), review);
+    let cannot_edit = bank.between(&ledger, gate.clone());
+    let refunds = bank.between(
+        &ledger,
+        gate.apply_edit(|_, edit| serde_json::from_value(edit)),
+    );
+    bank.next_call(Fault::LoseReply);
     send_once(&approvals, &refunds).await;
 
-    assert_eq!(code(&cannot_edit, reworded(10)).await, Code::InProgress);
+    assert_eq!(
+        code(&cannot_edit, reworded(10)).await,
+        Code::ApprovalPending
+    );
     assert_eq!(code(&refunds, refund(1000)).await, Code::ApprovalPending);
     start(&refunds, reworded(10)).await.await.unwrap().unwrap();
-    assert_eq!(ledger.books(), [refund(10), refund(10)]);
+    assert_eq!(bank.books(), [refund(10), refund(10)]);
 }

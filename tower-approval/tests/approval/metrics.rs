@@ -12,8 +12,11 @@ async fn each_outcome_is_counted_by_tool() {
     let _installed = metrics::set_default_local_recorder(&recorder);
     let approvals = approvals().expires_after(6 * MINUTE);
     let (bank, refunds) = reviewed(&approvals);
-    let gate = ApprovalLayer::new(approvals.clone(), |r| review(r).safe_to_repeat());
-    let ledgered = bank.behind(gate.apply_edit(|_, edit| serde_json::from_value(edit)));
+    let gate = ApprovalLayer::new(approvals.clone(), review);
+    let ledgered = bank.between(
+        &ledger(),
+        gate.apply_edit(|_, edit| serde_json::from_value(edit)),
+    );
 
     let twins = [
         start(&refunds, refund(1)).await,

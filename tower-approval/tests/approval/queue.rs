@@ -57,12 +57,12 @@ async fn the_queue_is_oldest_first_and_the_history_newest_first() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn records_are_readable_json_of_format_1() {
+async fn records_are_readable_json_of_format_2() {
     let store = MemoryStore::new();
     ask(&Approvals::new(store.clone()), 10..11).await;
     let entry = first_record(&store).await.entry;
     let body: Value = serde_json::from_str(&entry.body).unwrap();
-    assert_eq!(entry.format, 1);
+    assert_eq!(entry.format, 2);
     assert_eq!(
         json!([
             body["tool"],

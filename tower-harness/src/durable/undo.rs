@@ -57,7 +57,7 @@ impl Undoer {
         }))
     }
 
-    async fn resolve(&self, run: &RunId, step: &Step) -> Option<()> {
+    async fn resolve(&self, run: &RunId, step: &Step, is_undo: bool) -> Option<()> {
         let stack = self.harness.tools.get(&step.name)?;
         let noted = NotedCall::deserialize(&step.request).ok()?;
         let context = CallContext {
@@ -70,9 +70,13 @@ impl Undoer {
             .ok()?;
         let reversal = stack.reversal.as_ref()?;
         // A resend may be the step's first arrival, so it is only for one that is sure to be undone.
-        let resolve = match &reversal.undo {
-            Some((undo, _)) if !undo.is_gated() => reversal.claim.resolve(call),
-            _ => reversal.claim.inquire(call),
+        let will_undo = reversal
+            .undo
+            .as_ref()
+            .is_some_and(|(undo, _)| !undo.is_gated());
+        let resolve = match will_undo || is_undo {
+            true => reversal.claim.resolve(call),
+            false => reversal.claim.inquire(call),
         };
         let budget = stack.spec.policy.time_budget().saturating_mul(2);
         until(Instant::now().checked_add(budget), resolve)
@@ -175,7 +179,11 @@ impl Undoer {
 
 impl Compensator for Undoer {
     fn settle<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()> {
-        self.resolve(run, step).map(drop).boxed()
+        self.resolve(run, step, false).map(drop).boxed()
+    }
+
+    fn settle_own_undo<'a>(&'a self, run: &'a RunId, step: &'a Step) -> BoxFuture<'a, ()> {
+        self.resolve(run, step, true).map(drop).boxed()
     }
 
     fn undo<'a>(

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_classify::Fingerprint;
-use tower_idempotent::Intent;
+use tower_idempotent::{Details, Intent};
 
 use super::{
     form::{Form, Strictness},
@@ -111,23 +111,22 @@ impl Recipe {
         shared.filter(move |&name| hashed(name, &one[name]) == hashed(name, &other[name]))
     }
 
-    /// The fingerprint of what a call is about, and a hash of how it is spelled. Two tools may give
-    /// one id as a number and as a string, so that is no other spelling.
-    pub(super) fn subject(&self, values: &BTreeMap<&str, &Value>) -> (Fingerprint, u64) {
-        let loose = values
-            .iter()
-            .map(|(&name, value)| (name, self.given(name, value, Strictness::Loose)));
-        let spelled = values
-            .iter()
-            .map(|(&name, value)| match spelling::plain(value) {
-                Some(text) => fingerprint(&text),
-                None => fingerprint(&self.given(name, value, Strictness::Strict)),
-            });
-        let loose: BTreeMap<_, _> = loose.collect();
-        (
-            fingerprint(&loose),
-            fingerprint(&spelled.collect::<Vec<_>>()).to_u64(),
-        )
+    /// For each value, a hash of what it is about and one of how it is spelled. Two tools may give one
+    /// id as a number and as a string, so that is no other spelling.
+    pub(super) fn details<'a>(
+        &self,
+        values: impl Iterator<Item = (&'a String, &'a Value)>,
+    ) -> Details {
+        let detail = |(name, value): (&String, _)| {
+            let hashed = |strictness| fingerprint(&self.given(name, value, strictness));
+            let spelling = spelling::plain(value)
+                .map_or_else(|| hashed(Strictness::Strict), |text| fingerprint(&text));
+            (
+                name.clone(),
+                (hashed(Strictness::Loose).to_u64(), spelling.to_u64()),
+            )
+        };
+        values.map(detail).collect()
     }
 
     /// Adds the call's key and what a repeat must match to `intent`.
@@ -211,6 +210,6 @@ impl Recipe {
 }
 
 /// Arguments have passed a limit on their depth, far below that of a fingerprint.
-fn fingerprint(value: &impl Serialize) -> Fingerprint {
+pub(super) fn fingerprint(value: &impl Serialize) -> Fingerprint {
     Fingerprint::of(value).expect("JSON of a checked depth has a fingerprint")
 }

@@ -8,16 +8,14 @@ use std::{
 };
 
 use serde_json::Value;
-use tower_idempotent::{Scope, Topic};
+use tower_classify::Fingerprint;
+use tower_idempotent::{Details, Scope, Topic};
 
-use super::Recipe;
+use super::{Recipe, recipe::fingerprint};
 use crate::{
     Policy,
     policy::{self, Identity},
 };
-
-/// A reopener may leave out this many of the shared fields. Each doubles the markers of an action.
-const MOST_OPTIONAL: usize = 3;
 
 pub(crate) struct Relations {
     own: Arc<Recipe>,
@@ -85,55 +83,65 @@ impl Relations {
 
     pub(crate) fn topics(&self, arguments: &Value, has_run: bool) -> Vec<Topic> {
         let mut topics = Vec::new();
+        // A reopener goes by the first optional field that it has, so an action watches under each.
         for pair in &self.reopened_by {
-            for subset in 0..1_usize << pair.optional.len() {
-                let chosen = pair
-                    .optional
-                    .iter()
-                    .enumerate()
-                    .filter(|(at, _)| subset >> at & 1 == 1);
-                let values = self.values(
-                    arguments,
-                    pair.fields.iter().chain(chosen.map(|(_, name)| name)),
-                );
-                let (subject, spelling) = pair.recipe.subject(&values);
-                topics.push(Topic::watches(&pair.reopened, subject, spelling));
+            let details = self.details(
+                &pair.recipe,
+                arguments,
+                pair.fields.iter().chain(&pair.optional),
+            );
+            let given = pair
+                .optional
+                .iter()
+                .filter(|name| details.contains_key(*name));
+            for optional in given.map(Some).chain([None]) {
+                let subject = subject(&details, pair.fields.iter().chain(optional));
+                topics.push(Topic::watches(&pair.reopened, subject, details.clone()));
             }
         }
         for pair in &self.reopens {
-            let (subject, spelling) = pair
-                .recipe
-                .subject(&self.values(arguments, pair.fields.iter().chain(&pair.optional)));
+            let details = self.details(
+                &pair.recipe,
+                arguments,
+                pair.fields.iter().chain(&pair.optional),
+            );
+            let first = pair
+                .optional
+                .iter()
+                .find(|name| details.contains_key(*name));
+            let subject = subject(&details, pair.fields.iter().chain(first));
             topics.push(Topic::reopens(
                 &pair.reopened,
                 subject,
-                spelling,
+                details,
                 scope(pair.forever, has_run, self.window),
             ));
         }
-        if let Some(check) = &self.check {
-            let (question, _) = self
-                .own
-                .subject(&self.values(arguments, check.fields.iter()));
-            topics.push(Topic::checked_by(&check.name, question));
+        if let Some(Check { name, fields }) = &self.check {
+            let details = self.details(&self.own, arguments, fields.iter());
+            topics.push(Topic::checked_by(name, subject(&details, fields.iter())));
         }
         topics
     }
 
-    /// What the call says of these fields, by itself or through a default.
-    fn values<'a>(
+    /// What the call says of these fields, by itself or through a default, as `recipe` compares it.
+    fn details<'a>(
         &'a self,
+        recipe: &Recipe,
         arguments: &'a Value,
         fields: impl Iterator<Item = &'a String>,
-    ) -> BTreeMap<&'a str, &'a Value> {
+    ) -> Details {
         let value = |name: &String| {
             let given = arguments.get(name).filter(|value| !value.is_null());
             given.or_else(|| default_of(&self.own, name))
         };
-        fields
-            .filter_map(|name| Some((name.as_str(), value(name)?)))
-            .collect()
+        recipe.details(fields.filter_map(|name| Some((name, value(name)?))))
     }
+}
+
+fn subject<'a>(details: &Details, fields: impl Iterator<Item = &'a String>) -> Fingerprint {
+    let about = fields.filter_map(|name| Some((name, details.get(name)?.0)));
+    fingerprint(&about.collect::<BTreeMap<_, _>>())
 }
 
 impl Pair {
@@ -170,12 +178,11 @@ impl Pair {
                     || default_of(by, name).is_some()
             })
         };
-        let (fields, mut optional): (Vec<_>, Vec<_>) = shared
+        let (fields, optional): (Vec<_>, Vec<_>) = shared
             .into_iter()
             .flatten()
             .cloned()
             .partition(is_always_given);
-        optional.truncate(MOST_OPTIONAL);
         Self {
             reopened: reopened.to_owned(),
             recipe: recipes.get(reopened).unwrap_or(own).clone(),

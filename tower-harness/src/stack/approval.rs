@@ -17,7 +17,10 @@ impl Stacks<'_> {
             .wait(self.shared.policy.approval.wait)
             .apply_edit(move |call, arguments| apply_edit(&edited, call, arguments))
             .on_edit(|output: &mut ToolOutput, edit: &Edit| {
-                output.edit = Some(Arc::new(edit.arguments.clone()));
+                // A replay may say already what was really sent.
+                output
+                    .edit
+                    .get_or_insert_with(|| Arc::new(edit.arguments.clone()));
             });
         track_undecided(tool)
             .around(StageLayer::new(gate))

@@ -35,6 +35,11 @@ pub(super) fn identity(tool: &Arc<Spec>) -> StageLayer {
     })
 }
 
+/// Gives a write its time for attempts, and as long again for waits and recovery.
+pub(super) fn time_to_recover(tool: &Spec) -> StageLayer {
+    time_limit(tool.policy.time_budget().saturating_mul(2))
+}
+
 /// A conflict in the identity itself is between two spellings.
 fn explain(tool: &Spec, failure: Failure) -> Failure {
     let Some(Mismatch(fields)) = failure.source().and_then(|source| source.downcast_ref()) else {
@@ -47,11 +52,12 @@ fn explain(tool: &Spec, failure: Failure) -> Failure {
     if respelled.is_empty() {
         return failure;
     }
-    let hint = format!(
-        "If you mean that action, write it as you did then. If the spelling makes it another, \
-         a person must set `exact = {respelled:?}` in the tool's policy."
+    let message = format!(
+        "{}, which may be only another spelling. If you mean that action, write it as you did then. If it is \
+         another, a person must set `exact = {respelled:?}` in the tool's policy",
+        failure.message()
     );
-    failure.with_hint(hint)
+    failure.with_message(message)
 }
 
 impl Stacks<'_> {
@@ -68,10 +74,9 @@ impl Stacks<'_> {
         StageLayer::new(layer).when(tool.is_gated())
     }
 
-    /// Records the action, and gives it its time for attempts and as long again for recovery.
+    /// Records the action. After a gate, its time starts here.
     pub(super) fn ledger_claim(&self, tool: &Arc<Spec>) -> StageLayer {
-        time_limit(tool.policy.time_budget().saturating_mul(2))
-            .around(StageLayer::new(self.idempotent(tool)))
+        time_to_recover(tool).around(StageLayer::new(self.idempotent(tool)))
     }
 
     /// The ledger's layer, with the tool's ways of ending a doubt.

@@ -59,6 +59,7 @@ impl Stacks<'_> {
             .layer(self.loop_guard(tool))
             // A person never sees invalid arguments.
             .layer(guard::argument_schema(tool))
+            .layer(ledger::time_to_recover(tool).when(has_identity && !tool.is_gated()))
             .layer(ledger::identity(tool))
             .layer(log::run_log(tool).when(has_identity))
             // Nobody is asked about an action that is done or running.

@@ -120,7 +120,7 @@ async fn an_edit_is_validated_run_reported_and_replayed() {
 #[tokio::test(start_paused = true)]
 async fn an_approval_covers_the_recovery_of_a_reworded_call() {
     let shop = Shop::default();
-    shop.script("refund", [Act::CommitThenHang; 6]);
+    shop.script("refund", [Act::CommitThenHang; 3]);
     let more = format!("key_argument = 'key'\nbreaker_failures = 99\n{NO_WAIT}");
     let run = shop.run(&refund_policy("review", &more)).await;
     run.call(refund(10, "a")).await;
@@ -128,10 +128,8 @@ async fn an_approval_covers_the_recovery_of_a_reworded_call() {
     assert_eq!(code(run.call(refund(10, "a")).await), Code::Timeout);
 
     let output = run.call(refund(10, "b")).await.outcome.unwrap();
-    assert_eq!(
-        (output.is_replay(), output.edited_arguments()),
-        (true, None)
-    );
+    assert!(output.is_replay());
+    assert_eq!(output.edited_arguments().unwrap()["reason"], "a");
     assert_eq!(shop.effects("refund").len(), 1);
 }
 

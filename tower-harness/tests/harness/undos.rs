@@ -204,7 +204,7 @@ async fn each_undo_needs_the_approval_that_its_tool_needs() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_that_is_approved_after_the_rollback_began_is_not_sent() {
+async fn a_call_cannot_be_approved_after_the_rollback_began() {
     let (shop, store) = (Shop::default(), MemoryStore::new());
     let (owner, other) = (
         process(&shop, &store, "").await,
@@ -216,14 +216,14 @@ async fn a_call_that_is_approved_after_the_rollback_began_is_not_sent() {
     });
     let abort = async {
         sleep(SECOND).await;
-        other.workflow(Resume).roll_back("run").await.unwrap();
         let request = other.approvals().pending().await.unwrap().remove(0);
-        other.approvals().approve(&request, "bo").await.unwrap();
+        other.workflow(Resume).roll_back("run").await.unwrap();
+        other.approvals().approve(&request, "bo").await.unwrap_err();
     };
     let (outcome, ()) = tokio::join!(forward, abort);
     assert_eq!(
         outcome.unwrap().result.unwrap_err().code(),
-        Code::RunStopped
+        Code::ApprovalUnavailable
     );
     assert!(shop.requests("unlisted").is_empty());
 }

@@ -90,7 +90,7 @@ async fn a_reported_error_leaves_doubt_unless_errors_change_nothing() {
 #[tokio::test(start_paused = true)]
 async fn the_key_is_hidden_from_the_model_and_resent_with_the_original_words() {
     let shop = Shop::default();
-    shop.script("refund", [Act::CommitThenHang; 6]);
+    shop.script("refund", [Act::CommitThenHang; 3]);
     let run = shop
         .run(&refund_policy(
             "auto",
@@ -190,7 +190,10 @@ async fn nulls_defaults_and_invented_arguments_make_no_new_action() {
         .await;
     run.call(order("book", 7)).await;
     let book = |arguments| run.call(ToolCall::new("book", arguments));
-    assert!(is_replay(book(json!({ "order": 7, "cents": null })).await));
+    assert_eq!(
+        code(book(json!({ "order": 7, "cents": null })).await),
+        Code::Conflict
+    );
     assert!(is_replay(
         book(json!({ "order": 7.0, "currency": "EUR" })).await
     ));

@@ -7,7 +7,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::Fingerprint;
 
 use super::{Intent, MAX_SHOWN_FIELD, Scope};
-use crate::marker::Role;
+use crate::marker::{Details, Role};
 
 /// When a record that matches under another recipe is surely the same action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +32,7 @@ pub struct Topic {
     pub(crate) role: Role,
     pub(crate) tool: String,
     pub(crate) subject: Option<Fingerprint>,
-    pub(crate) spelling: u64,
+    pub(crate) details: Details,
     pub(crate) scope: Option<Scope>,
 }
 
@@ -42,24 +42,24 @@ impl Topic {
             role,
             tool: tool.to_owned(),
             subject,
-            spelling: 0,
+            details: Details::new(),
             scope: None,
         }
     }
 
     /// The action is `tool`'s, and a later success with this subject reopens it.
-    pub fn watches(tool: &str, subject: Fingerprint, spelling: u64) -> Self {
+    pub fn watches(tool: &str, subject: Fingerprint, details: Details) -> Self {
         Self {
-            spelling,
+            details,
             ..Self::new(Role::Watches, tool, Some(subject))
         }
     }
 
-    /// The action's success reopens those of `tool` with this subject, which are done once in `scope`.
-    pub fn reopens(tool: &str, subject: Fingerprint, spelling: u64, scope: Scope) -> Self {
+    /// The action's success reopens those of `tool` with this subject and its details, which are done once in `scope`.
+    pub fn reopens(tool: &str, subject: Fingerprint, details: Details, scope: Scope) -> Self {
         let scope = Some(scope);
         Self {
-            spelling,
+            details,
             scope,
             ..Self::new(Role::Reopens, tool, Some(subject))
         }

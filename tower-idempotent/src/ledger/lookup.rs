@@ -98,10 +98,13 @@ impl Ledger {
             None => return Ok(None),
         };
         let same_run = call.action.run == stored.run;
-        let as_original = stored
-            .edit
-            .as_ref()
-            .is_some_and(|edit| edit.original == call.link());
+        // What a reviewer wrote means just that, whatever was once made of the same words.
+        let is_edited = target.action.edit.is_some();
+        let as_original = !is_edited
+            && stored
+                .edit
+                .as_ref()
+                .is_some_and(|edit| edit.original == call.link());
         let matches =
             (as_original || stored.matches == call.action.matches) && call.proof.holds(same_run);
         let differing = if matches {
@@ -110,7 +113,9 @@ impl Ledger {
             differing(stored, &call.action)
         };
         let is_told_apart = !is_own_key && differing.iter().any(|name| target.exact.contains(name));
-        if is_told_apart || first.body.edited_to.is_some() && !self.edit_binds(&first, same_run) {
+        if is_told_apart
+            || first.body.edited_to.is_some() && (is_edited || !self.edit_binds(&first, same_run))
+        {
             return Ok(None);
         }
         let Some(mut found) = self.follow(first).await? else {

@@ -153,18 +153,19 @@ impl Ledger {
                 decode(&record)?,
                 mark.number.map_or(by_the_clock, Position::After),
             );
-            let success = |turn: &Turn| match turn.spelling == mark.spelling {
-                true => Reopening::Done,
-                false => Reopening::Alike,
-            };
             for turn in marker.done_after(position) {
-                most = most.max((success(turn), turn.tool.clone()));
+                if let Some(success) = turn.bearing_on(&mark.details) {
+                    most = most.max((success, turn.tool.clone()));
+                }
             }
             for turn in marker.open_after(position) {
+                let Some(success) = turn.bearing_on(&mark.details) else {
+                    continue;
+                };
                 let reopening = match self.state_of(turn).await? {
                     Status::Running => Reopening::Running,
                     Status::InDoubt => Reopening::InDoubt,
-                    Status::Done | Status::Undone => success(turn),
+                    Status::Done | Status::Undone => success,
                     Status::NotDone => continue,
                 };
                 most = most.max((reopening, turn.tool.clone()));
@@ -222,7 +223,7 @@ fn join(
         attempt,
         tool: action.tool.to_string(),
         record: record.map(|key| key.to_string()),
-        spelling: mark.spelling,
+        details: mark.details.clone(),
         number: 0,
         at_ms: now.map_or(0, unix_millis),
     };

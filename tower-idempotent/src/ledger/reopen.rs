@@ -147,12 +147,15 @@ impl Ledger {
                     (Some(Scope::Window(window)), None) => Some(millis(window)),
                     _ => None,
                 };
-                let (role, spelling) = (topic.role, topic.spelling);
-                if !marks.iter().any(|it: &Mark| it.id == id && it.role == role) {
+                let (role, details) = (topic.role, topic.details.clone());
+                let is_same = |it: &&mut Mark| it.id == id && it.role == role;
+                if let Some(mark) = marks.iter_mut().find(is_same) {
+                    mark.details.extend(details);
+                } else {
                     marks.push(Mark {
                         id,
                         role,
-                        spelling,
+                        details,
                         keep_ms,
                         number: None,
                     });

@@ -39,7 +39,8 @@ impl Ledger {
         undoing: bool,
     ) -> Result<ActionRecord, LedgerError> {
         let mut found = record.found.clone();
-        if found.body.action.keep_ms.is_none() && found.body.undoing != undoing {
+        if found.body.action.keep_ms.is_none() && (undoing || found.body.undoing) {
+            // Also if it is set, so that an earlier pass can no longer clear it.
             found.body.undoing = undoing;
             let mut fence = found.fence();
             if !self.write(&mut fence, &mut found.body).await? {

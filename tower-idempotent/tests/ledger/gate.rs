@@ -68,7 +68,12 @@ async fn a_recoverable_doubt_goes_on_and_outlasts_the_gates_refusal() {
     let failure = call(&gated(&ledger, shut.boxed_clone()).0, refund(7, 10))
         .await
         .unwrap_err();
-    assert_eq!(failure.class(), Class::Ambiguous);
+    assert_eq!(failure.code(), Code::ApprovalPending);
+    assert!(failure.to_string().contains("may have taken effect"));
+
+    let down = service_fn(|_| async { Err(Failure::retryable("down")) });
+    let failure = call(&gated(&ledger, down.boxed_clone()).0, refund(7, 10)).await;
+    assert_eq!(failure.unwrap_err().class(), Class::Ambiguous);
 
     call(&gated(&ledger, claiming).0, reworded(7, 10))
         .await

@@ -129,7 +129,7 @@ async fn a_window_forgets_what_is_done_but_not_what_is_in_doubt() {
 
 /// If this changes, the actions in existing stores are forgotten, and run again.
 #[tokio::test(start_paused = true)]
-async fn the_key_and_body_of_format_1_stay_as_they_are() {
+async fn the_key_and_body_of_a_plain_record_stay_as_they_are() {
     let store = MemoryStore::new();
     let stack = Payments::default().behind(layer(&Ledger::new(store.clone())));
     call(&stack, refund(7, 10)).await.unwrap();
@@ -141,7 +141,7 @@ async fn the_key_and_body_of_format_1_stay_as_they_are() {
         limit: 9,
     };
     let record = store.list(all).await.unwrap().remove(0);
-    let mut body: serde_json::Value = serde_json::from_str(record.body(1).unwrap()).unwrap();
+    let mut body: serde_json::Value = serde_json::from_str(record.body(2).unwrap()).unwrap();
     assert!(body["attempt"].take().is_u64());
     let expected = json!({
         "state": "done",

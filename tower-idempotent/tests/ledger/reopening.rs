@@ -114,15 +114,18 @@ async fn a_cancellation_in_doubt_reopens_once_it_is_settled() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_booking_that_was_not_yet_done_is_not_reopened() {
-    for fault in [Fault::CommitAfter(secs(1)), Fault::LoseReply] {
+async fn a_booking_that_was_claimed_first_is_reopened_once_it_is_known_to_be_done() {
+    for (fault, is_done) in [
+        (Fault::CommitAfter(secs(1)), true),
+        (Fault::LoseReply, false),
+    ] {
         let airline = Airline::new(intent, cancellation);
         assert!(airline.books_anew(6).await);
         airline.bookings.clone().with([fault]);
         let booking = start(&airline.book, refund(7, 10)).await;
         call(&airline.cancel, refund(6, 1)).await.unwrap();
-        let _ = booking.await.unwrap();
-        assert!(!airline.books_anew(7).await);
+        assert_eq!(booking.await.unwrap().is_ok(), is_done);
+        assert_eq!(airline.books_anew(7).await, is_done);
     }
 }
 

@@ -74,7 +74,7 @@ async fn a_result_that_cannot_be_decoded_stays_done(database: Database) {
 async fn a_damaged_or_newer_record_sends_nothing(database: Database) {
     let (ledger, payments) = (Ledger::new(database.open().await), Payments::default());
     payments.refund(&ledger, 3).await.unwrap();
-    for damage in ["format = 2", "format = 1, body = '{'"] {
+    for damage in ["format = 3", "format = 1, body = '{'"] {
         database
             .execute(&format!("UPDATE tower_state SET {damage}"))
             .await;

@@ -126,7 +126,13 @@ async fn an_edit_that_came_too_late_is_not_reported_as_sent() {
             .leave_in_doubt(&harness, mail("first", "old"), Act::Lose)
             .await;
         harness.answer(mail("second", "old")).await;
-        edit(&harness, json!({ "order": 7, "body": "too late" })).await;
+        // Where only a resend can end the doubt, the words cannot be changed at all.
+        let request = harness.approvals().pending().await.unwrap().remove(0);
+        assert_eq!(request.editable, policy.contains("status_check"));
+        match request.editable {
+            true => edit(&harness, json!({ "order": 7, "body": "too late" })).await,
+            false => harness.approvals().approve(&request, "bo").await.unwrap(),
+        }
 
         world.downstream.mend();
         let result = harness.answer(mail("second", "old")).await;
