@@ -32,7 +32,8 @@ impl At {
 
     /// The least time that any clock can have counted since `earlier`.
     pub(crate) fn at_least_since(self, earlier: Self) -> Duration {
-        (self.time + earlier.behind).saturating_sub(earlier.time + self.behind)
+        let stepped_back = self.behind.saturating_sub(earlier.behind);
+        self.time.saturating_sub(earlier.time + stepped_back)
     }
 
     pub(crate) fn calendar_stepped_since(self, earlier: Self) -> bool {

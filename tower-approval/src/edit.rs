@@ -33,6 +33,13 @@ impl Edit {
             is_wording: true,
         })
     }
+
+    pub(crate) fn without(mut self, names: &[String]) -> Self {
+        if let Value::Object(fields) = &mut self.arguments {
+            fields.retain(|name, _| !names.contains(name));
+        }
+        self
+    }
 }
 
 impl fmt::Display for Edit {

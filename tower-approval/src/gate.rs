@@ -1,6 +1,6 @@
 //! The way of one gated call: wait, take the approval, send, report.
 
-use std::{future::poll_fn, iter, sync::Arc, time::Duration};
+use std::{future::poll_fn, iter, mem, sync::Arc, time::Duration};
 
 use serde_json::{Value, value::to_raw_value};
 use tokio::time::Instant;
@@ -85,6 +85,7 @@ impl<Req> Gate<Req> {
             .inspect_err(|failure| {
                 count(&wait.lookup.proposal.tool, metric::of_refusal(failure));
             })?;
+        let free_text = mem::take(&mut wait.lookup.proposal.free_text);
         drop(wait);
 
         permit.assume(CallEnd::Unknown);
@@ -92,7 +93,10 @@ impl<Req> Gate<Req> {
         let result = response.await.map_err(Failure::from_error);
         drop(service);
         // The ledger may have answered with an earlier call's result, which ran in its own words.
-        let edit = edit.filter(|_| is_other_action || permit.describes_what_ran());
+        let edit = match permit.describes_what_ran() {
+            true => edit,
+            false => (edit.filter(|_| is_other_action)).map(|edit| edit.without(&free_text)),
+        };
         permit.finish(CallEnd::of(&result)).await;
         match (result, edit) {
             (result, None) => result,

@@ -21,6 +21,7 @@ pub(crate) struct Proposal {
     pub(crate) caller: Option<String>,
     pub(crate) summary: String,
     pub(crate) arguments: Value,
+    pub(crate) free_text: Vec<String>,
     pub(crate) safe_to_repeat: bool,
     /// Of the request for exactly this call.
     pub(crate) key: Key,
@@ -80,6 +81,7 @@ impl TryFrom<Draft> for Proposal {
             plain_subject: Some(plain).filter(|&plain| plain != subject),
             alike,
             summary: excerpt(&draft.summary.unwrap_or_else(|| summary(&arguments, text))),
+            free_text: draft.free_text,
             safe_to_repeat: draft.safe_to_repeat,
             tool: draft.tool,
             risk: draft.risk,

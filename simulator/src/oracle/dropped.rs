@@ -76,7 +76,9 @@ fn mismatch(
             (!asked.arguments.is_same(&done.arguments)).then_some("dropped/alike-replayed")
         };
     };
-    if edited != done.arguments {
+    // A replay of another call's effect cannot say in what words that one was sent.
+    let has_no_words = success.replayed && edited.note.is_none();
+    if edited != done.arguments && !(has_no_words && edited.is_same(&done.arguments)) {
         return Some("report/false-edit");
     }
     let edited_in_this_run = evidence.history.questions.iter().any(|question| {

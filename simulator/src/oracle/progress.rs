@@ -141,12 +141,20 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
             .filter(|it| is_related(&it.action) && it.began < call.ended)
     };
     let asked = related().next().map_or(call.began, |first| first.began);
+    // A call that left halfway through asking may not have made its request known to rewordings.
+    let is_known = |it: &Call| {
+        it.answer.code().is_some() && it.deadline.is_none()
+            || it.action.arguments == action.arguments
+    };
+    // Another call may have been edited into this one. A yes from before that is not for a repeat.
+    let was_done_since = evidence
+        .effects_on(action.tool, action)
+        .any(|it| it.took_effect() > asked && it.took_effect() < call.began);
     question.action.arguments.is_same(&action.arguments)
+        && !was_done_since
         && call.deadline.is_none()
         && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime
-        && related().all(|it| it.version == call.version)
-// A call that left halfway through asking may not have made its request known to rewordings.
-&& related().all(|it| it.answer.code().is_some() || it.action.arguments == action.arguments)
+        && related().all(|it| it.version == call.version && is_known(it))
         && related()
             .all(|it| it.ended < decision.began || it.answer.code() == Some(Code::ApprovalPending))
         && evidence.store_faults(asked, call.ended).next().is_none()
@@ -211,7 +219,14 @@ fn undo_may_fail(evidence: Evidence<'_>, step: &Call) -> bool {
     let was_cancelled = evidence.calls().any(|it| {
         let is_in_scope =
             it.action.owner == action.owner || evidence.setup.rules(Tool::Cancel).forever;
-        it.action.tool == Tool::Cancel && is_in_scope && evidence.touch(&it.action, action)
+        // With no field that names its step, a cancel of another run's booking may be for any step.
+        let is_stray = evidence.setup.rules(Tool::Cancel).whole_identity
+            && evidence
+                .effects_on(Tool::Book, &it.action)
+                .any(|book| book.action.owner != action.owner);
+        it.action.tool == Tool::Cancel
+            && is_in_scope
+            && (is_stray || evidence.touch(&it.action, action))
     });
     let may_meet_others =
         evidence.ever_forever(Tool::Book, 1) || evidence.setup.rules(Tool::Cancel).forever;

@@ -134,14 +134,16 @@ async fn kill_everywhere(
             println!("{plan}: killed at {kill_at} points");
             return (points, books);
         };
-        // An hour passes, so that the leases lapse and the hotel's "no" counts.
+        // An hour passes, so that the leases lapse and the hotel's "no" counts. With the writer's
+        // uptime left in, it would rightly be taken for a step of the calendar.
         let hour = match database {
             Database::Sqlite(_) => "3600000000",
             Database::Postgres { .. } => "interval '1 hour'",
         };
         database
             .execute(&format!(
-                "UPDATE tower_state SET written_at = written_at - {hour}"
+                r#"UPDATE tower_state SET written_at = written_at - {hour},
+                       body = replace(body, '"uptime":', '"_":')"#
             ))
             .await;
 
