@@ -92,16 +92,21 @@ pub(crate) enum Position {
 impl Turn {
     /// What this call's success does to an action with these details, if anything.
     pub(crate) fn bearing_on(&self, action: &Details) -> Option<Reopening> {
-        self.details
-            .iter()
-            .try_fold(Reopening::Done, |so_far, (field, &(about, spelling))| {
-                let theirs = action.get(field).filter(|theirs| theirs.0 == about)?;
-                Some(if theirs.1 == spelling {
-                    so_far
-                } else {
-                    Reopening::Alike
-                })
-            })
+        let (mut shared, mut is_exact) = (0, true);
+        for (field, ours) in &self.details {
+            match action.get(field) {
+                Some(theirs) if theirs.0 != ours.0 => return None,
+                theirs => {
+                    shared += usize::from(theirs.is_some());
+                    is_exact &= theirs == Some(ours);
+                }
+            }
+        }
+        // Calls that share no field are like tools that share none.
+        Some(match is_exact || shared == 0 {
+            true => Reopening::Done,
+            false => Reopening::Alike,
+        })
     }
 }
 

@@ -66,7 +66,7 @@ impl Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Reopening {
     None,
-    /// A success named a subject that is alike, but not the same.
+    /// A success named a subject that is alike but not the same, or more of it than the action did.
     Alike,
     InDoubt,
     Running,

@@ -35,6 +35,8 @@ struct Pair {
     fields: Vec<String>,
     /// Those that it may leave out, and then reopens whatever their value.
     optional: Vec<String>,
+    /// Of either kind, those that an action of the reopened tool may leave out.
+    may_lack: Vec<String>,
 }
 
 /// A status check that is not given the attempt's key.
@@ -85,37 +87,34 @@ impl Relations {
         let mut topics = Vec::new();
         // A reopener goes by the first optional field that it has, so an action watches under each.
         for pair in &self.reopened_by {
-            let details = self.details(
-                &pair.recipe,
-                arguments,
-                pair.fields.iter().chain(&pair.optional),
-            );
-            let given = pair
+            let details = self.details(&pair.recipe, arguments, pair.shared());
+            let is_given = |name: &&String| details.contains_key(*name);
+            let each = pair
                 .optional
                 .iter()
-                .filter(|name| details.contains_key(*name));
-            for optional in given.map(Some).chain([None]) {
-                let subject = subject(&details, pair.fields.iter().chain(optional));
+                .filter(is_given)
+                .map(Some)
+                .chain([None]);
+            let subjects =
+                each.map(|optional| subject(&details, pair.fields.iter().chain(optional)));
+            let lacks_any = !pair.may_lack.iter().all(|name| is_given(&name));
+            for subject in subjects.chain(lacks_any.then(|| pair.incomplete(&details))) {
                 topics.push(Topic::watches(&pair.reopened, subject, details.clone()));
             }
         }
         for pair in &self.reopens {
-            let details = self.details(
-                &pair.recipe,
-                arguments,
-                pair.fields.iter().chain(&pair.optional),
-            );
-            let first = pair
-                .optional
-                .iter()
-                .find(|name| details.contains_key(*name));
-            let subject = subject(&details, pair.fields.iter().chain(first));
-            topics.push(Topic::reopens(
-                &pair.reopened,
-                subject,
-                details,
-                scope(pair.forever, has_run, self.window),
+            let details = self.details(&pair.recipe, arguments, pair.shared());
+            let is_given = |name: &&String| details.contains_key(*name);
+            let reopens =
+                |subject, scope| Topic::reopens(&pair.reopened, subject, details.clone(), scope);
+            let first = pair.optional.iter().find(is_given);
+            topics.push(reopens(
+                subject(&details, pair.fields.iter().chain(first)),
+                Some(scope(pair.forever, has_run, self.window)),
             ));
+            if pair.may_lack.iter().any(|name| is_given(&name)) {
+                topics.push(reopens(pair.incomplete(&details), None));
+            }
         }
         if let Some(Check { name, fields }) = &self.check {
             let details = self.details(&self.own, arguments, fields.iter());
@@ -171,18 +170,16 @@ impl Pair {
             .into_iter()
             .flatten()
             .reduce(|a, b| &a & &b);
-        let is_always_given = |name: &String| {
-            recipes.get(by).is_none_or(|by| {
-                by.identity.is_some()
-                    || by.shape.required.contains(name)
-                    || default_of(by, name).is_some()
+        let shared = shared.unwrap_or_default();
+        let always_has = |tool: &str, name: &String| {
+            recipes.get(tool).is_none_or(|recipe| {
+                recipe.identity.is_some()
+                    || recipe.shape.required.contains(name)
+                    || default_of(recipe, name).is_some()
             })
         };
-        let (fields, optional): (Vec<_>, Vec<_>) = shared
-            .into_iter()
-            .flatten()
-            .cloned()
-            .partition(is_always_given);
+        let shared = || shared.iter().copied().cloned();
+        let (fields, optional) = shared().partition(|name| always_has(by, name));
         Self {
             reopened: reopened.to_owned(),
             recipe: recipes.get(reopened).unwrap_or(own).clone(),
@@ -192,7 +189,23 @@ impl Pair {
                 .is_some_and(|it| it.scope == policy::Scope::Forever),
             fields,
             optional,
+            may_lack: shared()
+                .filter(|name| !always_has(reopened, name))
+                .collect(),
         }
+    }
+
+    fn shared(&self) -> impl Iterator<Item = &String> {
+        self.fields.iter().chain(&self.optional)
+    }
+
+    /// Where an action that leaves a field out meets the reopeners that give it.
+    fn incomplete(&self, details: &Details) -> Fingerprint {
+        let certain = self
+            .fields
+            .iter()
+            .filter(|name| !self.may_lack.contains(name));
+        fingerprint(&("incomplete", subject(details, certain)))
     }
 }
 

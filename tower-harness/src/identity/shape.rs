@@ -19,7 +19,7 @@ const MAX_NODES: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Shape {
     nodes: Vec<Node>,
-    /// The arguments that every call has.
+    /// The arguments that every call has, and not as null.
     pub(super) required: BTreeSet<String>,
 }
 
@@ -68,7 +68,8 @@ impl Shape {
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(Value::as_str);
+            .filter_map(Value::as_str)
+            .filter(|name| !is_nullable(root, &root["properties"][name]));
         Self {
             nodes,
             required: required.map(str::to_owned).collect(),
@@ -172,6 +173,13 @@ impl<'a> Compiler<'a> {
         }
         self.known.get(&name).copied()
     }
+}
+
+fn is_nullable(root: &Value, schema: &Value) -> bool {
+    branches(root, [schema]).into_iter().any(|branch| {
+        let mut types = branch["type"].as_array().into_iter().flatten();
+        branch["type"] == "null" || types.any(|it| it == "null") || branch["nullable"] == true
+    })
 }
 
 /// `schemas`, and all that they bring in by `$ref` or a combinator, outermost first.

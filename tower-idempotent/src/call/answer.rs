@@ -78,7 +78,7 @@ impl Found {
                 Reopening::Alike => (
                     Code::Conflict,
                     format!(
-                        "was done, and a later `{by}` spelled its values another way, so it may or may not stand"
+                        "was done, and a later `{by}` gave its values another way, so it may or may not stand"
                     ),
                 ),
                 _ => (

@@ -55,9 +55,14 @@ impl Topic {
         }
     }
 
-    /// The action's success reopens those of `tool` with this subject and its details, which are done once in `scope`.
-    pub fn reopens(tool: &str, subject: Fingerprint, details: Details, scope: Scope) -> Self {
-        let scope = Some(scope);
+    /// The action's success reopens those of `tool` with this subject and its details. Given the
+    /// `scope` that they are done once in, it also reaches those that were not watching.
+    pub fn reopens(
+        tool: &str,
+        subject: Fingerprint,
+        details: Details,
+        scope: Option<Scope>,
+    ) -> Self {
         Self {
             details,
             scope,

@@ -1,8 +1,8 @@
 //! Book, cancel and book again, when an answer or a record goes astray.
 
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
-use tower_harness::{Harness, Settlement, ToolCall};
+use tower_harness::{Code, Harness, Settlement, ToolCall};
 
 use super::{downstream::Act, faulty_store::Fault, world::*};
 use crate::shop::SECOND;
@@ -281,5 +281,50 @@ async fn a_reopening_is_stored_before_the_cancellation_is_answered() {
             Told::Ran
         );
         assert_eq!(world.downstream.history(), ["book", "cancel", "book"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_field_that_only_one_of_the_calls_gives_never_leads_to_a_replay() {
+    let policy = write("book", "auto", &[BY_ALL, REOPENED]) + &write("cancel", "auto", &[BY_ALL]);
+    let (both, refused) = (
+        json!({ "order": 7, "seat": 4 }),
+        Told::Failed(Code::Conflict),
+    );
+    let cases = [
+        (json!({ "order": 7 }), both.clone(), refused),
+        (json!({ "order": 7, "seat": null }), both.clone(), refused),
+        (json!({ "order": 8 }), both.clone(), Told::Replayed),
+        (both.clone(), json!({ "order": 7 }), Told::Ran),
+        (both.clone(), json!({ "order": 7, "seat": null }), Told::Ran),
+        (json!({ "order": 7 }), json!({ "seat": 4 }), Told::Ran),
+    ];
+    for required in [json!([]), json!(["order"]), json!(["order", "seat"])] {
+        let mut schema = object(json!({ "order": {}, "seat": { "type": ["integer", "null"] } }));
+        schema["required"] = required.clone();
+        let fits = |it: &Value| {
+            required
+                .as_array()
+                .unwrap()
+                .iter()
+                .all(|name| it.get(name.as_str().unwrap()).is_some())
+        };
+        for (book, cancel, repeat) in cases.iter().filter(|(a, b, _)| fits(a) && fits(b)) {
+            let mut world = World::default();
+            world.define("book", schema.clone());
+            world.define("cancel", schema.clone());
+            let harness = world.harness(&policy).await;
+            assert_eq!(send(&harness, call("book", book.clone())).await, Told::Ran);
+            assert_eq!(
+                send(&harness, call("cancel", cancel.clone())).await,
+                Told::Ran
+            );
+            let told = send(&harness, call("book", book.clone())).await;
+            assert_eq!(
+                told, *repeat,
+                "{book}, then {cancel}, of which {required} are required"
+            );
+            assert_eq!(world.count("book"), 1 + usize::from(told == Told::Ran));
+        }
     }
 }
