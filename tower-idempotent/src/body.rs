@@ -123,6 +123,9 @@ pub(crate) struct Edit {
     pub(crate) original: Link,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) change: Option<Json>,
+    /// Whether it led to an action that another call sent, perhaps in other words.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) was_not_sent: bool,
     /// The result as the original's caller saw it, if that is not the record's.
     #[serde(
         default,

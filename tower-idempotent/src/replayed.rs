@@ -28,6 +28,12 @@ impl Replayed<'_> {
         self.edit?.change.as_deref()
     }
 
+    /// Whether the edit made the call a repeat of another, which was sent in its own words.
+    #[doc(hidden)]
+    pub fn has_other_words(&self) -> bool {
+        self.edit.is_some_and(|edit| edit.was_not_sent)
+    }
+
     pub(crate) fn mark<Res>(self, mut response: Res, on_replay: Option<&OnReplay<Res>>) -> Res {
         if let Some(on_replay) = on_replay {
             on_replay(&mut response, &self);

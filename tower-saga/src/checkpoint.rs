@@ -118,8 +118,9 @@ impl Checkpoints {
                 }
                 outcome
             }
-            Ok(Err(failure)) => Err(failure),
-            Err(expired) => Err(expired.into()),
+            // These are not the step's outcome, so they must not make the run forget that.
+            Ok(Err(failure)) => return Err(failure),
+            Err(expired) => return Err(expired.into()),
         };
         outcome.map_err(|failure| failure.at_step(key.id))
     }

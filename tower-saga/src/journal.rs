@@ -1,6 +1,9 @@
 //! The notes of what a run has sent. The ledger says what became of each.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -66,21 +69,43 @@ pub(crate) struct Line {
     /// `None` if the ledger no longer has this try.
     pub(crate) action: Option<ActionRecord>,
     /// The downstream key of the try that the ledger has in its place, unless that certainly failed.
-    pub(crate) replaced_by: Option<String>,
+    replaced_by: Option<String>,
     /// `None` if the try had no effect.
     pub(crate) step: Option<Step>,
 }
 
 impl Line {
-    pub(crate) fn key(&self) -> &str {
-        &self.note.key
-    }
-
     /// The run that the try's ledger record names.
     pub(crate) fn run(&self) -> Option<&str> {
         match &self.action {
             Some(action) => action.run(),
             None => self.note.success.as_ref()?.run.as_deref(),
+        }
+    }
+}
+
+/// By ledger record, the downstream keys of a run's tries, in order.
+pub(crate) struct OwnTries(HashMap<String, Vec<String>>);
+
+impl OwnTries {
+    pub(crate) fn of(journal: &[Line]) -> Self {
+        let mut tries = HashMap::<_, Vec<_>>::new();
+        for Line { note, .. } in journal {
+            tries
+                .entry(note.record.clone())
+                .or_default()
+                .push(note.key.clone());
+        }
+        Self(tries)
+    }
+
+    /// Whether a try from outside the run has taken this one's place in the ledger.
+    pub(crate) fn was_redone_outside(&self, line: &Line) -> bool {
+        let own = self.0.get(&line.note.record).map_or(&[][..], Vec::as_slice);
+        match &line.replaced_by {
+            Some(key) => !own.contains(key),
+            // One that failed leaves no record.
+            None => line.action.is_none() && own.last() == Some(&line.note.key),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! One pass of a rollback. It is safe to repeat, and to run beside another.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
 
 use tokio::time::{Instant, sleep};
 use tower_classify::{Class, Code, Failure};
@@ -10,7 +10,7 @@ use tower_state_store::{Store, StoreError, records::decode};
 use crate::{
     Compensator, Report, RunId, RunStatus, Step, StepStatus,
     grace::in_grace,
-    journal::{Line, Note, UndoVerdict},
+    journal::{Line, Note, OwnTries, UndoVerdict},
     pairing::pair,
     run::StoredRun,
     store::{RUNS, RunStore},
@@ -65,7 +65,7 @@ impl Rollback<'_> {
     /// Undoes what it can of a run that is rolling back, and closes the run if nothing is left.
     async fn pass(&self) -> Result<(), LedgerError> {
         let journal = self.store.journal(self.id).await?;
-        let own_tries: HashSet<_> = journal.iter().map(|line| line.key().to_owned()).collect();
+        let own_tries = OwnTries::of(&journal);
         // Doubts end before any undo is sent, since an undo may reopen what a doubt is about.
         let mut lines = Vec::new();
         for line in journal.into_iter().rev() {
@@ -172,13 +172,13 @@ impl Rollback<'_> {
         &self,
         step: &Step,
         line: &mut Line,
-        own_tries: &HashSet<String>,
+        own_tries: &OwnTries,
     ) -> Result<UndoVerdict, LedgerError> {
         let ledger = &self.store.ledger;
         let refused = |why: &'static str| Ok(verdict(Err(Failure::new(Code::Conflict, why)), None));
         // The undos before this one took time.
         *line = self.store.line(line.stored.clone()).await?;
-        if (line.replaced_by.as_ref()).is_some_and(|key| !own_tries.contains(key)) {
+        if own_tries.was_redone_outside(line) {
             return refused(
                 "it was reopened and sent again outside this run, and an undo might reverse that one",
             );

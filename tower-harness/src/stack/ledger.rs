@@ -2,6 +2,7 @@
 
 use std::{error::Error, sync::Arc};
 
+use serde_json::Value;
 use tokio::time::Instant;
 use tower::service_fn;
 use tower_idempotent::{IdempotentLayer, Mismatch, Recovery, Replayed, until};
@@ -94,12 +95,12 @@ impl Stacks<'_> {
             let check = StatusCheck::new(tool, &self.senders[checker.as_str()]);
             recovery = recovery.status_check(service_fn(move |inquiry| check.ask(inquiry)));
         }
-        let described = tool.clone();
+        let (described, marked) = (tool.clone(), tool.clone());
         let layer = IdempotentLayer::new(self.shared.ledger.clone(), move |call| {
             described.intent(call)
         })
         .with_key(|call: &mut Invocation, key| call.key = Some(key))
-        .on_replay(mark_replay)
+        .on_replay(move |output, replayed| mark_replay(&marked, output, replayed))
         .recover(recovery);
         match tool.keys.clone() {
             Some(keys) => layer.recipes(move || {
@@ -133,9 +134,15 @@ impl Stacks<'_> {
     }
 }
 
-fn mark_replay(output: &mut ToolOutput, replayed: &Replayed<'_>) {
+fn mark_replay(tool: &Spec, output: &mut ToolOutput, replayed: &Replayed<'_>) {
     output.replayed = true;
-    if let Some(change) = replayed.change() {
-        output.edit = serde_json::from_str(change.get()).ok();
+    let change = replayed
+        .change()
+        .map(|change| serde_json::from_str(change.get()));
+    if let Some(Ok(mut edit)) = change {
+        if let (true, Value::Object(fields)) = (replayed.has_other_words(), &mut edit) {
+            fields.retain(|name, _| !tool.policy.free_text.contains(name));
+        }
+        output.edit = Some(Arc::new(edit));
     }
 }

@@ -12,9 +12,6 @@ use crate::{
     wait::WaitBudget,
 };
 
-/// How many edits of edits are followed.
-const MAX_POINTERS: usize = 8;
-
 impl Ledger {
     /// The action's record, whether or not it [stands](Found::stands), for a call that acts on it.
     pub(crate) async fn find(&self, target: &Target) -> Result<Option<Found>, LedgerError> {
@@ -145,22 +142,23 @@ impl Ledger {
         same_run && !has_lapsed
     }
 
-    /// The record of the call that was sent. A pointer whose call is gone says nothing.
-    pub(super) async fn follow(&self, mut found: Found) -> Result<Option<Found>, LedgerError> {
-        for _ in 0..MAX_POINTERS {
-            let Some(to) = found.body.edited_to.take() else {
-                return Ok(Some(found));
-            };
-            let next = self.read(Key::parse(SPACE, &to.id)?).await?;
-            let Some(mut next) = next.filter(|next| next.body.action.matches == to.matches) else {
-                return Ok(None);
-            };
-            if next.body.action.edit.is_none() {
-                next.body.action_mut().edit = found.body.action.edit.clone();
+    /// The record of the call that was sent. A pointer says nothing if that call is gone, or was
+    /// later edited into yet another.
+    pub(super) async fn follow(&self, found: Found) -> Result<Option<Found>, LedgerError> {
+        let Some(to) = &found.body.edited_to else {
+            return Ok(Some(found));
+        };
+        let sent = self.read(Key::parse(SPACE, &to.id)?).await?;
+        let sent =
+            sent.filter(|it| it.body.edited_to.is_none() && it.body.action.matches == to.matches);
+        Ok(sent.map(|mut sent| {
+            if sent.body.action.edit.is_none() {
+                let mut edit = found.body.action.edit.clone();
+                edit.iter_mut().for_each(|edit| edit.was_not_sent = true);
+                sent.body.action_mut().edit = edit;
             }
-            found = next;
-        }
-        Err(LedgerError::Unreadable(found.key.to_string()))
+            sent
+        }))
     }
 
     /// Tells the record that another run is about to be given its result. Says whether it was still

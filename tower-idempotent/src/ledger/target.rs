@@ -58,6 +58,7 @@ impl Target {
             let edit = Edit {
                 original: original.link(),
                 change,
+                was_not_sent: false,
                 result: None,
             };
             Arc::make_mut(&mut self.action).edit = Some(Box::new(edit));
