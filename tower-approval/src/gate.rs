@@ -86,6 +86,7 @@ impl<Req> Gate<Req> {
                 count(&wait.lookup.proposal.tool, metric::of_refusal(failure));
             })?;
         let free_text = mem::take(&mut wait.lookup.proposal.free_text);
+        let ledger = wait.lookup.ledger.take();
         drop(wait);
 
         permit.assume(CallEnd::Unknown);
@@ -93,6 +94,7 @@ impl<Req> Gate<Req> {
         let result = response.await.map_err(Failure::from_error);
         drop(service);
         // The ledger may have answered with an earlier call's result, which ran in its own words.
+        let edit = edit.filter(|_| !ledger.as_ref().is_some_and(Handoff::met_original));
         let edit = match permit.describes_what_ran() {
             true => edit,
             false => (edit.filter(|_| is_other_action)).map(|edit| edit.without(&free_text)),

@@ -104,10 +104,12 @@ pub(crate) fn next(call: Arrival, found: Option<&Ticket>) -> Next {
 
 impl Recorded {
     /// Whether the call that took this approval died before its claim. A claim would have left a
-    /// record that has yet to expire, unless an edit put it under another key.
+    /// record that has yet to expire, unless an edit put it under another key, or it had a window
+    /// that has since been widened.
     fn was_never_claimed(self, taken: &Ticket) -> bool {
         matches!(self, Self::Nothing(kept) if taken.age + 2 * SHORT_HOLD < kept)
             && taken.request.edit().is_none()
+            && taken.request.run.is_some()
             && taken.now < taken.request.expires_at
     }
 

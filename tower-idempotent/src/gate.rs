@@ -38,6 +38,7 @@ pub(crate) struct Notes {
     pub(crate) answer: Option<Found>,
     /// The attempt that was sent other than it was looked up.
     pub(crate) edited: Option<DownstreamKey>,
+    pub(crate) met_original: bool,
 }
 
 /// A person's leave to send one attempt.
@@ -147,6 +148,11 @@ impl Handoff {
     /// Whether a request has left under the consent, if the ledger's claim has seen the call.
     pub fn was_sent(&self) -> Option<bool> {
         self.notes(|notes| notes.was_sent)
+    }
+
+    /// Whether an edit came too late, since another call had gone ahead with the action as it was.
+    pub fn met_original(&self) -> bool {
+        self.notes(|notes| notes.met_original)
     }
 }
 

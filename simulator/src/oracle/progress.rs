@@ -143,8 +143,12 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
     let asked = related().next().map_or(call.began, |first| first.began);
     // A call that left halfway through asking may not have made its request known to rewordings.
     let is_known = |it: &Call| {
-        it.answer.code().is_some() && it.deadline.is_none()
-            || it.action.arguments == action.arguments
+        let is_whole = it
+            .answer
+            .code()
+            .is_some_and(|code| code != Code::StoreUnavailable);
+        is_whole && it.deadline.is_none()
+            || it.action.arguments == action.arguments && !evidence.setup.has(Feature::Respelling)
     };
     // Another call may have been edited into this one. A yes from before that is not for a repeat.
     let was_done_since = evidence

@@ -33,11 +33,21 @@ fn may_be_reopened<'a>(evidence: Evidence<'a>, first: &'a Request, second: &'a R
     let action = &first.action;
     let reopeners = &evidence.setup.rules(action.tool).reopened_by;
     let claimed = evidence.earliest_claim(first);
+    // A rollback takes anyone's once-ever cancellation for its own.
+    let mut goes = evidence
+        .saga_of(&action.owner)
+        .into_iter()
+        .flat_map(|saga| &saga.goes);
+    let was_rolled_back = goes.any(|go| {
+        let mut undone = go.report.iter().flat_map(|report| &report.undone);
+        go.began < second.sent && undone.any(|&call| Some(call) == first.call)
+    });
     evidence.effects().any(|by| {
         // A step that a rollback undid, or found undone by its own run, may run in another.
         let undoes = (action.tool, by.action.tool) == (Tool::Book, Tool::Cancel)
-            && evidence.saga_of(&by.action.owner).is_some()
-            && (evidence.is_undo(by) || by.action.owner != second.action.owner);
+            && (was_rolled_back
+                || evidence.saga_of(&by.action.owner).is_some()
+                    && (evidence.is_undo(by) || by.action.owner != second.action.owner));
         let reverses = reopeners.contains(&by.action.tool) || undoes;
         let covers = match by.action.tool {
             Tool::Release => by.action.owner.caller == action.owner.caller,

@@ -21,7 +21,7 @@ use crate::{
     Recovery,
     config::Config,
     gate::{Consent, Handoff},
-    ledger::{Claim, Entered, Target},
+    ledger::{Claim, Entered, Found, Target},
 };
 
 pub(crate) struct LedgerCall<'a, S, Req, Res> {
@@ -94,10 +94,15 @@ where
                 )
                 .with_source(error)
             })?;
-            let found = match ledger
+            let entered = ledger
                 .enter(&self.target, stored, self.consent.as_ref())
-                .await?
-            {
+                .await?;
+            if let Some(handoff) = self.handoff.as_ref().filter(|_| self.is_edited) {
+                let is_own = |found: &Found| self.target.keys().any(|key| key == found.key);
+                let met_original = matches!(&entered, Entered::Met(found) if !is_own(found));
+                handoff.notes(|notes| notes.met_original = met_original);
+            }
+            let found = match entered {
                 Entered::Met(found)
                     if !found.knows_recipe && self.retarget(&mut request).await? =>
                 {

@@ -68,7 +68,7 @@ impl Target {
     }
 
     /// Each key that the action may be recorded under, its own first.
-    pub(super) fn keys(&self) -> impl Iterator<Item = Key> {
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
         let is_new = |&(at, other): &(usize, &Self)| {
             other.key != self.key && self.earlier[..at].iter().all(|it| it.key != other.key)
         };
