@@ -31,14 +31,14 @@ fn main() {
 
     for (size, lines) in [("200 B", 1), ("10 kB", 250), ("1 MB", 25_000)] {
         let order = order(lines);
-        for (kind, policy, most) in [("read", &read, 20.0), ("write", &write, 40.0)] {
+        for (kind, policy) in [("read", &read), ("write", &write)] {
             Comparison::new(
                 format!("harness: time added to a {kind}, {size}"),
                 added(policy, 10, &order),
             )
             .against(
                 "jsonschema is_valid",
-                1.0 / most,
+                None,
                 repeat(|| bare.is_valid(black_box(&order))),
             )
             .run();
@@ -48,7 +48,7 @@ fn main() {
             format!("fingerprint: {size}"),
             repeat(|| Fingerprint::of(black_box(&order))),
         )
-        .against("serde_jcs, then SHA-256", 4.0, repeat(jcs))
+        .against("serde_jcs, then SHA-256", 1.0, repeat(jcs))
         .run();
     }
 

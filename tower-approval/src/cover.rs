@@ -3,11 +3,13 @@
 //! An approval belongs to one attempt, whose claim in the ledger names it. It covers that attempt's
 //! recovery by the same run, and passes to the next attempt if that one did not happen.
 
+use std::time::Duration;
+
 use serde_json::Value;
 use tower_idempotent::gate::Attempt;
 use tower_state_store::StoreError;
 
-use crate::{Request, RequestId, Status, lookup::Lookup, ticket::Ticket};
+use crate::{Request, RequestId, Status, lookup::Lookup, ticket::Ticket, transition::Recorded};
 
 /// An approval that an earlier call took.
 pub(crate) struct Cover {
@@ -38,6 +40,24 @@ impl Lookup<'_> {
             Some(ticket) if self.denial().await?.is_none() => Ok(Some(cover(attempt, ticket))),
             _ => Ok(None),
         }
+    }
+
+    /// The ledger has no record. That proves nothing about a taken approval, if its claim may have
+    /// been written over.
+    pub(crate) async fn nothing(
+        &self,
+        kept: Duration,
+        own: Option<&Ticket>,
+    ) -> Result<Recorded, StoreError> {
+        let is_taken = own.is_some_and(|it| it.request.status == Status::Running);
+        Ok(Recorded::Nothing(match &self.ledger {
+            Some(ledger)
+                if is_taken && !ledger.is_untouched().await.map_err(StoreError::backend)? =>
+            {
+                Duration::ZERO
+            }
+            _ => kept,
+        }))
     }
 
     /// The approval of an attempt in doubt, if this run was given it. If not, the words that a person

@@ -60,7 +60,7 @@ impl Lookup<'_> {
             None => (Recorded::NoLedger, None),
             Some(Knowledge::Answered) => return Ok(Progress::Refused(refusal::in_doubt())),
             Some(Knowledge::Running) => return Ok(Progress::Twin),
-            Some(Knowledge::Nothing(kept)) => (Recorded::Nothing(*kept), None),
+            Some(Knowledge::Nothing(kept)) => (self.nothing(*kept, own.as_ref()).await?, None),
             Some(Knowledge::DoneBefore(attempt)) => (
                 Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())),
                 None,
@@ -71,7 +71,13 @@ impl Lookup<'_> {
             },
             Some(Knowledge::InDoubt(attempt)) => {
                 match self.cover_of_doubt(attempt, own.as_ref()).await? {
-                    Ok(cover) => return Ok(Progress::Covered(cover)),
+                    // A resend may be the first request to arrive.
+                    Ok(cover) => {
+                        return Ok(match self.denial().await? {
+                            Some(denial) => Progress::Refused(refusal::denied(Some(&denial))),
+                            None => Progress::Covered(cover),
+                        });
+                    }
                     Err(words) => (Recorded::InDoubt, words),
                 }
             }
@@ -217,6 +223,17 @@ impl Lookup<'_> {
         words: Option<Value>,
     ) -> Result<(), StoreError> {
         let (proposal, records) = (&self.proposal, &self.approvals.records);
+        let notice = match (notice, &self.ledger) {
+            (None | Some(Notice::EarlierCallDone), Some(ledger))
+                if ledger
+                    .is_in_doubt_anywhere()
+                    .await
+                    .map_err(StoreError::backend)? =>
+            {
+                Some(Notice::EarlierCallInDoubt)
+            }
+            (notice, _) => notice,
+        };
         let (version, now) = (Version::fresh(), SystemTime::now());
         let id = RequestId {
             key: proposal.key,

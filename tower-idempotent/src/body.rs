@@ -210,6 +210,13 @@ impl Body {
 }
 
 impl StoredAction {
+    /// Whether the two would be one action in one run, as far as their records can tell.
+    pub(crate) fn has_identity_of(&self, other: &Self) -> bool {
+        let (ours, theirs) = (self.identity.iter(), other.identity.iter());
+        ours.map(|it| it.get()).eq(theirs.map(|it| it.get()))
+            || self.recipe.is_some() && (self.recipe, self.matches) == (other.recipe, other.matches)
+    }
+
     pub(crate) fn lease(&self) -> Duration {
         Duration::from_millis(self.lease_ms)
     }

@@ -8,6 +8,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+use tower_state_store::records::MAX_PAGE;
 
 use crate::{
     DownstreamKey, Ledger, LedgerError, Status,
@@ -138,6 +139,36 @@ impl Handoff {
                 Knowledge::Answered
             }
         })
+    }
+
+    /// Whether nothing at all is under the action's keys, not even what another run has put there.
+    pub async fn is_untouched(&self) -> Result<bool, LedgerError> {
+        for key in self.target().keys() {
+            if self.0.ledger.shared_store().get(key).await?.is_some() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether the caller has this action in doubt in any run, among the ledger's oldest doubts.
+    pub async fn is_in_doubt_anywhere(&self) -> Result<bool, LedgerError> {
+        const MOST_PAGES: usize = 8;
+        let (ours, mut after) = (&self.target().action, None);
+        for _ in 0..MOST_PAGES {
+            let page = self.0.ledger.in_doubt(after, MAX_PAGE).await?;
+            let mut theirs = page.records.iter().map(|it| &it.found.body.action);
+            if theirs.any(|it| {
+                (&it.tool, &it.caller) == (&ours.tool, &ours.caller) && it.has_identity_of(ours)
+            }) {
+                return Ok(true);
+            }
+            after = page.next;
+            if after.is_none() {
+                break;
+            }
+        }
+        Ok(false)
     }
 
     /// Tells the claim what it may send.

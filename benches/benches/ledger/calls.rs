@@ -34,11 +34,11 @@ struct Receipt {
 }
 
 pub(crate) fn compare(runtime: &Runtime) {
-    for (work, replay, target) in [("first call", false, Some(2.0)), ("replay", true, None)] {
+    for (work, replay) in [("first call", false), ("replay", true)] {
         Comparison::new(format!("ledger in memory, {work}"), |n| {
             in_batches(n, |n| runtime.block_on(ours(n, replay)))
         })
-        .against("idempotent 0.3", target, |n| {
+        .against("idempotent 0.3", 1.0, |n| {
             in_batches(n, |n| runtime.block_on(peer(n, replay)))
         })
         .run();

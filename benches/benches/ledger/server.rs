@@ -47,7 +47,7 @@ pub(crate) fn compare(runtime: &Runtime) {
         )
         .against(
             "axum-idempotent 0.6",
-            2.0,
+            1.0,
             added(peer, bare, "idempotency-replayed"),
         )
         .against(

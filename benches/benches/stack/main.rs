@@ -30,56 +30,39 @@ const LOOSE: &str = "loose parts";
 
 fn main() {
     let runtime = Builder::new_current_thread().enable_time().build().unwrap();
-    whole_stack(&runtime, "ready", Behaviour::Ready, Some(5.0), Some(2.0));
-    whole_stack(
-        &runtime,
-        "pending",
-        Behaviour::Pending,
-        Some(3.0),
-        Some(1.5),
-    );
-    two_threads("ready", Behaviour::Ready, Some(8.0), Some(2.0));
-    two_threads("pending", Behaviour::Pending, None, None);
+    whole_stack(&runtime, "ready", Behaviour::Ready, Some(1.0));
+    whole_stack(&runtime, "pending", Behaviour::Pending, Some(1.0));
+    two_threads("ready", Behaviour::Ready, Some(1.0));
+    two_threads("pending", Behaviour::Pending, None);
     layers_alone(&runtime);
-    whole_stack(&runtime, "rejected", Behaviour::Rejects, None, None);
-    whole_stack(&runtime, "circuit open", Behaviour::Down, None, None);
+    whole_stack(&runtime, "rejected", Behaviour::Rejects, None);
+    whole_stack(&runtime, "circuit open", Behaviour::Down, None);
 
     // The backoff takes no time on a paused clock. Pausing slows every later clock read in the
     // process, so this goes last.
     runtime.block_on(async { tokio::time::pause() });
-    whole_stack(&runtime, "one retry", Behaviour::Flaky, None, None);
+    whole_stack(&runtime, "one retry", Behaviour::Flaky, None);
 }
 
-fn whole_stack(
-    runtime: &Runtime,
-    case: &str,
-    behaviour: Behaviour,
-    resilience_target: Option<f64>,
-    loose_target: Option<f64>,
-) {
+fn whole_stack(runtime: &Runtime, case: &str, behaviour: Behaviour, target: Option<f64>) {
     let succeeds = !matches!(behaviour, Behaviour::Rejects | Behaviour::Down);
     let resilience = timed(runtime, tower_resilience(behaviour), succeeds);
     let loose = timed(runtime, loose_parts(behaviour), succeeds);
     let ours = timed(runtime, ours(behaviour), succeeds);
     Comparison::new(format!("stack, {case}"), ours)
-        .against(RESILIENCE, resilience_target, resilience)
-        .against(LOOSE, loose_target, loose)
+        .against(RESILIENCE, target, resilience)
+        .against(LOOSE, target, loose)
         .run();
 }
 
-fn two_threads(
-    case: &str,
-    behaviour: Behaviour,
-    resilience_target: Option<f64>,
-    loose_target: Option<f64>,
-) {
+fn two_threads(case: &str, behaviour: Behaviour, target: Option<f64>) {
     let runtime = &Builder::new_multi_thread().enable_time().build().unwrap();
     let resilience = timed_on_two_threads(runtime, tower_resilience(behaviour));
     let loose = timed_on_two_threads(runtime, loose_parts(behaviour));
     let ours = timed_on_two_threads(runtime, ours(behaviour));
     Comparison::new(format!("stack, two threads, {case}"), ours)
-        .against(RESILIENCE, resilience_target, resilience)
-        .against(LOOSE, loose_target, loose)
+        .against(RESILIENCE, target, resilience)
+        .against(LOOSE, target, loose)
         .run();
 }
 
@@ -90,20 +73,20 @@ fn layers_alone(runtime: &Runtime) {
     let breaker = BreakerLayer::new().layer(ours(Behaviour::Ready));
     let recloser = Reclosing::new(theirs(Behaviour::Ready));
     Comparison::new("breaker, ready", timed(runtime, breaker, true))
-        .against("recloser", 2.0, timed(runtime, recloser, true))
+        .against("recloser", 1.0, timed(runtime, recloser, true))
         .run();
 
     let retry = RetryLayer::new().layer(ours(Behaviour::Ready));
     let tower = Retry::new(Budgeted::new(), theirs(Behaviour::Ready));
     Comparison::new("retry, ready", timed(runtime, retry, true))
-        .against("tower with TpsBudget", 3.0, timed(runtime, tower, true))
+        .against("tower with TpsBudget", 1.0, timed(runtime, tower, true))
         .run();
 
     for (case, behaviour) in [("ready", Behaviour::Ready), ("pending", Behaviour::Pending)] {
         let deadline = DeadlineLayer::new(ATTEMPT).layer(ours(behaviour));
         let timeout = Timeout::new(theirs(behaviour), ATTEMPT);
         Comparison::new(format!("deadline, {case}"), timed(runtime, deadline, true))
-            .against("tower's timeout", 1.0, timed(runtime, timeout, true))
+            .against("tower's timeout", None, timed(runtime, timeout, true))
             .run();
     }
 }

@@ -109,6 +109,11 @@ fn reversal<'a>(
         return None;
     }
     let (setup, done) = (evidence.setup, &effect.action);
+    // A status check may find an effect whose record has expired.
+    let rules = setup.rules(done.tool);
+    if rules.check.is_some() && evidence.may_be_forgotten(effect, call.ended, call.version) {
+        return None;
+    }
     let is_whole = |tool| {
         setup
             .history_of(tool, call.version)

@@ -151,11 +151,18 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
             || it.action.arguments == action.arguments && !evidence.setup.has(Feature::Respelling)
     };
     // Another call may have been edited into this one. A yes from before that is not for a repeat.
-    let was_done_since = evidence
-        .effects_on(action.tool, action)
-        .any(|it| it.took_effect() > asked && it.took_effect() < call.began);
+    let mut requests = history.requests.iter();
+    let was_sent_since = requests.any(|it| {
+        is_related(&it.action)
+            && it.sent > asked
+            && it.sent < call.began
+            && history
+                .calls
+                .iter()
+                .any(|by| Some(by.id) == it.call && !is_related(&by.action))
+    });
     question.action.arguments.is_same(&action.arguments)
-        && !was_done_since
+        && !was_sent_since
         && call.deadline.is_none()
         && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime
         && related().all(|it| it.version == call.version && is_known(it))

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower_classify::Fingerprint;
-use tower_idempotent::{Intent, until};
+use tower_idempotent::{ActionRecord, Intent, until};
 use tower_saga::{Compensator, Step};
 use tower_schema::numbers;
 
@@ -107,10 +107,21 @@ impl Undoer {
             ledger.status(own.clone()).await?,
             spec.policy.scope == Scope::Forever,
         );
-        // The run's own calls have been paired with their steps already.
+        let steps = match &record {
+            Some(record) if record.run() == Some(&run.run) => {
+                let report = self.harness.sagas().report(run.clone()).await?;
+                report.map(|report| report.steps).unwrap_or_default()
+            }
+            _ => Vec::new(),
+        };
+        // The run's own steps have been paired already, but not calls that only share its id.
+        let is_step = |record: &ActionRecord| steps.iter().any(|step| step.record == record.id());
         let is_for_this_step = record.as_ref().is_some_and(|record| match record.undoes() {
             Some(key) => key == step.key,
-            None => record.run() != Some(&run.run) && record.began_at() >= step.began_at,
+            None => {
+                (record.run() != Some(&run.run) || !is_step(record))
+                    && record.began_at() >= step.began_at
+            }
         });
         match record {
             _ if is_for_this_step => Ok(own),
@@ -230,6 +241,13 @@ impl Compensator for Undoer {
             // With no field that names the action, a partial refund is a different call.
             Likeness::Different => {
                 !matches!(spec.policy.identity, Some(Identity::Fields(_)))
+                    && !self
+                        .harness
+                        .tools
+                        .get(&step.name)?
+                        .spec
+                        .recipe
+                        .tells_apart(&step.request["arguments"], sent)
                     && self.likeness(step, later) > 0
             }
         };

@@ -8,7 +8,7 @@ mod relations;
 mod shape;
 mod spelling;
 
-use std::{sync::Arc, time::Duration};
+use std::{iter, sync::Arc, time::Duration};
 
 use serde_json::Value;
 use tower_classify::Fingerprint;
@@ -81,7 +81,7 @@ impl Keys {
 
     pub(crate) fn intent(&self, call: &Invocation, sequence: Option<u64>) -> Intent {
         let (arguments, recipe) = (call.arguments(), self.recipe());
-        let by = |stored: &StoredRecipe| {
+        let by = |stored: &StoredRecipe, arguments| {
             let scope =
                 relations::scope(stored.recipe().forever, call.run().is_some(), self.window);
             let mut intent = owned_by(Intent::new(self.tool.clone()), call).within(scope);
@@ -92,13 +92,27 @@ impl Keys {
             sequence.into_iter().fold(intent, Intent::sequence)
         };
         let known = self.history.known().unwrap_or_default();
-        let earlier = known
-            .earlier
-            .iter()
-            .filter(|it| it.recipe().missing(arguments).is_none());
-        let earlier = earlier.map(|it| (by(it), it.proof(recipe))).collect();
+        // An earlier call may have spelled out what is only now a default.
+        let mut spelled_out = (!known.earlier.is_empty()).then(|| arguments.clone());
+        if let Some(spelled_out) = &mut spelled_out {
+            recipe.shape.fill(Some(0), spelled_out);
+        }
+        let spellings =
+            iter::once(arguments).chain(spelled_out.as_ref().filter(|it| *it != arguments));
+        let mut earlier = Vec::new();
+        for arguments in spellings {
+            let fitting = known
+                .earlier
+                .iter()
+                .filter(|it| it.recipe().missing(arguments).is_none());
+            earlier.extend(fitting.map(|it| (by(it, arguments), it.proof(recipe))));
+        }
         let exact = recipe.exact.iter().filter(|name| recipe.is_identity(name));
-        by(self.history.own()).or_earlier(known.revision, earlier, exact.cloned().collect())
+        by(self.history.own(), arguments).or_earlier(
+            known.revision,
+            earlier,
+            exact.cloned().collect(),
+        )
     }
 
     /// What [`Recipe::alike`] gave for these arguments under the earlier recipes.

@@ -67,6 +67,41 @@ impl Recipe {
         }
     }
 
+    /// Whether every call says something of this argument, by itself or through a default.
+    pub(super) fn always_has(&self, name: &str) -> bool {
+        self.identity
+            .as_ref()
+            .is_some_and(|fields| fields.contains(name))
+            || self.shape.required.contains(name)
+            || self.default_of(name).is_some()
+    }
+
+    pub(super) fn default_of(&self, name: &str) -> Option<&Value> {
+        let default = self.shape.root().properties.get(name)?.default();
+        default.filter(|default| !default.is_null())
+    }
+
+    /// Whether two calls name different things in every listed identity field.
+    pub(crate) fn tells_apart(&self, one: &Value, other: &Value) -> bool {
+        let hashed = |name: &str, value| fingerprint(&self.given(name, value, Strictness::Loose));
+        let differs = |name: &String| {
+            let (one, other) = (&one[name], &other[name]);
+            !one.is_null() && !other.is_null() && hashed(name, one) != hashed(name, other)
+        };
+        self.identity
+            .as_ref()
+            .is_some_and(|fields| fields.iter().all(differs))
+    }
+
+    /// As [`same`](Self::same), but also never equal under schemas that have other defaults.
+    pub(crate) fn same_for_ever(&self, arguments: &Value) -> Fingerprint {
+        let (same, defaults) = (self.same(arguments), self.shape.defaults());
+        match defaults.is_empty() {
+            true => same,
+            false => fingerprint(&(same, defaults)),
+        }
+    }
+
     /// The first listed identity field that `arguments` lacks. Such calls would all be one action.
     pub(crate) fn missing(&self, arguments: &Value) -> Option<&String> {
         self.identity

@@ -118,7 +118,13 @@ impl Relations {
         }
         if let Some(Check { name, fields }) = &self.check {
             let details = self.details(&self.own, arguments, fields.iter());
-            topics.push(Topic::checked_by(name, subject(&details, fields.iter())));
+            // A question that leaves a field out also finds the actions that have it.
+            let is_certain = |name: &&String| self.own.always_has(name);
+            let subject = match fields.iter().any(|name| is_certain(&name)) {
+                true => subject(&details, fields.iter().filter(is_certain)),
+                false => subject(&details, fields.iter()),
+            };
+            topics.push(Topic::checked_by(name, subject, details));
         }
         topics
     }
@@ -132,7 +138,7 @@ impl Relations {
     ) -> Details {
         let value = |name: &String| {
             let given = arguments.get(name).filter(|value| !value.is_null());
-            given.or_else(|| default_of(&self.own, name))
+            given.or_else(|| self.own.default_of(name))
         };
         recipe.details(fields.filter_map(|name| Some((name, value(name)?))))
     }
@@ -171,13 +177,8 @@ impl Pair {
             .flatten()
             .reduce(|a, b| &a & &b);
         let shared = shared.unwrap_or_default();
-        let always_has = |tool: &str, name: &String| {
-            recipes.get(tool).is_none_or(|recipe| {
-                recipe.identity.is_some()
-                    || recipe.shape.required.contains(name)
-                    || default_of(recipe, name).is_some()
-            })
-        };
+        let always_has =
+            |tool: &str, name: &String| recipes.get(tool).is_none_or(|it| it.always_has(name));
         let shared = || shared.iter().copied().cloned();
         let (fields, optional) = shared().partition(|name| always_has(by, name));
         Self {
@@ -207,19 +208,6 @@ impl Pair {
             .filter(|name| !self.may_lack.contains(name));
         fingerprint(&("incomplete", subject(details, certain)))
     }
-}
-
-fn default_of<'a>(recipe: &'a Recipe, name: &str) -> Option<&'a Value> {
-    let property = recipe
-        .shape
-        .root()
-        .properties
-        .get(name)
-        .filter(|it| it.has_one_default)?;
-    property
-        .defaults
-        .first()
-        .filter(|default| !default.is_null())
 }
 
 pub(super) fn scope(forever: bool, has_run: bool, window: Duration) -> Scope {

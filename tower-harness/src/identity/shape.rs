@@ -46,6 +46,13 @@ pub(super) struct Property {
     pub(super) has_one_default: bool,
 }
 
+impl Property {
+    /// What leaving it out certainly means.
+    pub(super) fn default(&self) -> Option<&Value> {
+        self.defaults.first().filter(|_| self.has_one_default)
+    }
+}
+
 impl Node {
     /// Whether a member that it does not name is a value like any other.
     pub(super) fn takes_any_name(&self) -> bool {
@@ -73,6 +80,36 @@ impl Shape {
         Self {
             nodes,
             required: required.map(str::to_owned).collect(),
+        }
+    }
+
+    /// Every default, with the name of its property.
+    pub(super) fn defaults(&self) -> Vec<(&String, &Value)> {
+        let properties = self.nodes.iter().flat_map(|node| &node.properties);
+        properties
+            .filter_map(|(name, property)| Some((name, property.default()?)))
+            .collect()
+    }
+
+    /// Spells out in `value`, which is at the node `at`, each default that it leaves out.
+    pub(super) fn fill(&self, at: Option<usize>, value: &mut Value) {
+        let node = self.node(at);
+        match value {
+            Value::Array(items) => items
+                .iter_mut()
+                .for_each(|item| self.fill(node.items, item)),
+            Value::Object(members) => {
+                for (name, property) in &node.properties {
+                    match (members.get_mut(name), property.default()) {
+                        (Some(member), _) => self.fill(property.node, member),
+                        (None, Some(default)) => {
+                            drop(members.insert(name.clone(), default.clone()))
+                        }
+                        (None, None) => {}
+                    }
+                }
+            }
+            _ => {}
         }
     }
 
@@ -197,7 +234,7 @@ pub(crate) fn branches<'a>(
         let pointer = schema["$ref"]
             .as_str()
             .and_then(|uri| uri.strip_prefix('#'));
-        unvisited.extend(pointer.and_then(|pointer| root.pointer(pointer)));
+        unvisited.extend(pointer.and_then(|fragment| resolve(root, fragment)));
         for keyword in ["allOf", "anyOf", "oneOf"] {
             unvisited.extend(schema[keyword].as_array().into_iter().flatten());
         }
@@ -208,4 +245,21 @@ pub(crate) fn branches<'a>(
         );
     }
     all
+}
+
+/// The part of `root` that a reference's fragment names, by a pointer or an anchor.
+fn resolve<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
+    let name = percent_encoding::percent_decode_str(fragment)
+        .decode_utf8()
+        .ok()?;
+    root.pointer(&name).or_else(|| anchored(root, &name))
+}
+
+fn anchored<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
+    match schema {
+        Value::Object(_) if schema["$anchor"] == name => Some(schema),
+        Value::Object(members) => members.values().find_map(|it| anchored(it, name)),
+        Value::Array(items) => items.iter().find_map(|it| anchored(it, name)),
+        _ => None,
+    }
 }

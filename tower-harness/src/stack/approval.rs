@@ -63,7 +63,7 @@ fn action(spec: &Spec, call: &Invocation) -> Action {
     );
     let mut action = Action::new(&*spec.name, spec.policy.risk)
         .arguments(arguments)
-        .compared_by(recipe.same(arguments), alike)
+        .compared_by(recipe.same_for_ever(arguments), alike)
         .free_text(&spec.policy.free_text)
         .bound_to(&call.parts.context.sequence);
     if spec.policy.effect != Effect::Write {

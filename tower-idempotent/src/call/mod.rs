@@ -145,6 +145,7 @@ where
         goal: Goal,
     ) -> Result<Option<Res>, Failure> {
         self.retarget(&mut request).await?;
+        self.target.take_as_recorded();
         let Some(found) = self.config.ledger.find(&self.target).await? else {
             return Ok(None);
         };

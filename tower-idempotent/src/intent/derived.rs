@@ -70,9 +70,12 @@ impl Topic {
         }
     }
 
-    /// The tool `checker` is asked `question` about the action.
-    pub fn checked_by(checker: &str, question: Fingerprint) -> Self {
-        Self::new(Role::SharesCheck, checker, Some(question))
+    /// The tool `checker` is asked about this subject, with these details, to find the action.
+    pub fn checked_by(checker: &str, subject: Fingerprint, details: Details) -> Self {
+        Self {
+            details,
+            ..Self::new(Role::SharesCheck, checker, Some(subject))
+        }
     }
 }
 

@@ -88,8 +88,12 @@ impl Ledger {
     ) -> Result<Option<Found>, LedgerError> {
         let first = self.decode(record)?;
         let (stored, is_own_key) = (&first.body.action, record.key == target.key);
-        let known = target.by_recipe(stored.recipe);
-        let call = match known.filter(|call| call.key == record.key) {
+        let knows_recipe = target.by_recipe(stored.recipe).next().is_some();
+        let under_key = target
+            .by_recipe(stored.recipe)
+            .filter(|call| call.key == record.key);
+        let by_its_recipe = under_key.max_by_key(|call| call.action.matches == stored.matches);
+        let call = match by_its_recipe {
             Some(call) => call,
             None if is_own_key => target,
             None => return Ok(None),
@@ -102,8 +106,9 @@ impl Ledger {
                 .edit
                 .as_ref()
                 .is_some_and(|edit| edit.original == call.link());
-        let matches =
-            (as_original || stored.matches == call.action.matches) && call.proof.holds(same_run);
+        // Two recipes can give one key to two actions, each of which has its own default.
+        let is_provable = (by_its_recipe.is_some() || !knows_recipe) && call.proof.holds(same_run);
+        let matches = (as_original || stored.matches == call.action.matches) && is_provable;
         let differing = if matches {
             Vec::new()
         } else {
@@ -127,7 +132,7 @@ impl Ledger {
         };
         found.admission = admit(found.body.state, relation);
         (found.as_original, found.differing, found.knows_recipe) =
-            (as_original, differing, known.is_some());
+            (as_original, differing, knows_recipe);
         (self.0.doubts).observe(found.key, &found.body.action.tool, found.body.state);
         Ok(Some(found))
     }

@@ -1,6 +1,6 @@
 //! Keeping and reading the [markers](crate::marker).
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tower_state_store::{
     Filter, Key, Record, StoreError,
@@ -25,6 +25,11 @@ fn decode(record: &Record) -> Result<Marker, StoreError> {
     Ok(marker)
 }
 
+fn time_left(record: &Record) -> Option<Duration> {
+    let end = record.written_at.checked_add(record.entry.ttl?)?;
+    end.duration_since(record.read_at).ok()
+}
+
 impl Ledger {
     /// Changes a marker, which is made if `create`. `change` also gets the store's time, if known.
     async fn change_marker<T: Default>(
@@ -39,8 +44,11 @@ impl Ledger {
                 return Ok((None, T::default()));
             };
             let value = change(&mut new, record.map(|record| record.read_at));
-            let entry =
-                (old.as_ref() != Some(&new)).then(|| records::encode(&new).expires_in(new.ttl()));
+            // After a step back of the calendar, records that were written before it last longer.
+            let ttl = new
+                .ttl()
+                .map(|ttl| ttl.max(record.and_then(time_left).unwrap_or_default()));
+            let entry = (old.as_ref() != Some(&new)).then(|| records::encode(&new).expires_in(ttl));
             Ok((entry, value))
         })
         .await
@@ -180,14 +188,19 @@ impl Ledger {
         found: &Found,
         call: &Target,
     ) -> Result<bool, LedgerError> {
-        let (all, is_other) = (Position::After(0), |turn: &&Turn| {
-            turn.attempt != found.body.attempt
-        });
+        let (all, attempt) = (Position::After(0), found.body.attempt);
         for mark in marks(found, call, Role::SharesCheck) {
-            let Some(record) = self.store().get(Key::parse(SPACE, &mark.id)?).await? else {
-                continue;
+            // The claim may have been cut off before it joined, and the marker must outlast the doubt.
+            let is_own = found.body.marks.iter().any(|own| own.id == mark.id);
+            let read = |marker: &mut Marker, _| {
+                if is_own {
+                    marker.watch(attempt, 0);
+                }
+                marker.clone()
             };
-            let marker = decode(&record)?;
+            let marker = self.change_marker(&mark.id, false, read).await?;
+            let is_other =
+                |turn: &&Turn| turn.attempt != attempt && turn.bearing_on(&mark.details).is_some();
             if marker.done_after(all).any(|turn| is_other(&turn)) {
                 return Ok(true);
             }

@@ -81,10 +81,16 @@ impl Target {
     }
 
     /// The same call by `recipe`.
-    pub(super) fn by_recipe(&self, recipe: Option<u64>) -> Option<&Self> {
-        iter::once(self)
-            .chain(&self.earlier)
-            .find(|it| it.action.recipe == recipe)
+    pub(super) fn by_recipe(&self, recipe: Option<u64>) -> impl Iterator<Item = &Self> {
+        let all = iter::once(self).chain(&self.earlier);
+        all.filter(move |it| it.action.recipe == recipe)
+    }
+
+    /// Says that this is the very call that was recorded, whatever recipe that was by.
+    pub(crate) fn take_as_recorded(&mut self) {
+        for earlier in &mut self.earlier {
+            earlier.proof = Proof::Always;
+        }
     }
 
     /// The action as it is recorded under one of its keys.

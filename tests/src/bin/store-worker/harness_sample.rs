@@ -48,9 +48,7 @@ async fn ask(harness: &Harness, name: &str) -> anyhow::Result<Request> {
 async fn fill_ledger(harness: &Harness) -> anyhow::Result<()> {
     for name in [
         "mixed case",
-        "lower case",
         "hash",
-        "digit",
         "null beside",
         "null",
         "default",

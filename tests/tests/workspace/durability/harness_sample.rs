@@ -1,5 +1,5 @@
-//! `format-1-harness.sql` is a store as a harness of the first format wrote it, under keys that
-//! follow the arguments to the letter. Each record must go on binding as it did then.
+//! `format-N-harness.sql` is a store as a harness of that format wrote it. Each record must go on
+//! binding as it did then.
 
 use std::{mem, time::Duration};
 
@@ -10,30 +10,61 @@ use workspace_tests::desk::{Desk, call, changed_call, stay};
 
 use super::{databases::Database, on_both_databases, sample::load_aged};
 
-on_both_databases!(
-    results_are_replayed,
-    results_keep_their_scope_and_their_values,
-    doubts_are_held_until_they_are_settled,
-    doubts_are_recovered_under_the_approvals_that_they_took,
-    requests_and_decisions_hold,
-    edits_hold,
-    bookings_are_reopened_by_old_and_new_cancellations,
-    runs_go_on_from_where_they_were
+/// Runs each test on the sample. `key` is the one that its keyed doubt was sent with.
+macro_rules! on_sample {
+    ($name:ident, $file:literal, $key:literal $(, $own:ident)*) => {
+        on_sample!(@each $name, $file, $key: $($own,)*
+            results_are_replayed,
+            results_keep_their_scope_and_their_values,
+            doubts_are_held_until_they_are_settled,
+            doubts_are_recovered_under_the_approvals_that_they_took,
+            requests_and_decisions_hold,
+            edits_hold,
+            bookings_are_reopened_by_old_and_new_cancellations,
+            runs_go_on_from_where_they_were
+        );
+    };
+    (@each $name:ident, $file:literal, $key:literal: $($test:ident),+) => {
+        mod $name {
+            use super::{Database, Upgraded, on_both_databases};
+
+            $(async fn $test(database: Database) {
+                super::$test(Upgraded::load(&database, include_str!($file), $key).await).await;
+            })+
+            on_both_databases!($($test),+);
+        }
+    };
+}
+
+on_sample!(
+    format_1,
+    "format-1-harness.sql",
+    "ecb46fa2564706fce65964bddf6575f0",
+    calls_that_are_now_alike_keep_their_own_results
+);
+on_sample!(
+    format_2,
+    "format-2-harness.sql",
+    "a34b9067b49918cc8fc1461c8e19e897"
 );
 
 struct Upgraded {
     desk: Desk,
     harness: Harness,
+    key: &'static str,
 }
 
 impl Upgraded {
-    async fn load(database: &Database) -> Self {
-        // The dates in the bodies are made old too, so that the test is the same on any day.
-        let sample = include_str!("format-1-harness.sql").replace("2027-01-02T", "2020-01-02T");
+    async fn load(database: &Database, sample: &str, key: &'static str) -> Self {
+        // The dates in the bodies are made old too, so that the test is the same on any day, and the
+        // uptimes are another machine's.
+        let sample = sample
+            .replace("2027-01-02T", "2020-01-02T")
+            .replace(r#""uptime":"#, r#""_":"#);
         load_aged(database, &sample, Duration::from_hours(400 * 24)).await;
         let desk = Desk::new("new");
         let harness = desk.harness(database.open().await).await.unwrap();
-        Self { desk, harness }
+        Self { desk, harness, key }
     }
 
     /// The result, or the failure's code.
@@ -89,13 +120,10 @@ fn without(name: &str, field: &str) -> ToolCall {
     })
 }
 
-async fn results_are_replayed(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn results_are_replayed(store: Upgraded) {
     for (name, result) in [
         ("mixed case", "old invite Sam@Example.com"),
-        ("lower case", "old invite sam@example.com"),
         ("hash", "old invite #7"),
-        ("digit", "old invite 7"),
         ("null beside", "old invite  Al "),
         ("null", "old order Bo"),
         ("default", "old order Cy"),
@@ -122,12 +150,20 @@ async fn results_are_replayed(database: Database) {
         store.answer(without("default", "currency")).await,
         "old order Cy"
     );
+    store.assert_sent(&[]);
+}
+
+async fn calls_that_are_now_alike_keep_their_own_results(store: Upgraded) {
+    assert_eq!(
+        store.answer(call("lower case")).await,
+        "old invite sam@example.com"
+    );
+    assert_eq!(store.answer(call("digit")).await, "old invite 7");
     assert_eq!(store.answer(without("null", "note")).await, "old order Bo");
     store.assert_sent(&[]);
 }
 
-async fn results_keep_their_scope_and_their_values(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn results_keep_their_scope_and_their_values(store: Upgraded) {
     for (call, answer) in [
         (with("mixed case", "cents", json!(6)), "CONFLICT"),
         (without("invented", "please"), "CONFLICT"),
@@ -142,8 +178,7 @@ async fn results_keep_their_scope_and_their_values(database: Database) {
     store.assert_sent(&["enrol Flo", "invite #7", "order Cy"]);
 }
 
-async fn doubts_are_held_until_they_are_settled(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn doubts_are_held_until_they_are_settled(store: Upgraded) {
     for name in ["doubt", "doubt, no run"] {
         assert_eq!(store.answer(call(name)).await, "OUTCOME_UNKNOWN", "{name}");
     }
@@ -175,8 +210,7 @@ async fn doubts_are_held_until_they_are_settled(database: Database) {
     store.assert_sent(&["order Ida"]);
 }
 
-async fn doubts_are_recovered_under_the_approvals_that_they_took(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn doubts_are_recovered_under_the_approvals_that_they_took(store: Upgraded) {
     let pending = store.pending().await;
     for _ in 0..2 {
         assert_eq!(
@@ -187,10 +221,9 @@ async fn doubts_are_recovered_under_the_approvals_that_they_took(database: Datab
         );
     }
     // The downstream has seen this key, and would take any other for a new payment.
-    let key = "ecb46fa2564706fce65964bddf6575f0";
     assert_eq!(
         store.sent(),
-        [json!({ "guest": "Jo", "body": "Thanks", "note": null, "key": key })]
+        [json!({ "guest": "Jo", "body": "Thanks", "note": null, "key": store.key })]
     );
 
     for _ in 0..2 {
@@ -201,8 +234,7 @@ async fn doubts_are_recovered_under_the_approvals_that_they_took(database: Datab
     assert_eq!(store.pending().await, pending);
 }
 
-async fn requests_and_decisions_hold(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn requests_and_decisions_hold(store: Upgraded) {
     let pending = store.pending().await;
     let reworded = |name| with(name, "body", json!("Cheers"));
     for (call, answer) in [
@@ -228,8 +260,7 @@ async fn requests_and_decisions_hold(database: Database) {
     assert_eq!(sent["body"], "Thanks");
 }
 
-async fn edits_hold(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn edits_hold(store: Upgraded) {
     let pending = store.pending().await;
     for (name, result, edit) in [
         (
@@ -263,8 +294,7 @@ async fn edits_hold(database: Database) {
     assert_eq!(store.pending().await, pending);
 }
 
-async fn bookings_are_reopened_by_old_and_new_cancellations(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn bookings_are_reopened_by_old_and_new_cancellations(store: Upgraded) {
     for (call, answer) in [
         (call("reopened"), "new book Tom"),
         (call("reopener"), "old cancel Tom"),
@@ -280,8 +310,7 @@ async fn bookings_are_reopened_by_old_and_new_cancellations(database: Database) 
     store.assert_sent(&["book Tom", "cancel Uma", "book Uma"]);
 }
 
-async fn runs_go_on_from_where_they_were(database: Database) {
-    let store = Upgraded::load(&database).await;
+async fn runs_go_on_from_where_they_were(store: Upgraded) {
     let (sagas, stays) = (
         store.harness.sagas(),
         store.harness.workflow(OnFailure::Compensate),

@@ -267,3 +267,68 @@ async fn a_gate_with_no_ledger_below_it_never_passes_a_repeat_unasked() {
         Some(Notice::EarlierCallInDoubt)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_reviewer_is_told_of_a_doubt_in_another_run_whatever_the_scope() {
+    let (_world, harness) = mail_in_doubt(&write("mail", "review", &[BY_ORDER]), Act::Lose).await;
+    for (call, notice) in [
+        (mail("second", "new"), Some(Notice::EarlierCallInDoubt)),
+        (mail("second", "new").by_caller("zoe"), None),
+        (order("mail", 8).in_run("second"), None),
+    ] {
+        assert_eq!(send(&harness, call).await, PENDING);
+        assert_eq!(only_request(&harness).await.notice, notice);
+        deny(&harness).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_later_denial_stops_the_resend_of_an_approved_call() {
+    let world = World::default();
+    let harness = world
+        .harness(&write("mail", "review", &[BY_ORDER, KEYED]))
+        .await;
+    let alike = call("mail", json!({ "order": 7, "note": null }));
+    get_approved(&harness, order("mail", 7)).await;
+    assert_eq!(send(&harness, alike).await, PENDING);
+    world
+        .leave_in_doubt(&harness, order("mail", 7), Act::Miss)
+        .await;
+    deny(&harness).await;
+    assert_eq!(
+        send(&harness, order("mail", 7)).await,
+        Told::Failed(Code::Denied)
+    );
+    assert_eq!(world.count("mail"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_is_not_answered_by_the_edit_of_its_edit() {
+    let world = World::default();
+    let harness = world.harness(&write("pay", "review", &[BY_ORDER])).await;
+    for (from, to, act) in [(7, 8, Act::Reject), (8, 9, Act::Work)] {
+        assert_eq!(send(&harness, order("pay", from)).await, PENDING);
+        edit(&harness, json!({ "order": to })).await;
+        world.downstream.set("pay", act);
+        send(&harness, order("pay", from)).await;
+    }
+    assert_eq!(world.downstream.effects("pay"), [json!({ "order": 9 })]);
+    let output = harness.answer(order("pay", 7)).await.outcome.unwrap();
+    assert_eq!(output.edited_arguments(), Some(&json!({ "order": 8 })));
+    assert_eq!(world.downstream.effects("pay")[1], json!({ "order": 8 }));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_into_a_done_action_is_not_reported_with_words_that_were_never_sent() {
+    let world = World::default();
+    let harness = world.harness(&write("mail", "review", &[BY_ORDER])).await;
+    get_approved(&harness, mail("run", "sent")).await;
+    assert_eq!(send(&harness, mail("run", "sent")).await, Told::Ran);
+    assert_eq!(send(&harness, order("mail", 8)).await, PENDING);
+    edit(&harness, json!({ "order": 7, "body": "never sent" })).await;
+    for _ in 0..2 {
+        let output = harness.answer(order("mail", 8)).await.outcome.unwrap();
+        assert_eq!(output.edited_arguments(), Some(&json!({ "order": 7 })));
+    }
+    assert_eq!(world.count("mail"), 1);
+}

@@ -5,6 +5,7 @@
 mod approvals;
 mod calendar;
 mod changes;
+mod defaults;
 mod denials;
 mod downstream;
 mod faulty_store;

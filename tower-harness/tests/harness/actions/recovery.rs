@@ -121,3 +121,21 @@ async fn a_write_that_is_still_queued_at_its_deadline_is_never_sent() {
         (1, 0)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_earlier_action_explains_a_question_that_leaves_out_one_of_its_arguments() {
+    let mut world = World::default();
+    world.define("top_up_applied", object(json!({ "order": {}, "note": {} })));
+    let harness = world
+        .harness(&checked_write("top_up", "auto", &[BY_ORDER]))
+        .await;
+    let monday = call("top_up", json!({ "order": 7, "note": "rent" })).in_run("monday");
+    assert_eq!(send(&harness, monday).await, Told::Ran);
+    world
+        .leave_in_doubt(&harness, order("top_up", 7), Act::Miss)
+        .await;
+    assert_eq!(
+        (doubts(&harness).await.len(), world.count("top_up")),
+        (1, 1)
+    );
+}

@@ -215,3 +215,81 @@ async fn the_report_says_when_an_undo_was_edited() {
         assert_eq!(world.downstream.effects("refund"), [approved]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_that_only_shares_the_runs_id_is_not_joined_by_another() {
+    let world = World::default();
+    let harness = world.harness(&policy(&[], "auto", &[BY_ORDER])).await;
+    stop_after(&harness, "run", [money("charge", 100)]).await;
+    assert_eq!(send(&harness, money("refund", 100)).await, Told::Ran);
+    let report = roll_back(&harness, "run").await;
+    assert_eq!(world.downstream.history(), ["charge", "refund"]);
+    assert_eq!(report.status, Some(RunStatus::RolledBack), "{report}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_partial_refund_counts_also_where_the_amount_is_part_of_the_identity() {
+    let charge = write(
+        "charge",
+        "auto",
+        &["identity = ['order', 'cents']", UNDONE_BY_REFUND],
+    );
+    let world = World::default();
+    let harness = world
+        .harness(&(charge + &write("refund", "auto", &[BY_ALL])))
+        .await;
+    stop_after(&harness, "run", [money("charge", 100), money("refund", 40)]).await;
+    assert_eq!(roll_back(&harness, "run").await.undo_failed.len(), 1);
+    assert_eq!(world.downstream.history(), ["charge", "refund"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_of_another_order_holds_up_no_undo() {
+    let world = World::default();
+    let harness = world.harness(&policy(&[], "auto", &[BY_ALL])).await;
+    let other = call("refund", json!({ "order": 99, "cents": 5 }));
+    stop_after(&harness, "run", [money("charge", 5), other]).await;
+    let report = roll_back(&harness, "run").await;
+    assert_eq!(report.status, Some(RunStatus::RolledBack), "{report}");
+    assert_eq!(world.downstream.effects("refund")[1]["order"], 7);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_asks_about_a_doubt_after_the_identity_has_changed() {
+    let policy = |identity| {
+        checked_write("charge", "auto", &[identity, UNDONE_BY_REFUND])
+            + &write("refund", "auto", &[BY_ORDER])
+    };
+    let world = World::default();
+    world.downstream.set("charge", Act::Lose);
+    world.downstream.set("charge_applied", Act::Miss);
+    stop_after(
+        &world.harness(&policy(BY_ORDER)).await,
+        "run",
+        [order("charge", 7)],
+    )
+    .await;
+    world.downstream.mend();
+    let report = roll_back(&world.harness(&policy(BY_ALL)).await, "run").await;
+    assert_eq!(world.downstream.history(), ["charge", "refund"], "{report}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_step_that_another_run_has_reversed_and_tried_again_is_not_undone() {
+    let world = World::default();
+    let charge = [FOREVER, "reopened_by = ['refund']"];
+    let harness = world.harness(&policy(&charge, "auto", &[BY_ORDER])).await;
+    stop_after(&harness, "run", [money("charge", 100)]).await;
+    assert_eq!(
+        send(&harness, money("refund", 100).in_run("other")).await,
+        Told::Ran
+    );
+    world.downstream.set("charge", Act::Reject);
+    assert!(
+        !send(&harness, money("charge", 100).in_run("other"))
+            .await
+            .is_success()
+    );
+    let report = roll_back(&harness, "run").await;
+    assert_eq!(world.downstream.history(), ["charge", "refund"], "{report}");
+}

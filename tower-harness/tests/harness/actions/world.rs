@@ -52,7 +52,8 @@ impl World {
 
     fn tool(&self, name: &str) -> Tool {
         let definition = if name.ends_with("_applied") {
-            ToolDefinition::new(name, "", object(json!({ "order": { "type": "integer" } })))
+            let usual = object(json!({ "order": { "type": "integer" } }));
+            ToolDefinition::new(name, "", self.schemas.get(name).cloned().unwrap_or(usual))
         } else {
             let usual = object(json!({
                 "order": { "type": "integer" },
