@@ -10,6 +10,7 @@ mod denials;
 mod downstream;
 mod faulty_store;
 mod identity;
+mod lifetimes;
 mod recovery;
 mod reopening;
 mod resume;
