@@ -3,11 +3,12 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use tokio::{
     task::{JoinHandle, LocalSet, spawn_local},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
 use crate::{
@@ -18,6 +19,8 @@ use crate::{
     setup::{Feature, Forced, Setup},
     world::World,
 };
+
+const LONGEST_STORY: Duration = Duration::from_hours(500 * 24);
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Outcome {
@@ -56,11 +59,14 @@ pub(crate) fn simulate_and_alter(
         let world = world
             .insert(World::new(setup, dice.fork(), keeps_story))
             .clone();
-        play(Actor {
+        let director = Actor {
             world: world.clone(),
             dice,
-        })
-        .await;
+        };
+        if timeout(LONGEST_STORY, play(director)).await.is_err() {
+            let (kind, details) = ("stuck/hang", "the story never ends".to_owned());
+            return vec![Violation { kind, details }];
+        }
         let history = &mut world.state().history;
         alter(history);
         judge(&world.setup, history)

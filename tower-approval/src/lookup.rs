@@ -29,7 +29,7 @@ pub(crate) enum Progress {
     /// An approval that nobody has taken.
     Approved(Ticket),
     /// An approval whose attempt is in doubt or did not happen, and which covers this repeat.
-    Covered(Cover),
+    Covered(Box<Cover>),
     Refused(Failure),
 }
 
@@ -66,7 +66,7 @@ impl Lookup<'_> {
                 None,
             ),
             Some(Knowledge::NotDone(attempt)) => match self.given_back(attempt).await? {
-                Some(cover) => return Ok(Progress::Covered(cover)),
+                Some(cover) => return Ok(Progress::Covered(Box::new(cover))),
                 None => (Recorded::NotDone, None),
             },
             Some(Knowledge::InDoubt(attempt)) => {
@@ -75,7 +75,7 @@ impl Lookup<'_> {
                     Ok(cover) => {
                         return Ok(match self.denial().await? {
                             Some(denial) => Progress::Refused(refusal::denied(Some(&denial))),
-                            None => Progress::Covered(cover),
+                            None => Progress::Covered(Box::new(cover)),
                         });
                     }
                     Err(words) => (Recorded::InDoubt, words),

@@ -79,7 +79,7 @@ impl Wait<'_> {
                 Ok(Progress::Changed) => continue,
                 Ok(Progress::Refused(failure)) => return Err(failure),
                 Ok(Progress::Approved(ticket)) => return Ok(Grant::Fresh(ticket.into())),
-                Ok(Progress::Covered(cover)) => return Ok(Grant::Recovery(cover.into())),
+                Ok(Progress::Covered(cover)) => return Ok(Grant::Recovery(cover)),
                 Ok(Progress::Twin) => (self.waiting_for, waiting) = (WaitingFor::Twin, None),
                 Ok(Progress::Undecided(request)) => {
                     let id = request.id;

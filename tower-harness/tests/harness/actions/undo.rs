@@ -293,3 +293,18 @@ async fn a_step_that_another_run_has_reversed_and_tried_again_is_not_undone() {
     let report = roll_back(&harness, "run").await;
     assert_eq!(world.downstream.history(), ["charge", "refund"], "{report}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_partial_refund_holds_up_only_the_charge_that_it_is_most_like() {
+    let charge = write("charge", "auto", &[BY_ALL, UNDONE_BY_REFUND]);
+    let world = World::default();
+    let harness = world
+        .harness(&(charge + &write("refund", "auto", &[BY_ALL])))
+        .await;
+    let charge = |order| call("charge", json!({ "order": order, "cents": 100 }));
+    stop_after(&harness, "run", [charge(7), charge(8), money("refund", 40)]).await;
+    assert_eq!(roll_back(&harness, "run").await.undo_failed.len(), 1);
+    let refunds =
+        [(7, 40), (8, 100)].map(|(order, cents)| json!({ "order": order, "cents": cents }));
+    assert_eq!(world.downstream.effects("refund"), refunds);
+}
