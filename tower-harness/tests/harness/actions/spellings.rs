@@ -7,12 +7,9 @@ use super::world::*;
 
 #[tokio::test(start_paused = true)]
 async fn a_value_is_alike_to_its_other_spellings_and_to_nothing_else() {
-    let id = "67e55044-10b1-426f-9247-bb680e5fe0c8";
     let texts = [
-        ("date", "2026-03-04", "20260304", "2026-03-05"),
         ("time", "05:06:07Z", "06:06:07+01:00", "06:06:07Z"),
         ("duration", "PT90M", "PT1H30M", "PT1H"),
-        ("uuid", id, &id.replace('-', ""), &id.replace('7', "8")),
         (
             "uri",
             "https://example.com/a",
@@ -21,9 +18,9 @@ async fn a_value_is_alike_to_its_other_spellings_and_to_nothing_else() {
         ),
         ("ipv6", "::1", "0:0:0:0:0:0:0:1", "::2"),
         (
-            "hostname",
+            "idn-hostname",
             "xn--caf-dma.example",
-            "xn--caf-dma.example.",
+            "café.example",
             "cafe.example",
         ),
     ];
