@@ -42,22 +42,20 @@ impl Lookup<'_> {
         }
     }
 
-    /// The ledger has no record. That proves nothing about a taken approval, if its claim may have
-    /// been written over.
-    pub(crate) async fn nothing(
+    /// What `recorded` says about a ticket. That the ledger has no record proves nothing about a taken
+    /// approval, if its claim may have been written over.
+    pub(crate) async fn recorded_for(
         &self,
-        kept: Duration,
-        own: Option<&Ticket>,
+        ticket: Option<&Ticket>,
+        recorded: Recorded,
     ) -> Result<Recorded, StoreError> {
-        let is_taken = own.is_some_and(|it| it.request.status == Status::Running);
-        Ok(Recorded::Nothing(match &self.ledger {
-            Some(ledger)
-                if is_taken && !ledger.is_untouched().await.map_err(StoreError::backend)? =>
-            {
-                Duration::ZERO
-            }
-            _ => kept,
-        }))
+        let is_taken = ticket.is_some_and(|it| it.request.status == Status::Running);
+        if let (Recorded::Nothing(_), Some(ledger), true) = (recorded, &self.ledger, is_taken)
+            && !ledger.is_untouched().await.map_err(StoreError::backend)?
+        {
+            return Ok(Recorded::Nothing(Duration::ZERO));
+        }
+        Ok(recorded)
     }
 
     /// The approval of an attempt in doubt, if this run was given it. If not, the words that a person

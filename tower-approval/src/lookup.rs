@@ -60,7 +60,7 @@ impl Lookup<'_> {
             None => (Recorded::NoLedger, None),
             Some(Knowledge::Answered) => return Ok(Progress::Refused(refusal::in_doubt())),
             Some(Knowledge::Running) => return Ok(Progress::Twin),
-            Some(Knowledge::Nothing(kept)) => (self.nothing(*kept, own.as_ref()).await?, None),
+            Some(Knowledge::Nothing(kept)) => (Recorded::Nothing(*kept), None),
             Some(Knowledge::DoneBefore(attempt)) => (
                 Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())),
                 None,
@@ -82,6 +82,7 @@ impl Lookup<'_> {
                 }
             }
         };
+        let recorded = self.recorded_for(own.as_ref(), recorded).await?;
         let next = transition::next(self.arrival(recorded), own.as_ref());
         if let Next::Open(notice) = next {
             if self
@@ -179,6 +180,7 @@ impl Lookup<'_> {
         if let Some(id) = latest.filter(|id| id.key != self.proposal.key)
             && let Some(sibling) = records.current(id).await?
         {
+            let recorded = self.recorded_for(Some(&sibling), recorded).await?;
             match transition::next(self.arrival(recorded), Some(&sibling)) {
                 Next::AwaitTwin if recorded != Recorded::NoLedger => return Ok(Progress::Twin),
                 Next::AwaitTwin | Next::InDoubt => {

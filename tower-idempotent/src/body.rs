@@ -101,6 +101,9 @@ pub(crate) struct StoredAction {
     /// A short hash of each field, so that a conflict can name it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) fields: BTreeMap<String, u32>,
+    /// The step of a durable run that sent it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) step: Option<u64>,
     /// The downstream key of the step that this action is to reverse.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) undoes: Option<String>,

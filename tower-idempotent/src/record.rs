@@ -77,6 +77,12 @@ impl ActionRecord {
         [self.run()].into_iter().chain(others)
     }
 
+    /// Whether an unfinished run keeps it from expiring.
+    #[doc(hidden)]
+    pub fn is_held(&self) -> bool {
+        self.found.body.action.held
+    }
+
     /// The key of the step that the action was sent to reverse.
     #[doc(hidden)]
     pub fn undoes(&self) -> Option<&str> {

@@ -84,11 +84,17 @@ fn denials_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
         } else {
             setup.window
         };
+        // The denial of a twin closes the question, and saying no again then changes nothing.
+        let since = (questions.iter())
+            .filter(|it| (it.action.tool, &it.action.owner) == (denied.tool, &denied.owner))
+            .filter(|it| setup.same_values(&it.action.arguments, &denied.arguments))
+            .filter_map(|it| Some(it.denial()?.began).filter(|&began| began > question.seen))
+            .fold(denial.began, Ord::min);
         let repeats = evidence.calls().filter(|call| {
             (call.action.tool, &call.action.owner) == (denied.tool, &denied.owner)
                 && setup.same_values(&call.action.arguments, &denied.arguments)
                 && call.began > denial.ended
-                && call.ended.at_most_since(denial.began) < lasts
+                && call.ended.at_most_since(since) < lasts
                 // The question may have been about an undo, which is not the run's own call.
                 && (call.step.is_none() || denied.tool != Tool::Cancel)
         });

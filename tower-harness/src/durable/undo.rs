@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tower_classify::Fingerprint;
-use tower_idempotent::{ActionRecord, Intent, until};
+use tower_idempotent::{ActionRecord, Intent, Status, until};
 use tower_saga::{Compensator, Step};
 use tower_schema::numbers;
 
@@ -107,27 +107,26 @@ impl Undoer {
             ledger.status(own.clone()).await?,
             spec.policy.scope == Scope::Forever,
         );
-        let steps = match &record {
-            Some(record) if record.run() == Some(&run.run) => {
-                let report = self.harness.sagas().report(run.clone()).await?;
-                report.map(|report| report.steps).unwrap_or_default()
-            }
-            _ => Vec::new(),
-        };
-        // The run's own steps have been paired already, but not calls that only share its id.
-        let is_step = |record: &ActionRecord| steps.iter().any(|step| step.record == record.id());
-        let is_for_this_step = record.as_ref().is_some_and(|record| match record.undoes() {
+        // The run's own steps have been paired already, but not a call that only shares its id.
+        let is_paired =
+            |it: &ActionRecord| it.run() == Some(&run.run) && (it.is_held() || is_once_ever);
+        let for_this_step = record.as_ref().filter(|record| match record.undoes() {
             Some(key) => key == step.key,
-            None => {
-                (record.run() != Some(&run.run) || !is_step(record))
-                    && record.began_at() >= step.began_at
-            }
+            None => !is_paired(record) && record.began_at() >= step.began_at,
         });
-        match record {
-            _ if is_for_this_step => Ok(own),
-            _ if !is_once_ever => Ok(usual),
-            None => Ok(own),
-            Some(_) => {
+        match (for_this_step.map(ActionRecord::status), is_once_ever) {
+            (Some(_), true) | (Some(Status::Done), _) => Ok(own),
+            _ if for_this_step.is_some_and(|it| it.undoes().is_some()) => Ok(own),
+            (Some(Status::Running | Status::InDoubt), _) => {
+                let message = format!(
+                    "a call of `{}` that may have undone it has no known outcome",
+                    spec.name
+                );
+                Err(Failure::new(Code::InProgress, message))
+            }
+            (_, false) => Ok(usual),
+            (None, true) if record.is_none() => Ok(own),
+            (None, true) => {
                 let message = format!(
                     "`{}` is done once ever, and was already used for something else",
                     spec.name

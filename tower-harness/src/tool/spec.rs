@@ -119,7 +119,7 @@ impl Spec {
             intent = intent.about(relations.topics(call.arguments(), call.run().is_some()));
         }
         if call.is_step() {
-            intent.held()
+            intent.held().sent_by(context.step)
         } else {
             intent
         }

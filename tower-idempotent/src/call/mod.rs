@@ -22,6 +22,7 @@ use crate::{
     config::Config,
     gate::{Consent, Handoff},
     ledger::{Claim, Entered, Found, Target},
+    transition::Admission,
 };
 
 pub(crate) struct LedgerCall<'a, S, Req, Res> {
@@ -99,7 +100,7 @@ where
                 .await?;
             if let Some(handoff) = self.handoff.as_ref().filter(|_| self.is_edited) {
                 let is_own = |found: &Found| self.target.keys().any(|key| key == found.key);
-                let met_original = matches!(&entered, Entered::Met(found) if !is_own(found));
+                let met_original = matches!(&entered, Entered::Met(found) if !is_own(found) && found.admission != Admission::Wait);
                 handoff.notes(|notes| notes.met_original = met_original);
             }
             let found = match entered {

@@ -120,6 +120,12 @@ impl Intent {
         self
     }
 
+    /// Names the step of its run that this is. Nothing reopens an action for the step that sent it.
+    pub fn sent_by(mut self, step: Option<u64>) -> Self {
+        self.action.step = step;
+        self
+    }
+
     /// Says that the action reverses the step that was sent with this key.
     pub fn undoing(mut self, step_key: &str) -> Self {
         self.action.undoes = Some(step_key.to_owned());

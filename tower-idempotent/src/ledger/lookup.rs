@@ -123,7 +123,12 @@ impl Ledger {
         let Some(mut found) = self.follow(first).await? else {
             return Ok(None);
         };
-        found.reopening = self.reopening(&found, target).await?;
+        let (sent, now) = (&found.body.action, &target.action);
+        let is_resumed = now.step.is_some() && (sent.step, &sent.run) == (now.step, &now.run);
+        // After the retention, the run's id may be another run's.
+        if !(is_resumed && found.body.state == Status::Done && found.quiet < self.0.retention) {
+            found.reopening = self.reopening(&found, target).await?;
+        }
         let relation = Relation {
             matches,
             same_run: target.action.run.is_some() && target.action.run == found.body.action.run,

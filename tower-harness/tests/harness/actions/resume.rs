@@ -200,3 +200,29 @@ async fn a_run_that_is_rolled_back_withdraws_its_requests() {
     assert_eq!(pending(&harness).await, []);
     assert_eq!(world.downstream.history(), ["charge", "refund"]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_step_is_not_sent_again_on_a_resume_because_something_has_reopened_it() {
+    let policy = write("book", "auto", &[BY_ORDER, "reopened_by = ['cancel']"])
+        + &write("cancel", "auto", &[BY_ORDER]);
+    let world = World::default();
+    let harness = world.harness(&policy).await;
+    let body = async |run: Run| run.call(order("book", 7)).await.outcome.map(drop);
+    world.downstream.set("book", Act::Lose);
+    assert!(
+        harness
+            .workflow(Resume)
+            .run("run", body)
+            .await
+            .unwrap()
+            .result
+            .is_err()
+    );
+    world.downstream.mend();
+    settle(&harness, happened()).await;
+    assert_eq!(send(&harness, order("cancel", 7)).await, Told::Ran);
+
+    let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
+    assert_eq!(outcome.report.status, Some(RunStatus::Finished));
+    assert_eq!(world.downstream.history(), ["book", "cancel"]);
+}
