@@ -100,7 +100,10 @@ impl Rollback<'_> {
         let mut complete = true;
         for at in (0..lines.len()).rev() {
             let (step, line) = &mut lines[at];
-            let verdict = match (step.status, own_undos.remove(&at)) {
+            // Another run that shared the step may have undone what this one reversed in part.
+            let own = own_undos.remove(&at);
+            let own = own.filter(|own| own.outcome.is_ok() || step.status != StepStatus::Undone);
+            let verdict = match (step.status, own) {
                 (StepStatus::Running | StepStatus::InDoubt, _) => {
                     complete = false;
                     continue;

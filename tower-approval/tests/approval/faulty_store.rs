@@ -8,8 +8,8 @@ use std::{
     },
 };
 
-use tokio::time::sleep;
-use tower::Layer;
+use tokio::time::{sleep, timeout};
+use tower::{Layer, ServiceExt};
 use tower_approval::{ApprovalLayer, Approvals};
 use tower_classify::Code;
 use tower_deadline::DeadlineLayer;
@@ -136,4 +136,30 @@ async fn a_failed_look_does_not_end_a_wait_for_a_person() {
     approve(&Approvals::new(store)).await;
     call.await.unwrap().unwrap();
     assert_eq!(bank.books().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_that_failed_to_take_an_approval_cannot_give_back_the_one_that_another_holds() {
+    for at in 0..20 {
+        let store = MemoryStore::new();
+        let approvals = Approvals::new(store.clone());
+        let (bank, healthy) = reviewed(&approvals);
+        start(&healthy, refund(10)).await.abort();
+        approve(&approvals).await;
+
+        let faulty = Approvals::new(faulty(&store, Trouble::Refuse, at));
+        let unlucky = bank.behind(ApprovalLayer::new(faulty, review));
+        bank.next_call(Fault::Hang);
+        // With no pause between them, the first one's clean-up runs after the second has begun.
+        let both = async {
+            let _ = unlucky.oneshot(refund(10)).await;
+            healthy.clone().oneshot(refund(10)).await
+        };
+        let third = async {
+            sleep(SECOND).await;
+            timeout(MINUTE, healthy.clone().oneshot(refund(10))).await
+        };
+        let _ = tokio::join!(timeout(MINUTE, both), third);
+        assert_eq!(bank.books().len(), 1, "at {at}");
+    }
 }

@@ -120,7 +120,7 @@ impl<'a> Claim<'a> {
         DownstreamKey::new(self.fence.key, self.body.attempt)
     }
 
-    /// LedgerCall this before the request is handed over.
+    /// Call this before the request is handed over.
     pub(crate) fn sending(&mut self) {
         tracing::debug!(record = %self.fence.key, tool = &*self.body.action.tool, resend = self.doubted, "claimed the action");
         self.outcome = Some(Status::InDoubt);

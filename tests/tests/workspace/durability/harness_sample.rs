@@ -45,7 +45,7 @@ on_sample!(
 on_sample!(
     format_2,
     "format-2-harness.sql",
-    "a34b9067b49918cc8fc1461c8e19e897"
+    "a34b9067b49918ccb8c0459a864032c9"
 );
 
 struct Upgraded {

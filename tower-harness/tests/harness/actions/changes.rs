@@ -141,3 +141,24 @@ async fn a_tool_whose_schema_drops_a_recorded_identity_field_is_refused() {
     assert!(failure.message().contains("order"), "{failure}");
     assert_eq!(send(&new, order("ship", 7)).await, Told::Ran);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_from_before_its_tool_was_gated_is_resent_only_once_approved() {
+    let world = World::default();
+    let harness = world
+        .harness(&write("pay", "auto", &[BY_ORDER, KEYED]))
+        .await;
+    world
+        .leave_in_doubt(&harness, order("pay", 7), Act::Miss)
+        .await;
+    let harness = world
+        .harness(&write("pay", "review", &[BY_ORDER, KEYED]))
+        .await;
+    for _ in 0..2 {
+        assert_eq!(send(&harness, order("pay", 7)).await, PENDING);
+    }
+    assert_eq!(world.count("pay"), 0);
+    approve(&harness).await;
+    assert!(send(&harness, order("pay", 7)).await.is_success());
+    assert_eq!(world.count("pay"), 1);
+}

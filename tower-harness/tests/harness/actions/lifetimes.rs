@@ -119,14 +119,11 @@ async fn cancellations_of_two_seats_are_both_remembered() {
 
 #[tokio::test(start_paused = true)]
 async fn a_key_is_used_until_shortly_before_the_downstream_forgets_it() {
-    for (wait, effects) in [(53, 1), (55, 0)] {
+    for (lifetime, wait, effects) in [("1h", 53, 1), ("1h", 55, 0), ("10m", 7, 1), ("10m", 9, 0)] {
+        let lifetime = format!("key_lifetime = '{lifetime}'");
         let world = World::default();
         let harness = world
-            .harness(&write(
-                "pay",
-                "auto",
-                &[BY_ORDER, KEYED, "key_lifetime = '1h'"],
-            ))
+            .harness(&write("pay", "auto", &[BY_ORDER, KEYED, &lifetime]))
             .await;
         world
             .leave_in_doubt(&harness, order("pay", 7), Act::Miss)
@@ -180,4 +177,63 @@ async fn an_approval_that_is_given_back_yields_to_a_denial() {
     deny(&harness).await;
     assert_eq!(send(&harness, pay(5)).await, Told::Failed(Code::Denied));
     assert_eq!(world.count("pay"), 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancellation_reopens_a_booking_from_before_the_policy_said_so_and_no_later_one() {
+    let earlier = write("book", "auto", &[BY_ORDER]) + &write("cancel", "auto", &[BY_ORDER]);
+    let world = World::default();
+    let (old, new) = (
+        world.harness(&earlier).await,
+        world.harness(&bookings("")).await,
+    );
+    for (harness, tool, number, told) in [
+        (&old, "book", 7, Told::Ran),
+        (&new, "cancel", 7, Told::Ran),
+        (&new, "cancel", 8, Told::Ran),
+        (&old, "book", 8, Told::Ran),
+        (&new, "book", 7, Told::Ran),
+        (&new, "book", 8, Told::Replayed),
+    ] {
+        sleep(MINUTE).await;
+        assert_eq!(
+            send(harness, order(tool, number)).await,
+            told,
+            "{tool} {number}"
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancellation_that_fails_hides_no_other_that_is_in_doubt() {
+    let world = World::default();
+    let harness = world.harness(&bookings(FOREVER)).await;
+    assert_eq!(send(&harness, order("book", 7)).await, Told::Ran);
+    world
+        .leave_in_doubt(&harness, order("cancel", 7), Act::Lose)
+        .await;
+    world.downstream.set("cancel", Act::Reject);
+    send(&harness, order("cancel", 7).in_run("other")).await;
+    assert!(!send(&harness, order("book", 7)).await.is_success());
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_approval_of_a_call_that_died_is_not_taken_again_once_its_record_has_expired() {
+    let (world, policy) = (World::default(), write("pay", "review", &[BY_ORDER]));
+    let settings = "run.deadline = '100d'\napproval = { wait = '0s', expires_after = '30d' }";
+    let harness = world.harness_with(settings, &policy).await;
+    get_approved(&harness, pay(5)).await;
+    world.downstream.set("pay", Act::Lose);
+    tokio::select! {
+        biased;
+        () = async { world.downstream.next_effect().await; world.store.kill_processes() } => {}
+        told = send(&harness, pay(5)) => panic!("{told:?}"),
+    }
+    world.downstream.mend();
+    sleep(10 * MINUTE).await;
+    let harness = world.harness_with(settings, &policy).await;
+    assert_eq!(settle(&harness, happened()).await, 1);
+    sleep(7 * DAY + MINUTE).await;
+    assert_eq!(send(&harness, pay(5)).await, PENDING);
+    assert_eq!(world.count("pay"), 1);
 }

@@ -14,6 +14,7 @@ mod lifetimes;
 mod recovery;
 mod reopening;
 mod resume;
+mod shared_undos;
 mod spellings;
 mod store_faults;
 mod undo;

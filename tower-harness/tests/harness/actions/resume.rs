@@ -2,6 +2,7 @@
 
 use tokio::time::{sleep, timeout};
 use tower_harness::{Code, Failure, Harness, OnFailure, OnFailure::*, Run, RunStatus};
+use tower_state_store::{Filter, Query, Store, records::decode};
 
 use super::{downstream::Act, world::*};
 use crate::shop::SECOND;
@@ -225,4 +226,28 @@ async fn a_step_is_not_sent_again_on_a_resume_because_something_has_reopened_it(
     let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
     assert_eq!(outcome.report.status, Some(RunStatus::Finished));
     assert_eq!(world.downstream.history(), ["book", "cancel"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_steps_of_a_later_go_are_stored_as_later_whatever_the_clocks_say() {
+    let world = World::default();
+    let harness = world.harness(CHARGE_THEN_SHIP).await;
+    assert_still_waits(&harness, Resume).await;
+    assert_finishes_once_approved(&world, &harness, Resume).await;
+    let notes = Query {
+        space: "saga_step",
+        filter: Filter::All,
+        after: None,
+        limit: 9,
+    };
+    let notes = world.store.connect().list(notes).await.unwrap();
+    let go_of = |tool: &str| {
+        let mut notes = notes
+            .iter()
+            .map(|it| decode::<serde_json::Value>(it).unwrap());
+        notes.find(|it| it["name"] == tool).unwrap()["go"]
+            .as_u64()
+            .unwrap()
+    };
+    assert!(go_of("charge") < go_of("ship"));
 }

@@ -87,3 +87,23 @@ async fn a_default_that_never_ends_is_compared_in_time() {
     assert_eq!(send(&harness, pay()).await, Told::Ran);
     assert_eq!(send(&harness, pay()).await, Told::Replayed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_booking_with_no_seat_is_not_replayed_after_a_cancellation_that_must_name_one() {
+    let book = write("book", "auto", &[BY_ALL, "reopened_by = ['cancel']"]);
+    let mut world = World::default();
+    world.define("book", object(json!({ "order": {}, "seat": {} })));
+    world.define("cancel", object(json!({ "order": {}, "seat": {} })));
+    let harness = world
+        .harness(&(book + &write("cancel", "auto", &["identity = ['order', 'seat']"])))
+        .await;
+    assert_eq!(send(&harness, order("book", 7)).await, Told::Ran);
+    assert_eq!(
+        send(&harness, call("cancel", json!({ "order": 7, "seat": 4 }))).await,
+        Told::Ran
+    );
+    assert_eq!(
+        send(&harness, order("book", 7)).await,
+        Told::Failed(Code::Conflict)
+    );
+}

@@ -8,9 +8,9 @@ use tower_harness::{
 
 use super::{downstream::Act, world::*};
 
-const UNDONE_BY_REFUND: &str = "undo = 'refund'";
+pub(super) const UNDONE_BY_REFUND: &str = "undo = 'refund'";
 
-fn policy(charge: &[&str], refund_risk: &str, refund: &[&str]) -> String {
+pub(super) fn policy(charge: &[&str], refund_risk: &str, refund: &[&str]) -> String {
     write(
         "charge",
         "auto",
@@ -18,12 +18,16 @@ fn policy(charge: &[&str], refund_risk: &str, refund: &[&str]) -> String {
     ) + &write("refund", refund_risk, refund)
 }
 
-fn money(tool: &str, cents: impl Into<serde_json::Value>) -> ToolCall {
+pub(super) fn money(tool: &str, cents: impl Into<serde_json::Value>) -> ToolCall {
     call(tool, json!({ "order": 7, "cents": cents.into() }))
 }
 
 /// Makes the calls in the durable run `id`, and leaves it unfinished.
-async fn stop_after(harness: &Harness, id: &str, calls: impl IntoIterator<Item = ToolCall>) {
+pub(super) async fn stop_after(
+    harness: &Harness,
+    id: &str,
+    calls: impl IntoIterator<Item = ToolCall>,
+) {
     let body = async |run: Run| {
         for call in calls {
             run.call(call).await.outcome?;
@@ -34,7 +38,7 @@ async fn stop_after(harness: &Harness, id: &str, calls: impl IntoIterator<Item =
     assert_eq!(outcome.report.status, Some(RunStatus::Suspended));
 }
 
-async fn roll_back(harness: &Harness, id: &str) -> RunReport {
+pub(super) async fn roll_back(harness: &Harness, id: &str) -> RunReport {
     harness.workflow(Resume).roll_back(id).await.unwrap()
 }
 
