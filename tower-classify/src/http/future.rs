@@ -5,14 +5,14 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::Response;
+use http::{Response, StatusCode};
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::{
-    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, status,
-    transport,
+    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody,
+    protocol::Protocol, status, transport,
 };
 use crate::{BoxError, Class, Failure};
 
@@ -22,6 +22,13 @@ pub(super) struct RequestFacts {
     /// Whether the request has an effect, and its client may go on to another URL afterwards.
     pub(super) redirectable: bool,
     pub(super) redirects: Option<RedirectWatch>,
+}
+
+impl RequestFacts {
+    /// If so, the status is that of a later request, and ours was carried out.
+    fn was_redirected(&self) -> bool {
+        self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
+    }
 }
 
 pin_project! {
@@ -59,28 +66,43 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let (rules, redirects) = (&*this.rules, &mut this.facts.redirects);
+        let (rules, facts) = (&*this.rules, this.facts);
 
         let mut response = match this.response.take() {
             Some(response) => response,
             None => {
                 let Poll::Ready(result) = this.inner.poll(cx) else {
-                    redirects.iter_mut().for_each(RedirectWatch::on_pending);
+                    facts
+                        .redirects
+                        .iter_mut()
+                        .for_each(RedirectWatch::on_pending);
                     return Poll::Pending;
                 };
-                let response = result
-                    .map_err(|error| transport::classify(error.into(), this.facts.redirectable))?;
-                if let Some(watch) = redirects {
+                let mut response = result
+                    .map_err(|error| transport::classify(error.into(), facts.redirectable))?;
+                if is_success(&response, rules) {
+                    // A layer beneath may have made a success of a failure.
+                    response.extensions_mut().remove::<Failure>();
+                    return Poll::Ready(Ok(response.hand_on(Buffered::new)));
+                }
+                if let Some(watch) = &mut facts.redirects {
                     watch.on_response(response.target());
+                }
+                if rules.passes_responses && is_classified(&response, rules, facts) {
+                    if let Some(failure) = response.extensions_mut().get_mut::<Failure>()
+                        && facts.was_redirected()
+                    {
+                        *failure = failure.clone().after_effect();
+                    }
+                    return Poll::Ready(Ok(response.hand_on(Buffered::new)));
                 }
                 response.into_http().map(Buffered::new)
             }
         };
 
-        if let Some(ahead) = rules
-            .protocol
-            .read_ahead(&response, !rules.passes_responses)
+        if let Some(ahead) = rules.protocol.read_ahead(&response, rules)
             && response.body_mut().poll_fill(cx, ahead.bytes).is_pending()
+            && !ahead.timeout.is_zero()
         {
             let start = || Box::pin(sleep(ahead.timeout));
             let timeout = this.timeout.get_or_insert_with(start);
@@ -90,19 +112,74 @@ where
             }
         }
 
-        let mut failure = rules.protocol.classify(&response, this.facts.keyed);
-        if redirects.as_ref().is_some_and(RedirectWatch::went_on) {
-            // The status is that of a later request: ours was carried out.
-            failure = failure.map(Failure::after_effect);
-        }
-        if let Some(earlier) = response.extensions_mut().remove::<Failure>() {
-            failure = failure.map(|failure| with_caution_of(&earlier, failure));
-        }
+        let failure = verdict(&mut response, rules, facts);
         Poll::Ready(conclude(response, failure, rules).map(R::from_http))
     }
 }
 
-/// A layer may have changed the response since an earlier verdict, so only its caution is kept.
+/// The extension that says what the [`Failure`] beside it was read from. The first layer that sees
+/// a response classifies it, and the others take its word while this still describes the response.
+#[derive(Clone, PartialEq)]
+struct Classified {
+    protocol: Protocol,
+    status: StatusCode,
+    headers: usize,
+    keyed: bool,
+}
+
+impl Classified {
+    fn new(response: &impl HttpResponse, rules: &HttpClassifyLayer, facts: &RequestFacts) -> Self {
+        Self {
+            protocol: rules.protocol,
+            status: response.status(),
+            headers: response.headers().len(),
+            keyed: facts.keyed,
+        }
+    }
+}
+
+fn is_classified(
+    response: &impl HttpResponse,
+    rules: &HttpClassifyLayer,
+    facts: &RequestFacts,
+) -> bool {
+    let extensions = response.extensions();
+    extensions.get::<Failure>().is_some()
+        && extensions.get() == Some(&Classified::new(response, rules, facts))
+}
+
+fn is_success(response: &impl HttpResponse, rules: &HttpClassifyLayer) -> bool {
+    rules.protocol.is_success(response.status()) && wrong_content(response, rules).is_none()
+}
+
+fn wrong_content(response: &impl HttpResponse, rules: &HttpClassifyLayer) -> Option<Failure> {
+    let expected = rules.content_types.as_deref()?;
+    status::check_content_type(response.status(), response.headers(), expected)
+}
+
+/// The failure that a response amounts to, as far as it was read.
+fn verdict<B: Body<Data = Bytes>>(
+    response: &mut Response<Buffered<B>>,
+    rules: &HttpClassifyLayer,
+    facts: &RequestFacts,
+) -> Option<Failure> {
+    let is_classified = is_classified(response, rules, facts);
+    let mut failure = match response.extensions_mut().remove::<Failure>() {
+        Some(earlier) if is_classified => earlier,
+        Some(earlier) => with_caution_of(&earlier, rules.protocol.classify(response, facts.keyed)?),
+        None => rules.protocol.classify(response, facts.keyed)?,
+    };
+    if facts.was_redirected() {
+        failure = failure.after_effect();
+    }
+    if rules.passes_responses {
+        let classified = Classified::new(response, rules, facts);
+        response.extensions_mut().insert(classified);
+    }
+    Some(failure)
+}
+
+/// A layer has changed the response since an earlier verdict, so only its caution is kept.
 fn with_caution_of(earlier: &Failure, mut failure: Failure) -> Failure {
     if earlier.class() == Class::Ambiguous {
         failure = failure.after_effect();
@@ -124,13 +201,10 @@ fn conclude<B: Body<Data = Bytes>>(
             return Ok(response);
         }
         Some(failure) => failure,
-        None => {
-            let expected = rules.content_types.as_deref().unwrap_or_default();
-            match status::check_content_type(response.status(), response.headers(), expected) {
-                Some(failure) => failure,
-                None => return Ok(response),
-            }
-        }
+        None => match wrong_content(&response, rules) {
+            Some(failure) => failure,
+            None => return Ok(response),
+        },
     };
     let (mut head, body) = response.into_parts();
     head.headers

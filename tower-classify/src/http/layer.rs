@@ -41,7 +41,7 @@ impl ClassifyLayer<()> {
 
     /// Turns the statuses and transport errors of a tonic `Channel` into classified failures.
     ///
-    /// A status in the trailers is seen if no message comes before it. For one that ends a stream
+    /// A status in the trailers is seen if it arrives with the headers. For one that ends a stream
     /// later, there is [`classify_status`](crate::grpc::classify_status).
     #[cfg(feature = "grpc")]
     pub fn grpc() -> HttpClassifyLayer {
@@ -56,6 +56,8 @@ pub struct HttpClassifyLayer {
     pub(super) content_types: Option<Arc<[String]>>,
     pub(super) passes_responses: bool,
     follows_redirects: bool,
+    #[cfg(feature = "grpc")]
+    pub(super) trailers_wait: std::time::Duration,
 }
 
 impl HttpClassifyLayer {
@@ -65,6 +67,8 @@ impl HttpClassifyLayer {
             content_types: None,
             passes_responses: false,
             follows_redirects: true,
+            #[cfg(feature = "grpc")]
+            trailers_wait: std::time::Duration::ZERO,
         }
     }
 
@@ -91,6 +95,17 @@ impl HttpClassifyLayer {
     #[must_use]
     pub fn no_redirects(mut self) -> Self {
         self.follows_redirects = false;
+        self
+    }
+
+    /// Holds a gRPC reply back for up to `limit`, until its first message or its status comes.
+    ///
+    /// This is for a server that sends its headers before it knows whether the call will fail. A
+    /// stream that begins in silence opens that much later, so by default there is no wait.
+    #[cfg(feature = "grpc")]
+    #[must_use]
+    pub fn wait_for_trailers(mut self, limit: std::time::Duration) -> Self {
+        self.trailers_wait = limit;
         self
     }
 }

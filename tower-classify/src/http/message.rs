@@ -100,8 +100,15 @@ pub trait HttpResponse {
     /// Its body.
     type Body: Body<Data = Bytes>;
 
+    /// Whether its type hides that of its body. A layer with nothing to add to such a response need
+    /// not take it apart, which allocates.
+    const HIDES_BODY: bool = false;
+
     /// Its status.
     fn status(&self) -> StatusCode;
+
+    /// Its headers.
+    fn headers(&self) -> &HeaderMap;
 
     /// Its extensions.
     fn extensions(&self) -> &http::Extensions;
@@ -125,6 +132,14 @@ pub trait WithBody<B>: HttpResponse {
 
     /// Undoes [`HttpResponse::into_http`].
     fn from_http(response: Response<B>) -> Self::Output;
+
+    /// Hands it on as it is. `wrap` only gives the body its type, so it may never be called.
+    fn hand_on(self, wrap: impl FnOnce(Self::Body) -> B) -> Self::Output
+    where
+        Self: Sized,
+    {
+        Self::from_http(self.into_http().map(wrap))
+    }
 }
 
 impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
@@ -132,6 +147,10 @@ impl<B: Body<Data = Bytes>> HttpResponse for Response<B> {
 
     fn status(&self) -> StatusCode {
         self.status()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
     }
 
     fn extensions(&self) -> &http::Extensions {

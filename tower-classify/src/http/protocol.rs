@@ -1,10 +1,10 @@
 use std::time::Duration;
 
 use bytes::Bytes;
-use http::Response;
+use http::{Response, StatusCode};
 use http_body::Body;
 
-use super::{Buffered, problem, provider, status};
+use super::{Buffered, HttpClassifyLayer, problem, provider, status};
 use crate::Failure;
 
 /// How far to read into a body before classifying its response, and how long to wait for that.
@@ -19,15 +19,8 @@ const ERROR_BODY: ReadAhead = ReadAhead {
     timeout: Duration::from_secs(1),
 };
 
-/// Brief, because a stream may send its headers and then wait for the client.
-#[cfg(feature = "grpc")]
-const FIRST_FRAME: ReadAhead = ReadAhead {
-    bytes: 0,
-    timeout: Duration::from_millis(100),
-};
-
 /// Everything in which plain HTTP and gRPC differ.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Protocol {
     Http,
     #[cfg(feature = "grpc")]
@@ -35,19 +28,26 @@ pub(super) enum Protocol {
 }
 
 impl Protocol {
-    /// `discarding` says that a bad response will not reach the caller, so its body is seen now or
-    /// never.
+    /// Whether the status alone shows that the call has not failed.
+    pub(super) fn is_success(self, code: StatusCode) -> bool {
+        self == Self::Http && !status::is_error(code)
+    }
+
     pub(super) fn read_ahead<B>(
         self,
         response: &Response<B>,
-        discarding: bool,
+        rules: &HttpClassifyLayer,
     ) -> Option<ReadAhead> {
+        // A bad response will not reach the caller, so its body is seen now or never.
+        let discarding = !rules.passes_responses;
         let code = response.status();
         match self {
             #[cfg(feature = "grpc")]
-            Self::Grpc if !status::is_error(code) => {
-                (!crate::grpc::has_status(response.headers())).then_some(FIRST_FRAME)
-            }
+            Self::Grpc if !status::is_error(code) => (!crate::grpc::has_status(response.headers()))
+                .then_some(ReadAhead {
+                    bytes: 0,
+                    timeout: rules.trailers_wait,
+                }),
             _ => (provider::may_refine(code) || discarding && status::is_error(code))
                 .then_some(ERROR_BODY),
         }

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use bytes::Bytes;
 use http::{
@@ -86,8 +86,14 @@ impl HttpRequest for Request {
 impl HttpResponse for Response {
     type Body = reqwest::Body;
 
+    const HIDES_BODY: bool = true;
+
     fn status(&self) -> StatusCode {
         self.status()
+    }
+
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
     }
 
     fn extensions(&self) -> &Extensions {
@@ -102,14 +108,19 @@ impl HttpResponse for Response {
         Some(target(self.url()))
     }
 
-    fn into_http(self) -> http::Response<reqwest::Body> {
-        // The conversion drops the URL, and only a builder can make the extension that restores it.
-        let mut with_url = http::Response::builder().url(self.url().clone());
-        let mut response = http::Response::from(self);
-        if let Some(url) = with_url.extensions_mut() {
-            response.extensions_mut().extend(std::mem::take(url));
-        }
-        response
+    fn into_http(mut self) -> http::Response<reqwest::Body> {
+        // The conversion drops the URL, and only a builder can add the extension that restores it.
+        let mut builder = http::Response::builder();
+        swap_extensions(&mut self, &mut builder);
+        builder = builder.url(self.url().clone());
+        swap_extensions(&mut self, &mut builder);
+        self.into()
+    }
+}
+
+fn swap_extensions(response: &mut Response, builder: &mut http::response::Builder) {
+    if let Some(extensions) = builder.extensions_mut() {
+        mem::swap(response.extensions_mut(), extensions);
     }
 }
 
@@ -121,5 +132,9 @@ where
 
     fn from_http(response: http::Response<B>) -> Self {
         response.map(reqwest::Body::wrap).into()
+    }
+
+    fn hand_on(self, _: impl FnOnce(reqwest::Body) -> B) -> Self {
+        self
     }
 }

@@ -102,14 +102,34 @@ async fn an_answer_that_is_not_grpc_is_read_as_http() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_silent_stream_is_handed_on() {
-    let body = StreamBody::new(stream::pending::<Result<Frame<Bytes>, Infallible>>());
-    let response = response(200, &[GRPC], body);
-    assert!(
-        through(ClassifyLayer::grpc(), Request::default(), response)
-            .await
-            .is_ok()
-    );
+async fn late_trailers_are_waited_for_only_as_long_as_was_asked() {
+    let millis = Duration::from_millis;
+    for (layer, is_seen, waited) in [
+        (ClassifyLayer::grpc(), false, 0),
+        (
+            ClassifyLayer::grpc().wait_for_trailers(millis(20)),
+            false,
+            20,
+        ),
+        (
+            ClassifyLayer::grpc().wait_for_trailers(millis(100)),
+            true,
+            50,
+        ),
+    ] {
+        let trailers = Box::pin(stream::once(async {
+            tokio::time::sleep(millis(50)).await;
+            let status = response(200, &[("grpc-status", "14")], ());
+            Ok::<_, Infallible>(Frame::<Bytes>::trailers(status.headers().clone()))
+        }));
+        let start = tokio::time::Instant::now();
+        let response = response(200, &[GRPC], StreamBody::new(trailers));
+        let outcome = through(layer, Request::default(), response).await;
+        assert_eq!(
+            (outcome.is_err(), start.elapsed()),
+            (is_seen, millis(waited))
+        );
+    }
 }
 
 #[test]

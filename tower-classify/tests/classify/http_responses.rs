@@ -298,6 +298,44 @@ async fn reading_an_error_body_is_bounded_in_size_and_time() {
     );
 }
 
+/// Classifies beneath `change` and above it.
+async fn around<B: Body<Data = Bytes> + Unpin>(
+    response: Response<B>,
+    change: fn(&mut Response<Buffered<B>>),
+) -> Option<Failure> {
+    let pass = ClassifyLayer::http().pass_responses();
+    let mut response = through(pass.clone(), Request::default(), response)
+        .await
+        .unwrap();
+    change(&mut response);
+    let response = through(pass, Request::default(), response).await.unwrap();
+    response.extensions().get().cloned()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_response_is_classified_once_unless_a_layer_changes_it() {
+    let start = Instant::now();
+    let stalled = StreamBody::new(stream::iter([chunk("{")]).chain(stream::pending()));
+    let failure = around(response(429, &[], stalled), |_| ()).await.unwrap();
+    assert_eq!(
+        (failure.code(), start.elapsed()),
+        (Code::RateLimited, Duration::from_secs(1))
+    );
+
+    let missing = || response(404, &[], String::new());
+    let mended = around(missing(), |it| *it.status_mut() = http::StatusCode::OK);
+    assert!(mended.await.is_none());
+    let forbidden = around(missing(), |it| {
+        *it.status_mut() = http::StatusCode::FORBIDDEN
+    });
+    assert_eq!(forbidden.await.unwrap().code(), Code::Forbidden);
+    let invited = around(missing(), |it| {
+        let yes = HeaderValue::from_static("true");
+        it.headers_mut().insert("x-should-retry", yes);
+    });
+    assert_eq!(invited.await.unwrap().class(), Class::Retryable);
+}
+
 #[tokio::test]
 async fn a_response_that_is_handed_on_is_as_it_came() {
     let pass = || ClassifyLayer::http().pass_responses();
