@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use tokio::time::Instant;
 
 use crate::moment::{Moment, Nanos};
@@ -6,6 +8,11 @@ use crate::moment::{Moment, Nanos};
 pub trait RequestDeadline<Request> {
     /// The instant by which `request` must be answered, if it has one.
     fn deadline(&self, request: &Request) -> Option<Instant>;
+
+    /// The time that `request` gets in place of the layer's limit, if it has a limit of its own.
+    fn limit(&self, _request: &Request) -> Option<Duration> {
+        None
+    }
 }
 
 impl<Request> RequestDeadline<Request> for () {

@@ -8,7 +8,7 @@ use tower_classify::{BoxError, Failure, capacity::Releasable};
 use tower_service::Service;
 
 use crate::{
-    DeadlineLayer, RequestDeadline, ResponseFuture, ambient::Ambient, moment::Moment,
+    DeadlineLayer, RequestDeadline, ResponseFuture, ambient::Ambient, limit::Limit, moment::Moment,
     readiness::ReadinessWait, start,
 };
 
@@ -32,9 +32,9 @@ impl<S, D> Deadline<S, D> {
 
     /// When a call begins. An enclosing layer's reading will do if the time left dwarfs its age.
     #[inline]
-    fn start(&self) -> Moment {
+    fn start(&self, limit: Limit) -> Moment {
         let is_ample = |start: &Moment| {
-            let deadline = self.options.limit.deadline(*start);
+            let deadline = limit.deadline(*start);
             self.wait.is_none() && start.plus(AMPLE) <= deadline.min(Ambient::get().deadline)
         };
         start::take().filter(is_ample).unwrap_or_else(Moment::now)
@@ -84,11 +84,13 @@ where
     // Inlined so that the future is built in its caller's, and not copied at every layer.
     #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let now = self.start();
+        let limit = self.options.per_request.limit(&request);
+        let limit = limit.map_or(self.options.limit, |it| Limit::After(it.into()));
+        let now = self.start(limit);
         let own = match &self.wait {
-            None => self.options.limit.deadline(now),
+            None => limit.deadline(now),
             Some(wait) => {
-                let deadline = wait.deadline(self.options.limit, now);
+                let deadline = wait.deadline(limit, now);
                 self.wait = None;
                 deadline
             }

@@ -2,6 +2,7 @@
 
 mod approval_attempts;
 mod approval_stack;
+mod clients;
 mod contract;
 mod durability;
 mod grpc;

@@ -7,13 +7,12 @@ use std::{
 
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
-use tokio::time::Instant;
 use tower_classify::{BoxError, Failure, ToolName};
 
-use super::Protocol;
+use super::limits::Protocol;
 use crate::{alarm::Alarm, ambient::Ambient, moment::Moment, timeout::cut_off};
 
-/// What a layer asks of every body, besides the call's deadline.
+/// What a layer asks of a body, besides the call's deadline.
 #[derive(Clone, Debug)]
 pub(super) struct BodyLimits {
     pub(super) idle: Option<Duration>,
@@ -36,10 +35,10 @@ pin_project! {
 }
 
 impl<B> DeadlineBody<B> {
-    pub(super) fn new(inner: B, deadline: Option<Instant>, limits: BodyLimits) -> Self {
+    pub(super) fn new(inner: B, deadline: Moment, limits: BodyLimits) -> Self {
         Self {
             inner: Some(inner),
-            deadline: deadline.into(),
+            deadline,
             idle_until: Moment::NEVER,
             limits,
             alarm: None,

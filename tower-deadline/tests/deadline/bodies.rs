@@ -1,4 +1,9 @@
-use std::{convert::Infallible, future::ready, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    future::{Ready, ready},
+    sync::Arc,
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -9,7 +14,10 @@ use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, service_fn};
 use tower_classify::{Class, Code, Failure};
-use tower_deadline::{DeadlineLayer, http::HttpDeadlineLayer};
+use tower_deadline::{
+    DeadlineLayer,
+    http::{HttpDeadlineLayer, Limits},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -21,15 +29,23 @@ fn every_second() -> impl Stream<Item = ()> {
     stream::repeat(()).then(|()| sleep(SECOND))
 }
 
+fn dots(events: impl Stream<Item = ()>) -> impl Body<Data = Bytes, Error = Infallible> + Unpin {
+    let frames = events.map(|()| Ok(Frame::data(Bytes::from("."))));
+    StreamBody::new(Box::pin(frames))
+}
+
+fn echo<B>(request: Request<B>) -> Ready<Result<Response<B>, Failure>> {
+    ready(Ok(Response::new(request.into_body())))
+}
+
 async fn body(
     layer: HttpDeadlineLayer,
     events: impl Stream<Item = ()>,
 ) -> impl Body<Data = Bytes, Error = Failure> + Unpin {
-    let frames = events.map(|()| Ok::<_, Infallible>(Frame::data(Bytes::from("."))));
-    let mut response = Some(Response::new(StreamBody::new(Box::pin(frames))));
-    let server = service_fn(move |_| ready(Ok::<_, Failure>(response.take().unwrap())));
-    let response = layer.layer(server).oneshot(Request::new(())).await;
-    response.unwrap().into_body()
+    let call = layer
+        .layer(service_fn(echo))
+        .oneshot(Request::new(dots(events)));
+    call.await.unwrap().into_body()
 }
 
 async fn read(events: impl Stream<Item = ()>) -> (Result<usize, (Code, Class)>, Duration) {
@@ -93,6 +109,46 @@ async fn a_body_that_times_out_is_counted() {
     );
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_route_s_limits_replace_both_of_the_layer_s() {
+    let layer = idle_2_total_10().limits_of(|request| match request.path {
+        "/quick" => Some(Limits::new(SECOND)),
+        "/export" => Some(Limits::new(60 * SECOND)),
+        "/events" => Some(Limits::new(60 * SECOND).idle(5 * SECOND)),
+        _ => None,
+    });
+    for (path, if_busy, if_silent) in [
+        ("/", 10, 2),
+        ("/quick", 1, 1),
+        ("/export", 60, 60),
+        ("/events", 60, 5),
+    ] {
+        let busy = (every_second().boxed(), if_busy);
+        for (events, seconds) in [busy, (stream::pending().boxed(), if_silent)] {
+            let start = Instant::now();
+            let request = Request::get(path).body(dots(events)).unwrap();
+            let response = layer.layer(service_fn(echo)).oneshot(request).await;
+            assert!(response.unwrap().collect().await.is_err());
+            assert_eq!(start.elapsed(), seconds * SECOND, "{path}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_route_s_limit_includes_the_wait_for_readiness() {
+    let hang = service_fn(|_| std::future::pending::<Result<Response<String>, Failure>>());
+    let server = DeadlineLayer::http(10 * SECOND)
+        .limits_of(|request| (request.path == "/export").then_some(Limits::new(60 * SECOND)))
+        .layer(tower::limit::ConcurrencyLimit::new(hang, 1));
+    let call = |path| server.clone().oneshot(Request::get(path).body(()).unwrap());
+
+    let start = Instant::now();
+    let holder = tokio::time::timeout(4 * SECOND, call("/"));
+    let (_, export) = tokio::join!(holder, call("/export"));
+    assert_eq!(export.unwrap_err().class(), Class::Ambiguous);
+    assert_eq!(start.elapsed(), 60 * SECOND);
+}
+
 #[cfg(feature = "grpc")]
 mod grpc {
     use super::*;
@@ -105,13 +161,13 @@ mod grpc {
                 .headers_mut()
                 .insert("grpc-timeout", timeout.parse().unwrap());
         }
-        let mut seen = (None, None);
+        let seen = std::cell::Cell::new((None, None));
         let server = service_fn(|request: Request<()>| {
             let header = request.headers().get("grpc-timeout");
-            seen = (
+            seen.set((
                 header.map(|it| it.to_str().unwrap().to_owned()),
                 tower_deadline::remaining(),
-            );
+            ));
             ready(Ok::<_, Failure>(Response::new(String::new())))
         });
         DeadlineLayer::grpc(limit)
@@ -119,7 +175,7 @@ mod grpc {
             .oneshot(request)
             .await
             .unwrap();
-        seen
+        seen.take()
     }
 
     #[tokio::test(start_paused = true)]
@@ -179,7 +235,9 @@ mod grpc {
 
     #[tokio::test(start_paused = true)]
     async fn a_stream_that_times_out_ends_with_a_status() {
-        let body = body(DeadlineLayer::grpc(SECOND), stream::pending()).await;
+        let server = DeadlineLayer::grpc(SECOND).layer(service_fn(echo));
+        let call = server.oneshot(Request::new(dots(stream::pending())));
+        let body = call.await.unwrap();
         assert_eq!(
             body.collect().await.unwrap().trailers().unwrap()["grpc-status"],
             "4"
