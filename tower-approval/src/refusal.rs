@@ -2,13 +2,13 @@
 
 use std::error::Error;
 
-use tower_classify::{Class, Code, Failure};
+use tower_classify::{Code, Failure};
 
 use crate::{Decision, Edit, Request, RequestId, Verdict};
 
 pub(crate) fn pending(id: RequestId) -> Failure {
     let message = format!("a person has yet to decide request {id}");
-    Failure::new(Code::ApprovalPending, message)
+    Failure::new(Code::ApprovalPending, message).never_sent()
 }
 
 pub(crate) fn denied(decision: Option<&Decision>) -> Failure {
@@ -19,6 +19,7 @@ pub(crate) fn denied(decision: Option<&Decision>) -> Failure {
         ),
         _ => Failure::new(Code::Denied, "a person refused this call"),
     }
+    .never_sent()
 }
 
 pub(crate) fn expired() -> Failure {
@@ -26,6 +27,7 @@ pub(crate) fn expired() -> Failure {
         Code::ApprovalUnavailable,
         "the request for approval expired, or was withdrawn",
     )
+    .never_sent()
 }
 
 pub(crate) fn approver_failed(failure: Failure) -> Failure {
@@ -36,6 +38,7 @@ pub(crate) fn approver_failed(failure: Failure) -> Failure {
         Code::ApprovalUnavailable,
         "nobody could be asked for approval",
     )
+    .never_sent()
     .with_source(failure)
 }
 
@@ -62,7 +65,7 @@ pub(crate) fn not_ready() -> Failure {
         Code::Timeout,
         "the call is approved, but there was no time left to send it",
     )
-    .with_class(Class::Retryable)
+    .never_sent()
 }
 
 pub(crate) fn store_failed(error: impl Error + Send + Sync + 'static) -> Failure {
@@ -70,7 +73,7 @@ pub(crate) fn store_failed(error: impl Error + Send + Sync + 'static) -> Failure
 }
 
 pub(crate) fn store_silent() -> Failure {
-    Failure::new(Code::StoreUnavailable, "the approval could not be checked")
+    Failure::new(Code::StoreUnavailable, "the approval could not be checked").never_sent()
 }
 
 /// The failure of an edited call, which would mislead a model that did not know of the edit.

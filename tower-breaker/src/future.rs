@@ -86,7 +86,9 @@ fn health(failure: &Failure) -> Health {
 }
 
 fn refusal(wait: Duration) -> Failure {
-    Failure::new(Code::CircuitOpen, "the service has been failing").with_retry_after(wait)
+    Failure::new(Code::CircuitOpen, "the service has been failing")
+        .with_retry_after(wait)
+        .never_sent()
 }
 
 impl<F, J> fmt::Debug for ResponseFuture<F, J> {

@@ -20,8 +20,8 @@ pub struct ClassifyLayer<F> {
 
 impl<F> ClassifyLayer<F> {
     /// `judge` returns the failure that a result amounts to, and the layer keeps the original error
-    /// as that failure's source. On `None` a success stays one, a `Failure` stays as it is, and any
-    /// other error is ambiguous.
+    /// as that failure's source. On `None` a success stays one, and an error is read by
+    /// [`Failure::from_error`].
     pub fn new<T, E>(judge: F) -> Self
     where
         F: Fn(&Result<T, E>) -> Option<Failure>,
@@ -106,8 +106,8 @@ where
         let result = ready!(this.inner.poll(cx));
         Poll::Ready(match ((this.judge)(&result), result) {
             (None, result) => result.map_err(Failure::from_error),
-            (Some(failure), Ok(_)) => Err(failure),
-            (Some(failure), Err(error)) => Err(failure.with_source(error)),
+            (Some(failure), Ok(_)) => Err(failure.passed_on()),
+            (Some(failure), Err(error)) => Err(failure.with_source(error).passed_on()),
         })
     }
 }

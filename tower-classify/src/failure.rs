@@ -1,6 +1,6 @@
-use std::{borrow::Cow, convert::Infallible, error::Error, fmt, sync::Arc, time::Duration};
+use std::{borrow::Cow, cell::Cell, error::Error, fmt, sync::Arc, time::Duration};
 
-use crate::{Class, Code, Route};
+use crate::{Class, Code, Route, origin::Origin, recognise::AnyError};
 
 /// Any error, as tower passes it on.
 pub type BoxError = Box<dyn Error + Send + Sync>;
@@ -24,8 +24,12 @@ pub type BoxError = Box<dyn Error + Send + Sync>;
 #[derive(Clone)]
 pub struct Failure(Box<Inner>);
 
+thread_local! {
+    static SHOW_SELF: Cell<bool> = const { Cell::new(false) };
+}
+
 // Boxed, so that a `Result` with a `Failure` is no larger than its success.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 struct Inner {
     code: Code,
     class: Class,
@@ -34,8 +38,10 @@ struct Inner {
     retry_after: Option<Duration>,
     retries_allowed: bool,
     retries_invited: bool,
-    /// Whether the class is only the default for an error that nobody recognised.
+    /// Whether the class was read off the source alone, and nobody has changed it since.
     unclassified: bool,
+    origin: Origin,
+    never_sent: bool,
     /// The step of a durable run that it came from.
     step: Option<u128>,
     source: Option<Arc<dyn Error + Send + Sync>>,
@@ -53,6 +59,8 @@ impl Failure {
             retries_allowed: true,
             retries_invited: false,
             unclassified: false,
+            origin: Origin::Own,
+            never_sent: false,
             step: None,
             source: None,
         }))
@@ -71,33 +79,6 @@ impl Failure {
     /// The effect may have happened.
     pub fn ambiguous(message: impl Into<Cow<'static, str>>) -> Self {
         Self::new(Code::Failed, message)
-    }
-
-    /// The error of a call: itself if it is a `Failure`, otherwise ambiguous.
-    ///
-    /// A `Failure` deeper in the chain of sources is not trusted, since it describes a part of the
-    /// call and not the whole.
-    pub fn from_error(error: impl Into<BoxError>) -> Self {
-        Self::recover(error.into(), || {
-            let mut unknown = Self::ambiguous("the call failed");
-            unknown.0.unclassified = true;
-            unknown
-        })
-    }
-
-    /// The error of `poll_ready`: itself if it is a `Failure`, otherwise retryable, because no
-    /// request was handed over.
-    pub fn from_ready_error(error: impl Into<BoxError>) -> Self {
-        Self::recover(error.into(), || {
-            Self::retryable("the service could not take a request")
-        })
-    }
-
-    fn recover(error: BoxError, unknown: impl FnOnce() -> Self) -> Self {
-        match error.downcast::<Self>() {
-            Ok(failure) => *failure,
-            Err(error) => unknown().with_source(error),
-        }
     }
 
     /// Sets the class, where it is better known than the code implies.
@@ -180,6 +161,17 @@ impl Failure {
         self.with_class(Class::Ambiguous)
     }
 
+    /// Says that the call never reached the service, as when a layer sheds it. It then leaves no
+    /// doubt, and no breaker counts it.
+    #[must_use]
+    pub fn never_sent(mut self) -> Self {
+        self.0.never_sent = true;
+        match self.passed_on() {
+            failure if failure.class() == Class::Ambiguous => failure.with_class(Class::Retryable),
+            failure => failure,
+        }
+    }
+
     /// Whether the effect happened.
     pub fn class(&self) -> Class {
         self.0.class
@@ -217,15 +209,25 @@ impl Failure {
 
     /// Whether a retry layer may act on the class at all.
     ///
-    /// It may not for a [refusal](Code::is_refusal), an error that a tool reported, or after
+    /// It may not for a [refusal](Code::is_refusal), an error that a tool reported, a doubt
+    /// whose code says that the call would fail again, or after
     /// [`without_retries`](Self::without_retries).
     pub fn allows_retries(&self) -> bool {
-        self.0.retries_allowed && (self.0.retries_invited || !self.is_deliberate())
+        let hopeless = self.0.class == Class::Ambiguous && self.is_callers_fault();
+        self.0.retries_allowed && !hopeless && (self.0.retries_invited || !self.is_deliberate())
     }
 
     /// Whether the failure is a sign of an unhealthy service, as a breaker counts them.
     pub fn is_outage(&self) -> bool {
-        self.0.class != Class::Fatal && !self.is_deliberate()
+        !(self.is_callers_fault() || self.is_deliberate() || self.0.never_sent)
+    }
+
+    /// Doubt about the effect does not make an outage of a 404.
+    fn is_callers_fault(&self) -> bool {
+        match self.0.class {
+            Class::Ambiguous => self.0.code.class() == Class::Fatal,
+            class => class == Class::Fatal,
+        }
     }
 
     fn is_deliberate(&self) -> bool {
@@ -244,8 +246,42 @@ impl Failure {
     }
 }
 
+impl Failure {
+    pub(crate) fn origin(&self) -> Origin {
+        self.0.origin
+    }
+
+    pub(crate) fn with_origin(mut self, origin: Origin) -> Self {
+        self.0.origin = origin;
+        self
+    }
+
+    /// What was read off `error`, if anything, with that error as its source.
+    pub(crate) fn read_from(known: Option<Self>, error: BoxError) -> Self {
+        let mut failure = known.unwrap_or_else(Self::unknown).with_source(error);
+        failure.0.unclassified = true;
+        failure
+    }
+
+    /// The failure that `error` is, or that it stands for.
+    ///
+    /// A transparent wrapper, such as anyhow's box, hides the type of what it holds and forwards
+    /// `source` to it. So we ask for the source, and a `Failure` that is reached shows itself.
+    pub(crate) fn behind(error: &AnyError) -> Option<Self> {
+        SHOW_SELF.set(true);
+        let source = error.source();
+        SHOW_SELF.set(false);
+        let inner: &Inner = source?.downcast_ref()?;
+        Some(Self(Box::new(inner.clone())))
+    }
+}
+
 #[cfg(feature = "http")]
 impl Failure {
+    pub(crate) fn was_never_sent(&self) -> bool {
+        self.0.never_sent
+    }
+
     /// Allows retries although the code is a refusal, because it is a server's and it expects them.
     pub(crate) fn inviting_retries(mut self) -> Self {
         self.0.retries_invited = true;
@@ -294,18 +330,17 @@ impl fmt::Debug for Failure {
 
 impl Error for Failure {
     fn source(&self) -> Option<&(dyn Error + 'static)> {
+        if SHOW_SELF.get() {
+            return Some(&*self.0);
+        }
         self.0.source.as_deref().map(|source| source as _)
     }
 }
 
-impl From<BoxError> for Failure {
-    fn from(error: BoxError) -> Self {
-        Self::from_error(error)
+impl fmt::Display for Inner {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
     }
 }
 
-impl From<Infallible> for Failure {
-    fn from(never: Infallible) -> Self {
-        match never {}
-    }
-}
+impl Error for Inner {}

@@ -5,6 +5,7 @@ pub mod capacity;
 mod class;
 mod classify;
 mod code;
+mod convert;
 mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;
@@ -16,6 +17,8 @@ pub mod http;
 #[doc(hidden)]
 pub mod json;
 mod observe;
+mod origin;
+mod recognise;
 mod tool_name;
 
 pub use class::{Class, Effect, Route};

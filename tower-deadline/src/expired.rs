@@ -1,6 +1,6 @@
 use std::{error::Error, fmt};
 
-use tower_classify::{Class, Code, Failure};
+use tower_classify::{Code, Failure};
 
 /// The deadline passed during a wait in [`within`](crate::within).
 ///
@@ -19,7 +19,6 @@ impl Error for Expired {}
 
 impl From<Expired> for Failure {
     fn from(_: Expired) -> Self {
-        Self::new(Code::Timeout, "the time ran out before the call was sent")
-            .with_class(Class::Retryable)
+        Self::new(Code::Timeout, "the time ran out before the call was sent").never_sent()
     }
 }

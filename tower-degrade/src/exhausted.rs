@@ -38,7 +38,8 @@ impl Exhausted {
         if doubt.is_some() || !model.allows_retries() {
             failure = failure.without_retries();
         }
-        failure.with_source(self)
+        // As any failure that a layer passes on, it is a sub-call's to a handler.
+        Failure::from_error(failure.with_source(self))
     }
 }
 

@@ -57,9 +57,9 @@ impl From<LedgerError> for Failure {
                 Self::new(Code::OutcomeUnknown, "this action's record cannot be read")
                     .with_source(error)
             }
-            LedgerError::Store(_) => {
-                Self::new(Code::StoreUnavailable, "the ledger is unavailable").with_source(error)
-            }
+            LedgerError::Store(_) => Self::new(Code::StoreUnavailable, "the ledger is unavailable")
+                .never_sent()
+                .with_source(error),
             LedgerError::InvalidIntent(_) | LedgerError::InvalidId => {
                 Self::new(Code::InvalidArguments, error.to_string())
             }

@@ -121,7 +121,7 @@ impl LoopGuard {
         let shared = (self.table.lock()).open(name, &self.budgets, self.retention, now);
         shared.ok_or_else(|| {
             debug!("refused: the loop guard has no room for another run");
-            Failure::retryable("the loop guard has no room for another run")
+            Failure::retryable("the loop guard has no room for another run").never_sent()
         })
     }
 
@@ -141,7 +141,7 @@ impl LoopGuard {
         let decision = shared.state.lock().admit(call, budgets, window);
         match decision {
             Ok(step) => Ok(StepGuard::new(shared, step)),
-            Err(refusal) => Err(refuse(refusal, call.tool, window.is_none())),
+            Err(refusal) => Err(refuse(refusal, call.tool, window.is_none()).never_sent()),
         }
     }
 }

@@ -135,7 +135,7 @@ where
             Err(invalid) => {
                 capacity::release(&mut self.inner);
                 report::refusal(&self.layer.tool, "arguments", &invalid);
-                Err(invalid.into())
+                Err(Failure::from(invalid).never_sent())
             }
         })
     }

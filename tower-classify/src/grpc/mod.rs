@@ -4,11 +4,14 @@
 //! [`RespondLayer::grpc`](crate::RespondLayer::grpc) for a server. A handler can also return a
 //! failure with `?`, since it converts into a [`tonic::Status`].
 
+mod relay;
 mod render;
 mod status;
 
+pub(crate) use relay::seal;
 pub use render::response;
+use status::classify_headers;
 pub use status::classify_status;
-pub(crate) use status::{classify_response, has_status};
+pub(crate) use status::{classify_response, has_status, recognise};
 
 const PUSHBACK: &str = "grpc-retry-pushback-ms";

@@ -1,8 +1,9 @@
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, Response};
 use tonic::{Code as GrpcCode, Status, metadata::MetadataMap};
+use tower::load_shed::error::Overloaded;
 
 use super::PUSHBACK;
 use crate::{Class, Code, Failure, http::stated};
@@ -19,14 +20,21 @@ pub fn response(failure: &Failure) -> Response<Bytes> {
 
 /// The status has the class and code in its metadata. It has nothing of the source, and the message
 /// only for a refusal or a fault in the arguments.
+///
+/// This is how a handler returns a failure, so a sub-call's is [in doubt](Failure::through_handler).
 impl From<Failure> for Status {
     fn from(failure: Failure) -> Self {
-        to_status(&failure)
+        to_status(&failure.through_handler())
     }
 }
 
 fn to_status(failure: &Failure) -> Status {
-    let code = status(stated::rendered_code(failure));
+    let was_shed = failure.source().is_some_and(|it| it.is::<Overloaded>());
+    let code = match failure.class() {
+        // As tonic itself answers a request that it sheds.
+        Class::Retryable if was_shed => GrpcCode::ResourceExhausted,
+        _ => status(stated::rendered_code(failure)),
+    };
     let mut metadata = HeaderMap::new();
     stated::write(failure, &mut metadata);
 

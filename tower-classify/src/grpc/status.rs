@@ -5,28 +5,40 @@ use http::{HeaderMap, Response};
 use http_body::Body;
 use tonic::{Code as GrpcCode, Status};
 
-use super::PUSHBACK;
+use super::{PUSHBACK, relay};
 use crate::{
     Code, Failure,
-    http::{Buffered, FAILURE_CLASS, stated, status},
+    http::{Buffered, stated, status},
+    origin::Origin,
+    recognise::{self, Redirects},
 };
 
-/// The failure that a tonic client's error amounts to, with the status as its source.
+/// What tonic's server says of a request that it sheds, as it is written in a header.
+const SHED: &str = "Too%20many%20active%20requests%20for%20the%20connection";
+
+/// The failure that a tonic client's error amounts to, with the status as its source. It is what
+/// `?` gives.
 ///
 /// The class is that of this one call. It does not know whether messages came first, so after a
 /// stream has yielded some, use [`Failure::after_effect`].
 pub fn classify_status(status: Status) -> Failure {
-    let metadata = status.metadata().as_ref();
-    match status.source() {
-        Some(source) => match source.downcast_ref::<Failure>() {
-            Some(ours) => return ours.clone(),
-            // No server sent this status: tonic made it up for an error on our side.
-            None => crate::http::transport::recognise(source)
-                .unwrap_or_else(|| Failure::ambiguous("the call failed")),
-        },
-        None => classify_late(status.code(), metadata, false),
+    match status.source().and_then(|it| it.downcast_ref::<Failure>()) {
+        Some(ours) => ours.clone().passed_on(),
+        None => Failure::from_error(status),
     }
-    .with_source(status)
+}
+
+pub(crate) fn recognise(status: &Status) -> Failure {
+    match status.source() {
+        // No server sent this status: tonic made it up for an error on our side.
+        Some(source) => recognise::error(source, Redirects::Possible)
+            .unwrap_or_else(Failure::unknown)
+            .passed_on(),
+        None => {
+            let was_shed = SHED.split("%20").eq(status.message().split(' '));
+            classify(status.code(), status.metadata().as_ref(), was_shed, false)
+        }
+    }
 }
 
 pub(crate) fn has_status(headers: &HeaderMap) -> bool {
@@ -40,10 +52,10 @@ pub(crate) fn classify_response<B: Body<Data = Bytes>>(
 ) -> Option<Failure> {
     let (headers, body) = (response.headers(), response.body());
     if has_status(headers) {
-        return Some(classify(error_code(headers)?, headers, keyed));
+        return classify_headers(response, keyed);
     }
     if let Some(trailers) = body.trailers().filter(|trailers| has_status(trailers)) {
-        return Some(classify_late(error_code(trailers)?, trailers, keyed));
+        return classify_metadata(trailers, keyed);
     }
     // Without a gRPC status, it is a proxy that speaks.
     status::classify(response.status(), headers, &[], keyed)
@@ -54,37 +66,42 @@ pub(crate) fn classify_response<B: Body<Data = Bytes>>(
         })
 }
 
-fn error_code(metadata: &HeaderMap) -> Option<GrpcCode> {
-    let code = GrpcCode::from_bytes(metadata.get(Status::GRPC_STATUS)?.as_bytes());
-    (code != GrpcCode::Ok).then_some(code)
-}
-
-/// For a status that may have come after the handler was done: two codes then also stand for a
-/// reply that is too large to send or to decode.
-fn classify_late(code: GrpcCode, metadata: &HeaderMap, keyed: bool) -> Failure {
-    let failure = classify(code, metadata, keyed);
-    let may_be_about_reply = matches!(code, GrpcCode::ResourceExhausted | GrpcCode::OutOfRange)
-        && failure.retry_after().is_none()
-        && !metadata.contains_key(FAILURE_CLASS);
-    if may_be_about_reply {
+/// For a response that is only a status.
+pub(super) fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option<Failure> {
+    let failure = classify_metadata(response.headers(), keyed)?;
+    Some(if relay::was_received(response) {
         failure.after_effect()
     } else {
         failure
-    }
+    })
 }
 
-fn classify(status: GrpcCode, metadata: &HeaderMap, keyed: bool) -> Failure {
+fn classify_metadata(metadata: &HeaderMap, keyed: bool) -> Option<Failure> {
+    let code = GrpcCode::from_bytes(metadata.get(Status::GRPC_STATUS)?.as_bytes());
+    (code != GrpcCode::Ok).then(|| {
+        let message = metadata.get(Status::GRPC_MESSAGE);
+        classify(code, metadata, message.is_some_and(|it| it == SHED), keyed)
+    })
+}
+
+fn classify(status: GrpcCode, metadata: &HeaderMap, was_shed: bool, keyed: bool) -> Failure {
     // A pushback that is negative or malformed asks for no retry at all (gRFC A6).
     let pushback = metadata.get(PUSHBACK).map(|value| {
         let millis: i32 = value.to_str().ok()?.parse().ok()?;
         Some(Duration::from_millis(millis.try_into().ok()?))
     });
     let message = format!("the service answered {status:?}");
+    let invites_repeat = was_shed || pushback.flatten().is_some();
     let guess = match status {
         GrpcCode::Aborted if keyed => stated::in_progress(message),
-        _ => Failure::new(code(status, pushback.flatten().is_some()), message),
+        GrpcCode::Unavailable if !invites_repeat => Failure::ambiguous(message),
+        _ if is_believed(status, invites_repeat) => Failure::new(code(status), message),
+        _ => Failure::new(code(status), message).after_effect(),
     };
-    let failure = stated::read(metadata, guess);
+    let mut failure = stated::read(metadata, guess).with_origin(Origin::Downstream);
+    if relay::has_lost_seal(metadata) {
+        failure = failure.after_effect();
+    }
     match pushback {
         Some(Some(wait)) => failure.with_retry_after(wait),
         Some(None) => failure.without_retries(),
@@ -92,7 +109,26 @@ fn classify(status: GrpcCode, metadata: &HeaderMap, keyed: bool) -> Failure {
     }
 }
 
-fn code(status: GrpcCode, has_pushback: bool) -> Code {
+/// The statuses that nothing common gives after the work has begun.
+///
+/// A proxy that lost the reply says `UNAVAILABLE`, and a reply that is too large to send or to
+/// decode becomes `RESOURCE_EXHAUSTED` or `OUT_OF_RANGE`. Neither asks for a repeat.
+fn is_believed(status: GrpcCode, invites_repeat: bool) -> bool {
+    match status {
+        GrpcCode::InvalidArgument
+        | GrpcCode::NotFound
+        | GrpcCode::AlreadyExists
+        | GrpcCode::PermissionDenied
+        | GrpcCode::FailedPrecondition
+        | GrpcCode::Aborted
+        | GrpcCode::Unimplemented
+        | GrpcCode::Unauthenticated => true,
+        GrpcCode::Unavailable | GrpcCode::ResourceExhausted => invites_repeat,
+        _ => false,
+    }
+}
+
+fn code(status: GrpcCode) -> Code {
     match status {
         GrpcCode::Cancelled => Code::Cancelled,
         GrpcCode::DeadlineExceeded => Code::Timeout,
@@ -101,17 +137,12 @@ fn code(status: GrpcCode, has_pushback: bool) -> Code {
         GrpcCode::PermissionDenied => Code::Forbidden,
         GrpcCode::Unauthenticated => Code::Unauthorized,
         GrpcCode::ResourceExhausted => Code::RateLimited,
-        // Like a bare 503, a bare UNAVAILABLE may come from a proxy that lost the reply.
-        GrpcCode::Unavailable if has_pushback => Code::Unavailable,
+        GrpcCode::Unavailable => Code::Unavailable,
         GrpcCode::AlreadyExists
         | GrpcCode::FailedPrecondition
         | GrpcCode::Aborted
         | GrpcCode::OutOfRange
         | GrpcCode::Unimplemented => Code::Rejected,
-        GrpcCode::Ok
-        | GrpcCode::Unknown
-        | GrpcCode::Internal
-        | GrpcCode::Unavailable
-        | GrpcCode::DataLoss => Code::Failed,
+        GrpcCode::Ok | GrpcCode::Unknown | GrpcCode::Internal | GrpcCode::DataLoss => Code::Failed,
     }
 }

@@ -18,7 +18,7 @@ mod respond;
 mod retry_after;
 pub(crate) mod stated;
 pub(crate) mod status;
-pub(crate) mod transport;
+mod transport;
 
 pub use buffered::Buffered;
 pub use error_response::ErrorResponse;

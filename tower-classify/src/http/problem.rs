@@ -2,12 +2,17 @@ use bytes::Bytes;
 use http::{HeaderValue, Response, StatusCode, header};
 use serde_json::json;
 
+#[cfg(feature = "axum")]
+use super::Rendered;
 use super::stated;
-use crate::{Class, Code, Failure};
+use crate::{Class, Code, Failure, origin::Origin};
 
 /// Writes a failure as an RFC 9457 problem, with its class and code in the body and the headers.
 ///
 /// The source is never written, and the message only for a refusal or a fault in the arguments.
+///
+/// A handler that calls this itself passes its failure [`through_handler`](Failure::through_handler)
+/// first.
 pub fn problem(failure: &Failure) -> Response<Bytes> {
     let status = status(stated::rendered_code(failure));
     let body = json!({
@@ -25,7 +30,6 @@ pub fn problem(failure: &Failure) -> Response<Bytes> {
     let media_type = HeaderValue::from_static("application/problem+json");
     headers.insert(header::CONTENT_TYPE, media_type);
     stated::write(failure, headers);
-    // Only with `Retry-After` does a 503 say that nothing happened.
     let fallback = (status == StatusCode::SERVICE_UNAVAILABLE).then_some(stated::DEFAULT_WAIT);
     if let Some(wait) = stated::wait(failure).or(fallback) {
         let seconds = wait
@@ -34,6 +38,15 @@ pub fn problem(failure: &Failure) -> Response<Bytes> {
         headers.insert(header::RETRY_AFTER, seconds.into());
     }
     response
+}
+
+/// What the failure of a server's stack says of the request. The stack's own layers are believed.
+/// But only the service at its end makes other requests, and that is a handler.
+pub(super) fn of_server(failure: Failure) -> Failure {
+    match failure.origin() {
+        Origin::Downstream if !failure.was_never_sent() => failure.through_handler(),
+        _ => failure,
+    }
 }
 
 fn status(code: Code) -> StatusCode {
@@ -57,10 +70,14 @@ fn status(code: Code) -> StatusCode {
     }
 }
 
-/// A handler can return a failure, which is written as a [`problem`].
+/// A handler can return a failure, which is written as a [`problem`]. A sub-call's is [in
+/// doubt](Failure::through_handler).
 #[cfg(feature = "axum")]
 impl axum::response::IntoResponse for Failure {
     fn into_response(self) -> axum::response::Response {
-        problem(&self).map(axum::body::Body::from)
+        let failure = self.through_handler();
+        let mut response = problem(&failure);
+        response.extensions_mut().insert(Rendered(failure));
+        response.map(axum::body::Body::from)
     }
 }

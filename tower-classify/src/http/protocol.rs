@@ -4,8 +4,8 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use http_body::Body;
 
-use super::{Buffered, HttpClassifyLayer, problem, provider, status};
-use crate::Failure;
+use super::{Buffered, HttpClassifyLayer, Rendered, problem, provider, status};
+use crate::{Class, Failure};
 
 /// How far to read into a body before classifying its response, and how long to wait for that.
 #[derive(Clone, Copy, Debug)]
@@ -58,21 +58,43 @@ impl Protocol {
         response: &Response<Buffered<B>>,
         keyed: bool,
     ) -> Option<Failure> {
-        match self {
+        let failure = match self {
             Self::Http => {
                 let body = response.body().bytes();
                 status::classify(response.status(), response.headers(), body, keyed)
             }
             #[cfg(feature = "grpc")]
             Self::Grpc => crate::grpc::classify_response(response, keyed),
-        }
+        }?;
+        // The headers do not say that a layer beneath us, in this process, held the request back.
+        Some(match response.extensions().get() {
+            Some(Rendered(own)) if own.was_never_sent() && own.class() != Class::Ambiguous => {
+                failure.never_sent()
+            }
+            _ => failure,
+        })
     }
 
-    pub(super) fn render(self, failure: &Failure) -> Response<Bytes> {
-        match self {
-            Self::Http => problem(failure),
+    pub(super) fn render(self, failure: Failure) -> Response<Bytes> {
+        let (mut response, failure) = match self {
+            Self::Http => {
+                let failure = problem::of_server(failure);
+                (problem(&failure), failure)
+            }
             #[cfg(feature = "grpc")]
-            Self::Grpc => crate::grpc::response(failure),
+            Self::Grpc => (crate::grpc::response(&failure), failure),
+        };
+        response.extensions_mut().insert(Rendered(failure));
+        response
+    }
+
+    /// The last step for each response that leaves a [`RespondLayer`](super::RespondLayer).
+    #[cfg_attr(not(feature = "grpc"), allow(unused_variables))]
+    pub(super) fn seal<B>(self, response: &mut Response<B>) {
+        match self {
+            Self::Http => {}
+            #[cfg(feature = "grpc")]
+            Self::Grpc => crate::grpc::seal(response),
         }
     }
 }

@@ -61,7 +61,8 @@ impl RespondLayer {
     }
 }
 
-/// The extension of a response that a [`RespondLayer`] made, and no handler.
+/// The extension of a response that was made from a failure: by a [`RespondLayer`], or by an axum
+/// handler that returned one.
 ///
 /// It holds the whole failure, source included, for the layers above to log.
 #[derive(Clone, Debug)]
@@ -154,16 +155,18 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let failure = match this.state.project() {
-            StateProjection::Called { future } => match ready!(future.poll(cx)) {
-                Ok(response) => return Poll::Ready(Ok(response.map(Buffered::new))),
-                Err(error) => Failure::from_error(error),
-            },
-            StateProjection::Unready { failure } => failure.clone(),
+        let result = match this.state.project() {
+            StateProjection::Called { future } => {
+                ready!(future.poll(cx)).map_err(Failure::from_error)
+            }
+            StateProjection::Unready { failure } => Err(failure.clone()),
         };
-        let mut response = this.protocol.render(&failure);
-        response.extensions_mut().insert(Rendered(failure));
-        Poll::Ready(Ok(response.map(|body| Buffered::whole(body, None))))
+        let mut response = match result {
+            Ok(response) => response.map(Buffered::new),
+            Err(failure) => (this.protocol.render(failure)).map(|body| Buffered::whole(body, None)),
+        };
+        this.protocol.seal(&mut response);
+        Poll::Ready(Ok(response))
     }
 }
 

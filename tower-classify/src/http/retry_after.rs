@@ -7,19 +7,30 @@ const LONGEST: f64 = u32::MAX as f64;
 
 /// The wait that `retry-after-ms` or else `Retry-After` asks for.
 pub(super) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
-    let text = |name: &str| Some(headers.get(name)?.to_str().ok()?.trim());
-    let date = |name: &str| httpdate::parse_http_date(text(name)?).ok();
+    let text = |name: &str| text(headers, name);
     let retry_after = header::RETRY_AFTER;
 
     text("retry-after-ms")
         .and_then(|millis| from_decimal(millis, 1000.0))
         .or_else(|| from_decimal(text(retry_after.as_str())?, 1.0))
         .or_else(|| {
-            let then = date(retry_after.as_str())?;
-            // By the server's own clock where it gives one, so that ours being wrong is harmless.
-            let now = date("date").unwrap_or_else(SystemTime::now);
-            Some(then.duration_since(now).unwrap_or_default())
+            let then = date(headers, retry_after.as_str())?;
+            Some(until(then, headers))
         })
+}
+
+/// By the server's own clock where it gives one, so that ours being wrong is harmless.
+pub(super) fn until(then: SystemTime, headers: &HeaderMap) -> Duration {
+    let now = date(headers, "date").unwrap_or_else(SystemTime::now);
+    then.duration_since(now).unwrap_or_default()
+}
+
+pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    Some(headers.get(name)?.to_str().ok()?.trim())
+}
+
+fn date(headers: &HeaderMap, name: &str) -> Option<SystemTime> {
+    httpdate::parse_http_date(text(headers, name)?).ok()
 }
 
 /// A decimal number of units, of which `per_second` make a second.

@@ -1,7 +1,10 @@
 use http::{HeaderMap, StatusCode, header};
 
-use super::{provider::ProviderError, retry_after, stated};
-use crate::{Class, Code, Failure};
+use super::{
+    provider::{self, ProviderError},
+    retry_after, stated,
+};
+use crate::{Class, Code, Failure, origin::Origin, recognise};
 
 pub(super) fn is_error(status: StatusCode) -> bool {
     status.as_u16() >= 400
@@ -24,10 +27,12 @@ pub(crate) fn classify(
     if !is_error(status) {
         return None;
     }
-    let provider = super::provider::may_refine(status)
+    let provider = provider::may_refine(status)
         .then(|| ProviderError::parse(body))
         .flatten();
-    let wait = retry_after::from_headers(headers).or_else(|| provider.as_ref()?.retry_delay());
+    let wait = retry_after::from_headers(headers)
+        .or_else(|| provider.as_ref()?.retry_delay())
+        .or_else(|| provider::until_reset(status, headers));
 
     let message = match status.canonical_reason() {
         Some(reason) => format!("the service answered {} {reason}", status.as_u16()),
@@ -36,7 +41,10 @@ pub(crate) fn classify(
     let guess = match provider.and_then(|error| error.failure()) {
         Some(failure) => failure,
         None if keyed && status == StatusCode::CONFLICT => stated::in_progress(message),
-        None => Failure::new(code(status, wait.is_some()), message),
+        None if provider::is_throttling(status, headers, body) => {
+            Failure::new(Code::RateLimited, message)
+        }
+        None => recognise::status::failure(status.as_u16(), message),
     };
 
     let mut failure = stated::read(headers, guess);
@@ -46,31 +54,16 @@ pub(crate) fn classify(
         Some(true) if failure.class() == Class::Fatal => {
             failure = Failure::retryable(failure.message().to_owned());
         }
+        Some(true) if failure.code() == Code::Rejected => {
+            failure = Failure::ambiguous(failure.message().to_owned());
+        }
         _ => {}
     }
+    let failure = failure.with_origin(Origin::Downstream);
     Some(match wait {
         Some(wait) => failure.with_retry_after(wait),
         None => failure,
     })
-}
-
-fn code(status: StatusCode, has_retry_after: bool) -> Code {
-    match status.as_u16() {
-        400 | 422 => Code::InvalidArguments,
-        401 | 407 | 511 => Code::Unauthorized,
-        402 => Code::QuotaExhausted,
-        403 => Code::Forbidden,
-        404 | 410 => Code::NotFound,
-        408 | 421 | 425 | 529 => Code::Unavailable,
-        413 | 414 | 431 => Code::TooLarge,
-        429 => Code::RateLimited,
-        499 => Code::Cancelled,
-        // A proxy also says 503 when it loses the reply, but then it names no wait.
-        503 if has_retry_after => Code::Unavailable,
-        504 | 522 | 524 => Code::Timeout,
-        ..=499 | 501 | 505 => Code::Rejected,
-        _ => Code::Failed,
-    }
 }
 
 fn should_retry(headers: &HeaderMap) -> Option<bool> {

@@ -1,4 +1,4 @@
-use std::{error::Error, fmt, io, time::Duration};
+use std::{error::Error, io, time::Duration};
 
 use tower_classify::{BoxError, Class, Code, Failure, Route};
 
@@ -20,24 +20,6 @@ fn an_unknown_error_is_ambiguous_and_its_text_stays_in_the_source() {
     assert_eq!(failure.class(), Class::Ambiguous);
     assert!(!failure.to_string().contains("hunter2"));
     assert_eq!(failure.source().unwrap().to_string(), "password=hunter2");
-}
-
-#[test]
-fn the_class_of_a_wrapped_failure_is_not_the_class_of_the_call() {
-    #[derive(Debug)]
-    struct Checkout(Failure);
-    impl fmt::Display for Checkout {
-        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-            f.write_str("charged, but sent no receipt")
-        }
-    }
-    impl Error for Checkout {
-        fn source(&self) -> Option<&(dyn Error + 'static)> {
-            Some(&self.0)
-        }
-    }
-    let failure = Failure::from_error(Checkout(Failure::retryable("mail is down")));
-    assert_eq!(failure.class(), Class::Ambiguous);
 }
 
 #[test]

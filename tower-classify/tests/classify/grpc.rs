@@ -63,17 +63,17 @@ async fn a_status_is_read_in_headers_and_trailers() {
 
 #[tokio::test]
 async fn a_limit_that_is_met_while_answering_leaves_doubt() {
-    for (code, before_answering) in [("8", Class::Retryable), ("11", Class::Fatal)] {
+    for code in ["8", "11"] {
         let status = [("grpc-status", code)];
-        assert_eq!(
-            in_headers(200, &status).await.unwrap().class(),
-            before_answering
-        );
-        assert_eq!(
-            in_trailers(&status).await.unwrap().class(),
-            Class::Ambiguous
-        );
+        for failure in [in_headers(200, &status).await, in_trailers(&status).await] {
+            assert_eq!(failure.unwrap().class(), Class::Ambiguous, "{code}");
+        }
     }
+    let invited = [("grpc-status", "8"), ("grpc-retry-pushback-ms", "10")];
+    assert_eq!(
+        in_headers(200, &invited).await.unwrap().class(),
+        Class::Retryable
+    );
 }
 
 #[tokio::test]

@@ -52,12 +52,15 @@ async fn error(error: impl Into<BoxError>) -> Failure {
 #[tokio::test]
 async fn a_status_says_whether_the_effect_happened() {
     let classes: [(Class, &[u16]); 3] = [
-        (Class::Retryable, &[408, 421, 425, 429, 529]),
+        (Class::Retryable, &[421, 425, 429, 529]),
         (
             Class::Fatal,
-            &[400, 401, 402, 403, 404, 409, 413, 418, 422, 501],
+            &[400, 401, 402, 403, 404, 409, 413, 415, 422, 501],
         ),
-        (Class::Ambiguous, &[499, 500, 502, 503, 504, 522, 599, 999]),
+        (
+            Class::Ambiguous,
+            &[406, 408, 418, 424, 499, 500, 502, 503, 504, 522, 599, 999],
+        ),
     ];
     for (class, statuses) in classes {
         for &status in statuses {
@@ -68,13 +71,82 @@ async fn a_status_says_whether_the_effect_happened() {
             );
         }
     }
-    for (wait, class) in [("2", Class::Retryable), ("soon", Class::Ambiguous)] {
+    let varnish = failure(503, &[("retry-after", "5")], json!({})).await;
+    assert_eq!(varnish.class(), Class::Ambiguous);
+    assert_eq!(varnish.retry_after(), Some(Duration::from_secs(5)));
+}
+
+#[tokio::test]
+async fn a_client_error_in_doubt_is_still_no_outage_and_not_worth_repeating() {
+    let failed = failure(424, &[], json!({})).await;
+    assert!(!failed.is_outage() && !failed.allows_retries());
+    let invited = failure(424, &[("x-should-retry", "true")], json!({})).await;
+    assert!(invited.allows_retries());
+    assert_eq!(invited.class(), Class::Ambiguous);
+}
+
+#[tokio::test]
+async fn githubs_403_is_a_rate_limit_only_if_its_headers_say_so() {
+    let spent = [
+        ("date", "Sun, 06 Nov 1994 08:49:30 GMT"),
+        ("x-ratelimit-remaining", "0"),
+        ("x-ratelimit-reset", "784111830"),
+    ];
+    for headers in [&spent[..], &[("retry-after", "60")]] {
+        let limited = failure(403, headers, json!({})).await;
         assert_eq!(
-            failure(503, &[("retry-after", wait)], json!({}))
-                .await
-                .class(),
-            class
+            (limited.code(), limited.class(), limited.retry_after()),
+            (
+                Code::RateLimited,
+                Class::Retryable,
+                Some(Duration::from_secs(60))
+            )
         );
+    }
+    let left = [("x-ratelimit-remaining", "4999"), spent[2]];
+    let forbidden = failure(403, &left, json!({})).await;
+    assert_eq!(
+        (forbidden.code(), forbidden.retry_after()),
+        (Code::Forbidden, None)
+    );
+}
+
+#[tokio::test]
+async fn awss_400_is_a_rate_limit_if_its_code_says_so() {
+    for (name, code) in [
+        ("ThrottlingException", Code::RateLimited),
+        ("ValidationException", Code::InvalidArguments),
+    ] {
+        let header = format!("{name}:http://internal.amazon.com/coral/");
+        let json = format!(r#"{{"__type": "com.amazonaws.dynamodb.v20120810#{name}"}}"#);
+        let xml = format!("<ErrorResponse><Error><Code>{name}</Code></Error></ErrorResponse>");
+        for answer in [
+            response(400, &[("x-amzn-errortype", &header)], String::new()),
+            response(400, &[], json),
+            response(400, &[], xml),
+        ] {
+            let read = through(ClassifyLayer::http(), Request::default(), answer);
+            let failure = read.await.unwrap_err();
+            assert_eq!((failure.code(), failure.class()), (code, code.class()));
+        }
+    }
+}
+
+#[tokio::test]
+async fn anthropics_400_for_spent_credit_is_not_a_fault_in_the_arguments() {
+    for (message, code) in [
+        (
+            "Your credit balance is too low to access the Anthropic API.",
+            Code::QuotaExhausted,
+        ),
+        (
+            "messages.0: unknown role \"Your credit balance is too low\"",
+            Code::InvalidArguments,
+        ),
+    ] {
+        let error = json!({"type": "invalid_request_error", "message": message});
+        let body = json!({"type": "error", "error": error});
+        assert_eq!(failure(400, &[], body).await.code(), code);
     }
 }
 

@@ -1,6 +1,7 @@
 //! Behaviour through the public API.
 
 mod classify;
+mod common_errors;
 mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;

@@ -41,7 +41,8 @@ impl Harness {
 
         let Some(stack) = self.tools.get(&name) else {
             let name: String = name.chars().take(MAX_NAME_SHOWN).collect();
-            let failure = Failure::new(Code::UnknownTool, format!("there is no tool {name:?}"));
+            let failure =
+                Failure::new(Code::UnknownTool, format!("there is no tool {name:?}")).never_sent();
             return refuse(invoke(UNKNOWN.into(), json!(name)), failure, guard);
         };
         let (name, policy) = (stack.spec.name.clone(), &stack.spec.policy);
@@ -67,7 +68,7 @@ fn parse(
     limits: &Limits,
     effect: Effect,
 ) -> Result<Map<String, Value>, (Value, Failure)> {
-    let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
+    let invalid = |message: String| Failure::new(Code::InvalidArguments, message).never_sent();
     let value = match arguments {
         Arguments::Unusable(reason) => return Err((Value::Null, invalid(reason))),
         Arguments::Text(text) => limits.parse(&text).map_err(|fault| {

@@ -59,17 +59,19 @@ fn too_large() -> Failure {
 }
 
 /// A server words these for its client, so the message is kept.
+///
+/// No code proves that nothing ran, since the SDKs pass on whichever one a handler raises. The one
+/// exception asks for a repeat, as an answer of `input_required` does.
 fn of_protocol(error: ErrorData) -> Failure {
     let code = match error.code {
         ErrorCode::PARSE_ERROR
         | ErrorCode::INVALID_REQUEST
         | ErrorCode::METHOD_NOT_FOUND
+        | ErrorCode::INVALID_PARAMS
         | ErrorCode::HEADER_MISMATCH
         | ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY
-        | ErrorCode::UNSUPPORTED_PROTOCOL_VERSION => Code::Rejected,
+        | ErrorCode::UNSUPPORTED_PROTOCOL_VERSION => Code::ToolError,
         URL_ELICITATION_REQUIRED => Code::InputRequired,
-        // Not even "invalid params" proves that nothing ran: a handler may throw it at any point.
-        ErrorCode::INVALID_PARAMS => Code::ToolError,
         // A crash or a timeout is not the tool's word, so `errors_change_nothing` does not cover it.
         _ => Code::Failed,
     };

@@ -33,7 +33,10 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
         .layer(layer_fn(Stage::new))
         .map_err(move |failure: Failure| match failure.class() {
             // A read has no effect to be in doubt about, so the model need check no status.
-            Class::Ambiguous if reads => failure.with_class(Class::Retryable),
+            Class::Ambiguous if reads => match failure.code().class() {
+                Class::Fatal => failure.with_class(Class::Fatal),
+                _ => failure.with_class(Class::Retryable),
+            },
             _ => failure,
         })
         // No backoff outlasts the call.

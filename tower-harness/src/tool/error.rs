@@ -1,4 +1,4 @@
-use std::{borrow::Cow, fmt};
+use std::{any::Any, borrow::Cow, fmt};
 
 use tower_classify::BoxError;
 
@@ -6,14 +6,12 @@ use crate::{Class, Code, Failure};
 
 /// Why a tool failed, and whether it knows that nothing happened.
 ///
-/// Any error converts with `?`, and that never says that nothing happened: the tool may have done
-/// part of its work before. Such an error's text is not shown to the model either, unless it is a
-/// [`Failure`]. The constructors are for what the tool does know.
+/// Any error converts with `?`, and a [common one](tower_classify#common-errors) gets its code. In a
+/// write, that never says that nothing happened: the tool may have done part of its work before.
+/// Such an error's text is not shown to the model either, unless it is a [`Failure`]. The
+/// constructors are for what the tool does know.
 #[derive(Clone, Debug)]
-pub struct ToolError {
-    pub(super) failure: Failure,
-    pub(super) describes_whole_call: bool,
-}
+pub struct ToolError(pub(super) Failure);
 
 impl ToolError {
     /// The tool changed nothing, and the same call will fail again. The model reads `message`.
@@ -36,25 +34,25 @@ impl ToolError {
     ///
     /// Use it on a write's first request: `charge().await.map_err(ToolError::nothing_happened)?`.
     /// If that request was itself ambiguous, or has no class, so is the call.
-    pub fn nothing_happened(error: impl Into<BoxError>) -> Self {
-        Self {
-            failure: Failure::from_error(error),
-            describes_whole_call: true,
-        }
+    pub fn nothing_happened(error: impl Into<BoxError> + 'static) -> Self {
+        Self(Self::from(error).0.only_request())
     }
 }
 
-impl<E: Into<BoxError>> From<E> for ToolError {
+impl<E: Into<BoxError> + 'static> From<E> for ToolError {
     fn from(error: E) -> Self {
-        Self {
-            failure: Failure::from_error(error),
-            describes_whole_call: false,
-        }
+        // Boxing anyhow's error would hide the type of what it holds.
+        let mut error = Some(error);
+        let any: &mut dyn Any = &mut error;
+        let report = any.downcast_mut().and_then(Option::<anyhow::Error>::take);
+        let other = || error.map(|error| Failure::from_boxed(error.into()));
+        let failure = report.map(Failure::from).or_else(other);
+        Self(failure.expect("the error is in one of the two"))
     }
 }
 
 impl fmt::Display for ToolError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.failure.fmt(f)
+        self.0.fmt(f)
     }
 }

@@ -67,16 +67,10 @@ impl Clone for ToolService {
 }
 
 impl Rules {
-    fn classify(
-        self,
-        ToolError {
-            failure,
-            describes_whole_call,
-        }: ToolError,
-    ) -> Failure {
+    fn classify(self, ToolError(failure): ToolError) -> Failure {
         match failure.code() {
             Code::ToolError if self.errors_change_nothing => failure.with_class(Class::Fatal),
-            _ if describes_whole_call || self.trusts_classes => failure,
+            _ if failure.is_of_only_request() || self.trusts_classes => failure,
             _ => failure.after_effect(),
         }
     }
@@ -89,7 +83,9 @@ impl Service<Invocation> for ToolService {
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         self.inner().poll_ready(cx).map_err(|error| {
-            Failure::retryable("the tool could not take a call").with_source(error.failure)
+            Failure::retryable("the tool could not take a call")
+                .never_sent()
+                .with_source(error.0)
         })
     }
 

@@ -143,7 +143,11 @@ pub(crate) fn result_unavailable(tool: &str) -> Failure {
 }
 
 fn failure(code: Code, tool: &str, what: &str) -> Failure {
-    Failure::new(code, format!("this `{tool}` action {what}"))
+    let failure = Failure::new(code, format!("this `{tool}` action {what}"));
+    match code {
+        Code::Conflict => failure.never_sent(),
+        _ => failure,
+    }
 }
 
 pub(crate) fn count_duplicate(tool: &SharedString) {

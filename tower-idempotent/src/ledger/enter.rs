@@ -40,7 +40,7 @@ impl Ledger {
         entered.await?.ok_or_else(|| {
             let message =
                 "the approval was for an attempt that has ended, so a person must be asked again";
-            Failure::new(Code::ApprovalUnavailable, message)
+            Failure::new(Code::ApprovalUnavailable, message).never_sent()
         })
     }
 

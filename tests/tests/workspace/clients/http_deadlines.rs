@@ -35,11 +35,19 @@ fn request(path: &str) -> Request {
 async fn a_call_and_its_body_end_with_the_caller_s_time_through_a_buffer() {
     let stack = (BufferLayer::new(8), DeadlineLayer::http(10 * SECOND));
     let stack = stack.layer(service_fn(upstream));
-    let call = |path| scope(Instant::now() + HALF_SECOND, stack.clone().oneshot(request(path)));
+    let call = |path| {
+        scope(
+            Instant::now() + HALF_SECOND,
+            stack.clone().oneshot(request(path)),
+        )
+    };
 
     let start = Instant::now();
     let failure = Failure::from_error(call("/hang").await.unwrap_err());
-    assert_eq!((failure.code(), start.elapsed()), (Code::Timeout, HALF_SECOND));
+    assert_eq!(
+        (failure.code(), start.elapsed()),
+        (Code::Timeout, HALF_SECOND)
+    );
 
     let body = call("/stall").await.unwrap().text();
     assert!(body.await.unwrap_err().is_timeout());

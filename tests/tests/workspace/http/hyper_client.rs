@@ -65,13 +65,15 @@ async fn after_a_502_a_read_is_retried_and_a_write_is_not() {
 async fn a_write_is_retried_only_if_it_did_nothing() {
     let busy = answer(503, &[("retry-after", "0")], "");
     assert_eq!(
-        send(retry(), Method::POST, &[status(429), busy, status(200)]).await,
+        send(
+            retry(),
+            Method::POST,
+            &[status(429), status(529), status(200)]
+        )
+        .await,
         (Ok(200), 3)
     );
-    assert_eq!(
-        send(retry(), Method::POST, &[status(503)]).await,
-        (Ok(503), 1)
-    );
+    assert_eq!(send(retry(), Method::POST, &[busy]).await, (Ok(503), 1));
     assert_eq!(
         send(retry(), Method::POST, &[Reply::Reset]).await,
         (Err(Class::Ambiguous), 1)

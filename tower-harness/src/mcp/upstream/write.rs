@@ -44,5 +44,7 @@ impl WriteControl {
 }
 
 pub(super) fn withdrawn() -> Failure {
-    Failure::retryable("the call was withdrawn").without_retries()
+    Failure::retryable("the call was withdrawn")
+        .never_sent()
+        .without_retries()
 }
