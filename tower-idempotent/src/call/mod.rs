@@ -5,6 +5,8 @@ mod check;
 mod inner;
 mod recover;
 
+use std::pin::pin;
+
 use serde::{Serialize, de::DeserializeOwned};
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_service::Service;
@@ -76,7 +78,7 @@ where
         inner: InnerService<S>,
     ) -> Result<Res, Failure> {
         let mut call = Self::new(config, &request, inner, Handoff::current())?;
-        Handoff::scope(None, call.claim_and_send(request)).await
+        Handoff::scope(None, pin!(call.claim_and_send(request))).await
     }
 
     async fn claim_and_send(&mut self, mut request: Req) -> Result<Res, Failure> {
@@ -132,8 +134,7 @@ where
                 }
             };
             self.inner.release();
-            // Boxed, or every call's future would have the size of a recovery.
-            if let Some(response) = Box::pin(self.repeat(&mut repeat, found, &mut request)).await? {
+            if let Some(response) = self.repeat(&mut repeat, found, &mut request).await? {
                 return Ok(response);
             }
         }

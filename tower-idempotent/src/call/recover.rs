@@ -87,17 +87,13 @@ where
         let mut next = first.filter(|found| found.admission != Admission::Wait);
         loop {
             if next.is_none() {
-                next = (self
-                    .config
-                    .ledger
-                    .await_end(&self.target, &repeat.waiting)
-                    .await)
-                    .ok_or_else(|| {
-                        repeat.doubt.take().unwrap_or_else(|| {
-                            count_duplicate(&self.target.action.tool);
-                            still_running(&self.target.action.tool)
-                        })
-                    })?;
+                let end = self.config.ledger.await_end(&self.target, &repeat.waiting);
+                next = Box::pin(end).await.ok_or_else(|| {
+                    repeat.doubt.take().unwrap_or_else(|| {
+                        count_duplicate(&self.target.action.tool);
+                        still_running(&self.target.action.tool)
+                    })
+                })?;
             }
             match (next.take(), self.recovery) {
                 // This call has had its effect, whatever has been done about that since.
@@ -108,7 +104,8 @@ where
                     return found.result().map(Some);
                 }
                 (Some(found), Some(recovery)) if found.admission == Admission::Recover => {
-                    let round = self.round(recovery, repeat, found, request).await;
+                    // Boxed, or every call's future would have the size of a recovery.
+                    let round = Box::pin(self.round(recovery, repeat, found, request)).await;
                     self.inner.release();
                     if let ControlFlow::Break(outcome) = round {
                         return outcome;

@@ -24,7 +24,7 @@ const MAX_LATE_WRITES: u32 = 80;
 pub(crate) struct Claim<'a> {
     ledger: &'a Ledger,
     pub(super) fence: Fence,
-    pub(super) body: Body,
+    pub(super) body: Box<Body>,
     /// What to record if the claim ended now. `None` once there is nothing to record.
     outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
@@ -56,7 +56,7 @@ impl<'a> Claim<'a> {
         ledger: &'a Ledger,
         key: Key,
         first: Version,
-        body: Body,
+        body: Box<Body>,
         doubted: bool,
     ) -> Self {
         Self {
@@ -180,7 +180,7 @@ impl<'a> Claim<'a> {
         }
         self.outcome = Some(self.body.state);
         async {
-            let write = self.ledger.conclude(&mut self.fence, &mut self.body);
+            let write = pin!(self.ledger.conclude(&mut self.fence, &mut self.body));
             if self.ledger.in_time(write).await.is_ok() {
                 self.outcome = None;
             }
@@ -196,7 +196,7 @@ impl<'a> Claim<'a> {
                 state,
                 request,
                 result,
-                ..self.body.clone()
+                ..(*self.body).clone()
             };
             let (ledger, mut fence) = (self.ledger.clone(), self.fence);
             runtime.spawn(async move {

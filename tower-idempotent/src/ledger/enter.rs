@@ -1,5 +1,7 @@
 //! Contending for an action.
 
+use std::pin::pin;
+
 use tower_classify::{Code, Failure};
 use tower_state_store::{Record, Version, Written, records::MAX_RACES};
 
@@ -26,7 +28,7 @@ impl Ledger {
         request: Option<Json>,
         consent: Option<&Consent>,
     ) -> Result<Entered<'_>, Failure> {
-        let entered = self.in_time(async {
+        let entered = pin!(async {
             let Some(entered) = self.contend(target, request, consent).await? else {
                 return Ok(None);
             };
@@ -37,7 +39,7 @@ impl Ledger {
                 None => Ok(Some(entered)),
             }
         });
-        entered.await?.ok_or_else(|| {
+        self.in_time(entered).await?.ok_or_else(|| {
             let message =
                 "the approval was for an attempt that has ended, so a person must be asked again";
             Failure::new(Code::ApprovalUnavailable, message).never_sent()
@@ -55,9 +57,9 @@ impl Ledger {
         let mut body = Body::new(Status::Running, target.action.clone(), first.0);
         (body.request, body.marks) = (request, target.marks.clone());
         body.approval = consent.map(|consent| consent.approval.clone());
-        let mut claim = Claim::new(self, target.key, first, body, false);
+        let mut claim = Claim::new(self, target.key, first, Box::new(body), false);
         let only_after = consent.and_then(|consent| consent.attempt);
-        let mut held: Option<Record> = None;
+        let mut held: Option<Box<Record>> = None;
         for _ in 0..MAX_RACES {
             let mut over = held.as_ref().map(|it| (it.entry.version, it.read_at));
             let found = match &held {
@@ -72,7 +74,7 @@ impl Ledger {
                     match self.rely_on(&mut found, target).await? {
                         true => return Ok(Some(Entered::Met(found))),
                         false => {
-                            held = self.fetch(target.key).await?;
+                            held = self.fetch(target.key).await?.map(Box::new);
                             continue;
                         }
                     }
@@ -93,7 +95,7 @@ impl Ledger {
             claim.body.began_ms = over.map(|(_, now)| unix_millis(now));
             match claim.offer(over.map(|(version, _)| version)).await? {
                 Written::Stored { .. } => return Ok(Some(Entered::Claimed(claim))),
-                Written::Refused(record) => held = record.map(|record| *record),
+                Written::Refused(record) => held = record,
             }
         }
         Err(LedgerError::Changed)

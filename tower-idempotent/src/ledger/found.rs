@@ -15,7 +15,7 @@ use crate::{
 pub(crate) struct Found {
     pub(crate) key: Key,
     pub(crate) version: Version,
-    pub(crate) body: Body,
+    pub(crate) body: Box<Body>,
     /// For how long the state has held, at least.
     pub(crate) quiet: Duration,
     /// The same, by the most cautious clock. It decides when "not applied" counts.
@@ -75,7 +75,7 @@ impl Ledger {
     }
 
     pub(super) fn decode(&self, record: &Record) -> Result<Found, StoreError> {
-        let mut body: Body = records::decode(record)?;
+        let mut body: Box<Body> = records::decode(record)?;
         let lapse = if body.state == Status::Running {
             body.action.lease()
         } else {

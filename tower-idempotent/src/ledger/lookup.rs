@@ -120,9 +120,13 @@ impl Ledger {
         {
             return Ok(None);
         }
-        let Some(mut found) = self.follow(first).await? else {
-            return Ok(None);
-        };
+        let mut found = first;
+        if found.body.edited_to.is_some() {
+            match Box::pin(self.follow(found)).await? {
+                Some(sent) => found = sent,
+                None => return Ok(None),
+            }
+        }
         let (sent, now) = (&found.body.action, &target.action);
         let is_resumed = now.step.is_some() && (sent.step, &sent.run) == (now.step, &now.run);
         // After the retention, the run's id may be another run's.
@@ -184,7 +188,7 @@ impl Ledger {
         if !is_news {
             return Ok(true);
         }
-        self.write(&mut found.fence(), &mut found.body).await
+        Box::pin(self.write(&mut found.fence(), &mut found.body)).await
     }
 }
 

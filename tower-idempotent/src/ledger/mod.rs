@@ -140,7 +140,8 @@ impl Ledger {
         self.0.lease / 3
     }
 
-    /// Gives up on `work` when a call has waited long enough for the store.
+    /// Gives up on `work` when a call has waited long enough for the store. A large future is
+    /// best pinned by the caller, or it is kept twice over.
     pub(crate) async fn in_time<T>(
         &self,
         work: impl Future<Output = Result<T, LedgerError>>,
