@@ -44,7 +44,7 @@ struct Inner {
     never_sent: bool,
     /// The step of a durable run that it came from.
     step: Option<u128>,
-    source: Option<Arc<dyn Error + Send + Sync>>,
+    source: Option<Arc<BoxError>>,
 }
 
 impl Failure {
@@ -113,7 +113,7 @@ impl Failure {
     /// Keeps the original error as the [`source`](Error::source).
     #[must_use]
     pub fn with_source(mut self, source: impl Into<BoxError>) -> Self {
-        self.0.source = Some(source.into().into());
+        self.0.source = Some(Arc::new(source.into()));
         self
     }
 
@@ -294,6 +294,20 @@ impl Failure {
             .filter(|_| self.0.unclassified && self.0.retries_allowed)
     }
 
+    /// The source, if it is an `E` that no clone of this failure shares.
+    #[cfg(feature = "reqwest-middleware")]
+    pub(crate) fn into_source<E: Error + 'static>(mut self) -> Result<E, Self> {
+        let Some(source) = self.0.source.take() else {
+            return Err(self);
+        };
+        self.0.source = Some(match Arc::try_unwrap(source).map(|it| it.downcast()) {
+            Ok(Ok(source)) => return Ok(*source),
+            Ok(Err(other)) => Arc::new(other),
+            Err(shared) => shared,
+        });
+        Err(self)
+    }
+
     pub(crate) fn with_source_of(mut self, other: Self) -> Self {
         self.0.source = other.0.source;
         self
@@ -333,7 +347,7 @@ impl Error for Failure {
         if SHOW_SELF.get() {
             return Some(&*self.0);
         }
-        self.0.source.as_deref().map(|source| source as _)
+        self.0.source.as_deref().map(|source| &**source as _)
     }
 }
 

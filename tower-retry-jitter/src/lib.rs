@@ -7,6 +7,8 @@ mod hedge;
 #[cfg(feature = "http")]
 pub mod http;
 mod layer;
+#[cfg(feature = "reqwest-middleware")]
+pub mod middleware;
 mod policy;
 mod service;
 mod strategy;

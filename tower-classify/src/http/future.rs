@@ -85,10 +85,11 @@ where
                     response.extensions_mut().remove::<Failure>();
                     return Poll::Ready(Ok(response.hand_on(Buffered::new)));
                 }
+                let is_classified = is_classified(&response, rules, facts);
                 if let Some(watch) = &mut facts.redirects {
-                    watch.on_response(response.target());
+                    watch.on_response(response.target(), is_classified);
                 }
-                if rules.passes_responses && is_classified(&response, rules, facts) {
+                if rules.passes_responses && is_classified {
                     if let Some(failure) = response.extensions_mut().get_mut::<Failure>()
                         && facts.was_redirected()
                     {

@@ -8,6 +8,8 @@ mod error_response;
 mod future;
 mod layer;
 mod message;
+#[cfg(feature = "reqwest-middleware")]
+mod middleware;
 mod problem;
 mod protocol;
 mod provider;

@@ -45,7 +45,10 @@ impl RedirectWatch {
             .is_some_and(|it| it.strong_count() == 0);
     }
 
-    pub(super) fn on_response(&mut self, target: Option<Target>) {
+    /// A layer beneath that has classified the response had a watch of its own. Ours may have taken
+    /// its wait for the body for a further request.
+    pub(super) fn on_response(&mut self, target: Option<Target>, is_classified: bool) {
+        self.went_on &= !is_classified;
         self.went_on |= target.is_some_and(|target| target != self.target);
     }
 
