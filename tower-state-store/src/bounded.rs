@@ -1,6 +1,8 @@
 use std::{sync::Arc, time::Duration};
 
-use crate::{Entry, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written};
+use crate::{
+    Entry, Key, Query, Record, Store, StoreError, StoreFuture, SwapStatement, Version, Written,
+};
 
 /// A store whose every operation fails after ten seconds, even if the one inside would hang.
 #[derive(Clone, Debug)]
@@ -42,5 +44,9 @@ impl Store for Bounded {
 
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
         bounded(self.0.expire(limit))
+    }
+
+    fn swap_statement(&self) -> Option<Arc<dyn SwapStatement>> {
+        self.0.swap_statement()
     }
 }

@@ -20,6 +20,7 @@ mod retrying;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod store;
+mod transaction;
 mod version;
 
 #[doc(hidden)]
@@ -38,4 +39,6 @@ pub use retrying::Retrying;
 #[cfg(feature = "sqlite")]
 pub use sqlite::SqliteStore;
 pub use store::Store;
+#[doc(hidden)]
+pub use transaction::SwapStatement;
 pub use version::Version;

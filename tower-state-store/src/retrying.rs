@@ -1,6 +1,9 @@
 use std::{sync::Arc, time::Duration};
 
-use crate::{Entry, Key, Query, Record, Store, StoreError, StoreFuture, Version, Written, records};
+use crate::{
+    Entry, Key, Query, Record, Store, StoreError, StoreFuture, SwapStatement, Version, Written,
+    records,
+};
 
 /// The pause before each try after the first.
 const PAUSES: [Duration; 2] = [Duration::ZERO, Duration::from_millis(50)];
@@ -61,5 +64,9 @@ impl Store for Retrying {
 
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
         self.0.expire(limit)
+    }
+
+    fn swap_statement(&self) -> Option<Arc<dyn SwapStatement>> {
+        self.0.swap_statement()
     }
 }

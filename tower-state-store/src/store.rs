@@ -1,6 +1,6 @@
 use std::{fmt::Debug, sync::Arc};
 
-use crate::{Entry, Key, Query, Record, StoreFuture, Version, Written};
+use crate::{Entry, Key, Query, Record, StoreFuture, SwapStatement, Version, Written};
 
 /// Versioned records with conditional writes.
 ///
@@ -24,6 +24,12 @@ pub trait Store: Debug + Send + Sync + 'static {
     ///
     /// The stores of this crate also do so by themselves.
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize>;
+
+    /// How to swap a record inside a PostgreSQL transaction, if that is where the records are.
+    #[doc(hidden)]
+    fn swap_statement(&self) -> Option<Arc<dyn SwapStatement>> {
+        None
+    }
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
@@ -45,5 +51,9 @@ impl<S: Store + ?Sized> Store for Arc<S> {
 
     fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
         (**self).expire(limit)
+    }
+
+    fn swap_statement(&self) -> Option<Arc<dyn SwapStatement>> {
+        (**self).swap_statement()
     }
 }

@@ -72,7 +72,7 @@ fn ask<T: Send + 'static>(
 
 /// Implements `Store` for a type with a `queues` field.
 macro_rules! forward_to_queues {
-    ($store:ty) => {
+    ($store:ty $(, $more:item)*) => {
         const _: () = {
             use $crate::{Entry, Key, Query, Record, Store, StoreFuture, Version, Written};
 
@@ -96,6 +96,8 @@ macro_rules! forward_to_queues {
                 fn expire(&self, limit: usize) -> StoreFuture<'_, usize> {
                     self.queues.expire(limit)
                 }
+
+                $($more)*
             }
         };
     };

@@ -18,7 +18,7 @@ pub(crate) struct Write {
 }
 
 impl Write {
-    pub(super) fn new(key: Key, expected: Option<Version>, entry: Entry) -> Self {
+    pub(crate) fn new(key: Key, expected: Option<Version>, entry: Entry) -> Self {
         let ttl = entry.ttl.filter(|&ttl| ttl <= LONGEST_TTL);
         Self {
             key,

@@ -24,7 +24,7 @@ const WARY_GROUPS: u32 = 32;
 const RETRIES: usize = 16;
 
 /// What `write.sql` sets, for a statement outside it.
-const SETTINGS: &str = "set_config('lock_timeout', '2s', true) <> '' AND CASE
+pub(super) const SETTINGS: &str = "set_config('lock_timeout', '2s', true) <> '' AND CASE
     WHEN current_setting('synchronous_commit') = 'off'
     THEN set_config('synchronous_commit', 'on', true) <> '' ELSE true END";
 

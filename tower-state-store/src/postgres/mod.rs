@@ -4,16 +4,18 @@ mod database;
 mod fault;
 mod row;
 mod schema;
+mod signature;
 mod tls;
+mod transaction;
 mod url;
 
 use std::{fmt, sync::Arc, time::Duration};
 
 use deadpool_postgres::{Manager, Pool};
 
-use self::{connections::Connections, database::Postgres, url::Url};
+use self::{connections::Connections, database::Postgres, transaction::Swap, url::Url};
 use crate::{
-    StoreError,
+    StoreError, SwapStatement,
     durable::{Queues, TIMEOUT, forward_to_queues},
 };
 
@@ -40,6 +42,7 @@ const CONNECTIONS: usize = 2;
 pub struct PostgresStore {
     queues: Queues,
     table: Arc<str>,
+    swap: Arc<Swap>,
 }
 
 impl PostgresStore {
@@ -58,7 +61,12 @@ impl PostgresStore {
     }
 }
 
-forward_to_queues!(PostgresStore);
+forward_to_queues!(
+    PostgresStore,
+    fn swap_statement(&self) -> Option<Arc<dyn SwapStatement>> {
+        Some(self.swap.clone())
+    }
+);
 
 impl fmt::Debug for PostgresStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -134,7 +142,10 @@ impl PostgresBuilder {
         for worker in workers {
             tokio::spawn(worker.run(Postgres::new(connections.clone(), &names)));
         }
-        let table = names.table.into();
-        Ok(PostgresStore { queues, table })
+        Ok(PostgresStore {
+            queues,
+            swap: Arc::new(Swap::new(&names.table)),
+            table: names.table.into(),
+        })
     }
 }

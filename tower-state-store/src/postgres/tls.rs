@@ -9,11 +9,12 @@ use rustls::{
     crypto::{self, CryptoProvider, WebPkiSupportedAlgorithms},
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::ParsedCertificate,
+    sign::{CertifiedKey, SingleCertAndKey},
 };
 use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::url::invalid;
+use super::{signature, url::invalid};
 use crate::StoreError;
 
 /// libpq's TLS settings.
@@ -93,17 +94,15 @@ impl Tls {
             checks_name: self.checks_name,
             algorithms: provider.signature_verification_algorithms,
         };
-        let builder = ClientConfig::builder_with_provider(provider)
+        let builder = ClientConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()
             .map_err(StoreError::backend)?
             .dangerous()
             .with_custom_certificate_verifier(Arc::new(verifier));
         let mut config = match &self.identity {
-            Some((certificate, file)) => {
-                let key = PrivateKeyDer::from_pem_file(file);
-                let key = key.map_err(|error| unusable(file, error))?;
-                let config = builder.with_client_auth_cert(certificates(certificate)?, key);
-                config.map_err(|error| unusable(file, error))?
+            Some((certificate, key)) => {
+                let identity = SingleCertAndKey::from(identity(certificate, key, &provider)?);
+                builder.with_client_cert_resolver(Arc::new(identity))
             }
             None => builder.with_no_client_auth(),
         };
@@ -117,6 +116,23 @@ impl Tls {
 fn provider() -> Arc<CryptoProvider> {
     let installed = CryptoProvider::get_default().cloned();
     installed.unwrap_or_else(|| Arc::new(crypto::ring::default_provider()))
+}
+
+fn identity(
+    certificate: &str,
+    key_file: &str,
+    provider: &CryptoProvider,
+) -> Result<CertifiedKey, StoreError> {
+    let key = PrivateKeyDer::from_pem_file(key_file).map_err(|error| unusable(key_file, error))?;
+    let chain = certificates(certificate)?;
+    let identity = match signature::is_version_1(&chain[0]) {
+        // rustls cannot compare it with the key, but the server will.
+        true => {
+            (provider.key_provider.load_private_key(key)).map(|key| CertifiedKey::new(chain, key))
+        }
+        false => CertifiedKey::from_der(chain, key, provider),
+    };
+    identity.map_err(|error| unusable(key_file, error))
 }
 
 fn certificates(file: &str) -> Result<Vec<CertificateDer<'static>>, StoreError> {
@@ -149,16 +165,22 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(trusted) = &self.trusted {
-            let parsed = ParsedCertificate::try_from(certificate)?;
-            // A self-signed certificate that the user named is its own authority.
-            if !trusted.contains(certificate) {
-                let (roots, algorithms) = (&self.roots, self.algorithms.all);
-                verify_server_cert_signed_by_trust_anchor(&parsed, roots, chain, now, algorithms)?;
-            }
-            if self.checks_name {
-                verify_server_name(&parsed, name)?;
-            }
+        let parse = || match ParsedCertificate::try_from(certificate) {
+            Err(_) if signature::is_version_1(certificate) => Err(Error::General(
+                "the server's certificate is of X.509 version 1, whose signer and name cannot be \
+                 checked: issue it again with a subjectAltName, or name that very certificate in \
+                 sslrootcert, with sslmode=verify-ca"
+                    .into(),
+            )),
+            parsed => parsed,
+        };
+        // A certificate that the user named is its own authority.
+        if (self.trusted.as_ref()).is_some_and(|trusted| !trusted.contains(certificate)) {
+            let (roots, algorithms) = (&self.roots, self.algorithms.all);
+            verify_server_cert_signed_by_trust_anchor(&parse()?, roots, chain, now, algorithms)?;
+        }
+        if self.checks_name {
+            verify_server_name(&parse()?, name)?;
         }
         Ok(ServerCertVerified::assertion())
     }
@@ -167,18 +189,18 @@ impl ServerCertVerifier for Verifier {
         &self,
         message: &[u8],
         certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        signature::verify_tls12(message, certificate, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
         &self,
         message: &[u8],
         certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
+        signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
+        signature::verify_tls13(message, certificate, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {

@@ -19,6 +19,8 @@ const OURS: [&str; 6] = [
 /// Short enough to keep a firewall from forgetting an idle connection.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 
+const STRAY_AT: &str = "write an `@` in a name or password as `%40`";
+
 /// What a `postgres://` URL says. No error quotes it, since it may hold a password.
 pub(super) struct Url {
     pub(super) config: Config,
@@ -34,13 +36,11 @@ impl Url {
         if !url.starts_with("postgres://") && !url.starts_with("postgresql://") {
             return Err(invalid("it must begin with `postgres://`"));
         }
+        let (address, query) = url.split_at(query_start(url));
         // Otherwise a piece of the password would be taken for the host, and looked up.
-        if url.matches('@').count() > 1 {
-            return Err(invalid("write an `@` in a name or password as `%40`"));
+        if address.matches('@').count() > 1 {
+            return Err(invalid(STRAY_AT));
         }
-        let host = url.find('@').unwrap_or(0);
-        let query = url[host..].find('?').map_or(url.len(), |at| host + at);
-        let (address, query) = url.split_at(query);
 
         let (mut ours, mut theirs) = (HashMap::new(), Vec::new());
         for pair in query.trim_start_matches('?').split_terminator('&') {
@@ -49,11 +49,26 @@ impl Url {
                     let value = percent_decode_str(value).decode_utf8().map_err(invalid)?;
                     ours.insert(name, value.into_owned());
                 }
+                // The driver has only libpq's older names.
+                Some(("target_session_attrs", "primary")) => {
+                    theirs.push("target_session_attrs=read-write");
+                }
+                Some(("target_session_attrs", "standby" | "prefer-standby")) => {
+                    return Err(invalid(
+                        "a store writes, so use target_session_attrs=primary",
+                    ));
+                }
                 _ => theirs.push(pair),
             }
         }
-        let config = format!("{address}?{}", theirs.join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| invalid(error.source().unwrap_or(&error)))?;
+        // The driver takes all before the first `@` for a user and a password, wherever it is.
+        let theirs = theirs.join("&").replace('@', "%40");
+        let config = format!("{address}?{theirs}").parse::<Config>();
+        let mut config = config.map_err(|error| match query.contains('@') {
+            // What the driver would quote may be a piece of the password.
+            true => invalid(format!("a parameter is wrong, or you need to {STRAY_AT}")),
+            false => invalid(error.source().unwrap_or(&error)),
+        })?;
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(invalid("it names no host"));
         }
@@ -85,6 +100,21 @@ impl Url {
             schema: ours.remove("schema"),
             table: ours.remove("table"),
         })
+    }
+}
+
+/// Where the query begins. A password may hold a `?`, and a query an `@`, so a `?` before the first
+/// `@` counts only if it follows hosts, and no `USER:PASSWORD`.
+fn query_start(url: &str) -> usize {
+    let after = |from: usize| url[from..].find('?').map_or(url.len(), |at| from + at);
+    let is_host = |host: &str| {
+        let after_address = host.rsplit(']').next().unwrap_or(host);
+        (after_address.split_once(':')).is_none_or(|(_, port)| port.parse::<u16>().is_ok())
+    };
+    let hosts = url[..after(0)].split('/').nth(2).unwrap_or_default();
+    match url.find('@') {
+        Some(at) if !hosts.split(',').all(is_host) => after(at),
+        _ => after(0),
     }
 }
 

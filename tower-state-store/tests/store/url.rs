@@ -36,6 +36,11 @@ async fn a_bad_url_is_explained_without_its_password() {
         ("postgres://app:a@hunter2@127.0.0.1/shop", "%40"),
         ("postgres://app:hunter2@127.0.0.1:port/shop", "`port`"),
         ("postgres://app:hunter2@/shop", "no host"),
+        ("postgres://app:a@127.0.0.1?hunter2=@127.0.0.1/shop", "%40"),
+        (
+            "postgres://app:hunter2@127.0.0.1/shop?target_session_attrs=standby",
+            "=primary",
+        ),
         (
             "postgres://app:hunter2@127.0.0.1/shop?colour=red",
             "`colour`",

@@ -3,6 +3,7 @@ mod migration;
 mod outages;
 mod schema;
 mod tls;
+mod url;
 
 use std::env;
 

@@ -102,6 +102,77 @@ async fn the_client_shows_its_certificate() {
     assert_eq!(seen, Ok((true, Some("/CN=agent".into()))));
 }
 
+/// A server of one test's own, which may change its settings.
+struct OwnServer(tempfile::TempDir, u16);
+
+impl OwnServer {
+    fn new() -> Self {
+        let free = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        Self(
+            tempfile::tempdir().unwrap(),
+            free.local_addr().unwrap().port(),
+        )
+    }
+
+    fn script(&self, command: &str) -> String {
+        let mut script = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres"));
+        script.args([command, "--port", &self.1.to_string(), "--dir"]);
+        let output = script.arg(self.0.path()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    fn shell(&self, commands: &str) {
+        let mut shell = Command::new("sh");
+        let output = shell.args(["-ec", commands]).current_dir(&self.0).output();
+        assert!(output.as_ref().unwrap().status.success(), "{output:?}");
+    }
+}
+
+impl Drop for OwnServer {
+    fn drop(&mut self) {
+        self.script("stop");
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
+async fn a_version_1_certificate_serves_where_its_signer_and_name_are_not_asked_for() {
+    let server = OwnServer::new();
+    let url = server.script("start");
+    // As in PostgreSQL's manual. OpenSSL 3.2 and later make version 1 only when told to.
+    server.shell(
+        "openssl req -new -key data/server.key -subj /CN=localhost -out v1.csr
+         sign='openssl x509 -req -in v1.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out v1.crt'
+         $sign -x509v1 || $sign
+         openssl x509 -in v1.crt -text | grep -q 'Version: 1'
+         cat v1.crt >data/server.crt",
+    );
+    let file = |name: &str| server.0.path().join(name).display().to_string();
+    let (itself, authority, key) = (file("v1.crt"), file("ca.crt"), file("data/server.key"));
+    for version in ["TLSv1.2", "TLSv1.3"] {
+        server.shell(&format!(
+            "echo \"ssl_max_protocol_version = '{version}'\" >>data/postgresql.conf"
+        ));
+        server.script("crash");
+        server.script("start");
+        for (parameters, connects) in [
+            ("require".to_owned(), true),
+            ("prefer".to_owned(), true),
+            (format!("require&sslcert={itself}&sslkey={key}"), true),
+            (format!("verify-ca&sslrootcert={itself}"), true),
+            (format!("verify-ca&sslrootcert={authority}"), false),
+            (format!("verify-full&sslrootcert={itself}"), false),
+        ] {
+            match PostgresStore::connect(&format!("{url}?sslmode={parameters}")).await {
+                Ok(_) if connects => {}
+                Err(error) if !connects && error.to_string().contains("version 1") => {}
+                found => panic!("{version} with {parameters}: {found:?}"),
+            }
+        }
+    }
+}
+
 /// The error from a server on loopback, going by the name `host`, that declines TLS and hangs up.
 async fn without_tls(host: &str, parameters: &str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
