@@ -81,6 +81,10 @@ pub(crate) struct StoredAction {
     #[serde(default)]
     pub(crate) identity: Vec<Json>,
     pub(crate) lease_ms: u64,
+    /// How long its owner may be silent, if a transaction ends the claim. Such a claim is never in
+    /// doubt: it expires with its lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) heartbeat_ms: Option<u64>,
     /// How long the finished record lasts. `None` is for ever.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) keep_ms: Option<u64>,
@@ -190,7 +194,8 @@ impl Body {
     }
 
     pub(crate) fn entry(&mut self, version: Version) -> Entry {
-        let is_open = matches!(self.state, Status::Running | Status::InDoubt);
+        let is_open = matches!(self.state, Status::Running | Status::InDoubt)
+            && self.action.heartbeat_ms.is_none();
         self.uptime = (is_open && self.action.status_check).then(uptime::now);
         let mut entry = records::encode(self).expires_in(self.ttl());
         entry.version = version;
@@ -200,6 +205,7 @@ impl Body {
 
     fn ttl(&self) -> Option<Duration> {
         match self.state {
+            Status::Running if self.action.heartbeat_ms.is_some() => Some(self.action.lease()),
             Status::Running | Status::InDoubt => None,
             // No record says as much, unless there is an operator's word or an approval to keep.
             Status::NotDone if self.settled_by.is_none() => Some(match self.approval {

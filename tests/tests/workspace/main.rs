@@ -11,4 +11,5 @@ mod idempotency_key;
 mod layer_logs;
 mod metrics;
 mod saga_kills;
+mod servers;
 mod stack;

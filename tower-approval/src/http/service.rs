@@ -12,7 +12,7 @@ use http::{Request, Response};
 use http_body::Body;
 use tower_classify::{
     BoxError, Code, Failure, capacity,
-    http::{Buffered, Rendered},
+    http::{Buffered, Rendered, broken_request},
 };
 use tower_service::Service;
 
@@ -34,7 +34,7 @@ where
     S: Service<Request<Buffered<B>>, Response = Response<R>> + Clone + Send + 'static,
     S::Error: Into<BoxError>,
     S::Future: Send,
-    B: Body<Data = Bytes, Error: Send> + Unpin + Send + 'static,
+    B: Body<Data = Bytes, Error: Into<BoxError> + Send> + Unpin + Send + 'static,
     R: Send + 'static,
 {
     type Response = Response<R>;
@@ -65,7 +65,10 @@ where
     }
 }
 
-async fn read<B: Body<Data = Bytes> + Unpin>(body: B, limit: usize) -> Result<Bytes, Failure> {
+async fn read<B>(body: B, limit: usize) -> Result<Bytes, Failure>
+where
+    B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
+{
     let too_large = || {
         let message = format!("a body of more than {limit} bytes cannot be approved");
         Failure::new(Code::TooLarge, message)
@@ -76,10 +79,7 @@ async fn read<B: Body<Data = Bytes> + Unpin>(body: B, limit: usize) -> Result<By
     let mut body = Buffered::new(body);
     tower_deadline::within(poll_fn(|cx| body.poll_fill(cx, limit))).await?;
     if body.has_failed() {
-        Err(Failure::new(
-            Code::InvalidArguments,
-            "the request's body broke off",
-        ))
+        Err(broken_request(body).await)
     } else if body.is_whole() {
         Ok(body.bytes().clone())
     } else {

@@ -3,6 +3,7 @@
 //! Start at [`ClassifyLayer::http`](crate::ClassifyLayer::http) for a client and
 //! [`RespondLayer::http`](crate::RespondLayer::http) for a server.
 
+mod broken;
 mod buffered;
 mod error_response;
 mod future;
@@ -22,6 +23,8 @@ pub(crate) mod stated;
 pub(crate) mod status;
 mod transport;
 
+#[doc(hidden)]
+pub use broken::broken_request;
 pub use buffered::Buffered;
 pub use error_response::ErrorResponse;
 pub use future::HttpClassifyFuture;

@@ -5,9 +5,11 @@ use std::{future::poll_fn, pin::pin, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, Response, header};
 use http_body::Body;
+use serde_json::value::to_raw_value;
 use tower_classify::http::Buffered;
 
-use crate::wait::at_most;
+use super::stored::Stored;
+use crate::{body::Json, wait::at_most};
 
 /// How long a response that is known to have an end may take to arrive.
 const DOCUMENT_WAIT: Duration = Duration::from_secs(10);
@@ -39,6 +41,20 @@ where
         None => wait_for(response.headers()),
     };
     read_ahead(response.body_mut(), limit, wait).await;
+}
+
+/// The response, and what is stored of it, if it can be stored.
+pub(super) async fn keep<B>(
+    mut response: Response<Buffered<B>>,
+    limit: usize,
+) -> (Response<Buffered<B>>, Option<Json>)
+where
+    B: Body<Data = Bytes> + Unpin,
+{
+    capture(&mut response, limit).await;
+    let stored = Stored(response);
+    let json = to_raw_value(&stored).ok();
+    (stored.0, json)
 }
 
 /// How long to wait for a body that does not know its length, such as a chunked or proxied one.

@@ -2,10 +2,10 @@ use std::{
     fmt,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use bytes::Bytes;
-use http::HeaderValue;
 use http_body::Body;
 use tower_classify::{
     ClassifyLayer, Failure,
@@ -14,9 +14,9 @@ use tower_classify::{
 use tower_layer::Layer;
 use tower_service::Service;
 
-use super::{IDEMPOTENCY_KEY, capture::capture, stored::Stored};
+use super::{capture::capture, resend::Outgoing, stored::Stored};
 use crate::{
-    DownstreamKey, IdempotentLayer, Intent, Ledger, ResponseFuture,
+    IdempotentLayer, Intent, Ledger, ResponseFuture,
     call::{InnerService, LedgerCall},
     config::{Config, IntentOf},
 };
@@ -28,15 +28,18 @@ impl IdempotentLayer<(), ()> {
     /// is stored, and replayed with `Idempotent-Replayed: true`. Any other response becomes a
     /// `Failure`, as under `ClassifyLayer::http`.
     ///
-    /// Requests are not stored, since they hold credentials. To resend within a call, put
-    /// `RetryLayer::http().honours_keys()` inside. For [`Recovery`](crate::Recovery) across calls,
-    /// put [`IdempotentLayer::new`] over a service that takes your own request type.
+    /// To resend within a call, put `RetryLayer::http().honours_keys()` inside. To let a later call
+    /// find out what became of one that gave up, add [`honours_keys`](ClientIdempotentLayer::honours_keys)
+    /// here too. Requests are not stored, since they hold credentials.
     pub fn http_client<Req: HttpRequest>(
         ledger: Ledger,
         intent: impl Fn(&Req) -> Intent + Send + Sync + 'static,
     ) -> ClientIdempotentLayer<Req> {
-        let intent = Arc::new(intent);
-        ClientIdempotentLayer { ledger, intent }
+        ClientIdempotentLayer {
+            ledger,
+            intent: Arc::new(intent),
+            key_lifetime: None,
+        }
     }
 }
 
@@ -44,6 +47,25 @@ impl IdempotentLayer<(), ()> {
 pub struct ClientIdempotentLayer<Req> {
     ledger: Ledger,
     intent: Arc<IntentOf<Req>>,
+    key_lifetime: Option<Duration>,
+}
+
+impl<Req> ClientIdempotentLayer<Req> {
+    /// Declares that the server honours `Idempotency-Key` for 24 hours.
+    ///
+    /// A call that meets a doubt then sends its own request under the first one's key, if it has the
+    /// same method, host and path, and so gets the response that the server has stored.
+    #[must_use]
+    pub fn honours_keys(self) -> Self {
+        self.honours_keys_for(Duration::from_hours(24))
+    }
+
+    /// As [`honours_keys`](Self::honours_keys), for a server that keeps keys for `key_lifetime`.
+    #[must_use]
+    pub fn honours_keys_for(mut self, key_lifetime: Duration) -> Self {
+        self.key_lifetime = Some(key_lifetime);
+        self
+    }
 }
 
 impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
@@ -85,21 +107,19 @@ where
 
     fn call(&mut self, request: Req) -> Self::Future {
         let inner = InnerService::take(&mut self.inner);
-        let mut config = Config::new(self.layer.ledger.clone(), self.layer.intent.clone());
-        config.with_key = Some(Arc::new(put_key));
+        let intent = (self.layer.intent)(&request);
+        let intent = Arc::new(move |_: &Outgoing<Req>| intent.clone());
+        let mut config = Config::new(self.layer.ledger.clone(), intent);
+        config.with_key = Some(Arc::new(Outgoing::put_key));
+        config.recovery = self.layer.key_lifetime.map(Outgoing::recovery);
         config.on_replay = Some(Arc::new(|response: &mut Stored<B>, _| {
             response.mark_replayed()
         }));
         Box::pin(async move {
-            let response = LedgerCall::run(&config, request, inner).await?;
+            let response = LedgerCall::run(&config, Outgoing::new(request), inner).await?;
             Ok(Res::from_http(response.0))
         })
     }
-}
-
-fn put_key(request: &mut impl HttpRequest, key: DownstreamKey) {
-    let key = HeaderValue::try_from(key.to_string()).expect("hex digits are a header value");
-    request.headers_mut().entry(IDEMPOTENCY_KEY).or_insert(key);
 }
 
 /// Gives responses in the form that the ledger stores.
@@ -109,8 +129,9 @@ struct Capture<S> {
     limit: usize,
 }
 
-impl<S, Req, B> Service<Req> for Capture<S>
+impl<S, Req, B> Service<Outgoing<Req>> for Capture<S>
 where
+    Req: HttpRequest,
     S: Service<Req, Response: HttpResponse<Body = B>, Error = Failure, Future: Send + 'static>,
     B: Body<Data = Bytes, Error: Send> + Unpin + Send + 'static,
 {
@@ -122,9 +143,13 @@ where
         self.inner.poll_ready(cx)
     }
 
-    fn call(&mut self, request: Req) -> Self::Future {
-        let (response, limit) = (self.inner.call(request), self.limit);
+    fn call(&mut self, request: Outgoing<Req>) -> Self::Future {
+        let response = request.take().map(|request| self.inner.call(request));
+        let limit = self.limit;
         Box::pin(async move {
+            // Only if an operator has said meanwhile that this very call did not happen.
+            let response =
+                response.ok_or_else(|| Failure::retryable("the request must be made again"))?;
             let mut response = Stored(response.await?.into_http().map(Buffered::new));
             capture(&mut response.0, limit).await;
             Ok(response)
@@ -134,8 +159,11 @@ where
 
 impl<Req> Clone for ClientIdempotentLayer<Req> {
     fn clone(&self) -> Self {
-        let (ledger, intent) = (self.ledger.clone(), self.intent.clone());
-        Self { ledger, intent }
+        Self {
+            ledger: self.ledger.clone(),
+            intent: self.intent.clone(),
+            key_lifetime: self.key_lifetime,
+        }
     }
 }
 
@@ -150,6 +178,7 @@ impl<Req> fmt::Debug for ClientIdempotentLayer<Req> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ClientIdempotentLayer")
             .field("ledger", &self.ledger)
+            .field("key_lifetime", &self.key_lifetime)
             .finish_non_exhaustive()
     }
 }

@@ -1,31 +1,45 @@
 use std::{
+    cell::Cell,
     fmt,
+    future::poll_fn,
     pin::Pin,
+    sync::Arc,
     task::{Context, Poll},
 };
 
-use tokio::runtime::Handle;
 use tower_classify::Failure;
 
+use super::tasks::Tasks;
 use crate::ResponseFuture;
+
+thread_local! {
+    /// Says, to the [`ServerFuture`] that is polling, that its handler has begun and now waits.
+    static HANDLER_WAITS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Marks the part of a request's work that must go on, whatever its client does.
+pub(super) fn to_its_end<F: Future>(mut work: Pin<&mut F>) -> impl Future<Output = F::Output> {
+    poll_fn(move |cx| {
+        let poll = work.as_mut().poll(cx);
+        HANDLER_WAITS.set(poll.is_pending());
+        poll
+    })
+}
 
 /// The future of [`ServerIdempotent`](super::ServerIdempotent).
 ///
-/// Once a keyed request has been polled, dropping this hands the rest of the work to a task. A
-/// server drops it when the client goes away, and that client will be back for the response.
+/// A server drops it when the client goes away, and that client will be back for the response. So
+/// a keyed handler moves to a task when it first waits. If it moved only on the drop, it would lose
+/// its task-locals only then, which no ordinary test would show.
 pub struct ServerFuture<T: Send + 'static> {
-    work: Option<ResponseFuture<T>>,
-    keyed: bool,
-    started: bool,
+    work: ResponseFuture<T>,
+    /// Where a keyed request's work may still have to move.
+    tasks: Option<Arc<Tasks>>,
 }
 
 impl<T: Send + 'static> ServerFuture<T> {
-    pub(super) fn new(work: ResponseFuture<T>, keyed: bool) -> Self {
-        Self {
-            work: Some(work),
-            keyed,
-            started: false,
-        }
+    pub(super) fn new(work: ResponseFuture<T>, tasks: Option<Arc<Tasks>>) -> Self {
+        Self { work, tasks }
     }
 }
 
@@ -33,24 +47,15 @@ impl<T: Send + 'static> Future for ServerFuture<T> {
     type Output = Result<T, Failure>;
 
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        // Taken out, so that work which has panicked is not resumed.
-        let mut work = self.work.take().expect("polled after completion");
-        let poll = work.as_mut().poll(cx);
-        if poll.is_pending() {
-            self.work = Some(work);
-            self.started = true;
+        HANDLER_WAITS.set(false);
+        let poll = self.work.as_mut().poll(cx);
+        if HANDLER_WAITS.take()
+            && let Some(tasks) = self.tasks.take()
+        {
+            tasks.take_over(&mut self.work);
+            return self.work.as_mut().poll(cx);
         }
         poll
-    }
-}
-
-impl<T: Send + 'static> Drop for ServerFuture<T> {
-    fn drop(&mut self) {
-        if let Some(work) = self.work.take().filter(|_| self.keyed && self.started)
-            && let Ok(runtime) = Handle::try_current()
-        {
-            runtime.spawn(work);
-        }
     }
 }
 

@@ -1,21 +1,16 @@
-use std::{
-    fmt,
-    future::ready,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{Request, Response, request::Parts};
 use http_body::Body;
 use metrics::SharedString;
-use tower_classify::{BoxError, Failure, capacity, http::Buffered};
+use tokio::task::LocalKey;
+use tower_classify::{BoxError, Failure, http::Buffered};
 use tower_layer::Layer;
-use tower_service::Service;
+use tower_state_store::{StoreError, SwapStatement};
 
-use super::ServerFuture;
-use crate::{IdempotentLayer, Ledger, call::InnerService};
+use super::{ServerIdempotent, capture::keep, repeat::Check, tasks::Tasks};
+use crate::{IdempotentLayer, Inquiry, Ledger, LedgerError, Verdict};
 
 impl IdempotentLayer<(), ()> {
     /// Gives an HTTP or gRPC server `Idempotency-Key`. Put `RespondLayer` outside it.
@@ -26,16 +21,20 @@ impl IdempotentLayer<(), ()> {
     /// | A request with a known key | Gets |
     /// |---|---|
     /// | whose response is stored, an error too | that response, with `Idempotent-Replayed: true` and no `Set-Cookie` |
-    /// | that is still running, or in doubt | 409 |
+    /// | that is still running, or in doubt | 409, with `Retry-After` while that may help |
     /// | whose response was too large or streamed | 409 `RESULT_UNAVAILABLE` |
     /// | with another method, target or body | 422 |
     ///
     /// A response is a stream if it is `text/event-stream` or is still arriving after 250 ms. JSON,
     /// XML and anything of a stated length get 10 s.
     ///
-    /// A malformed key gets 400 and an oversized body 413. The key stays free if the handler says
-    /// [`NotRun`](super::NotRun), or a layer inside refuses the request. Safe methods, such as
-    /// `GET`, pass through. The handler runs to its end even if the client goes away.
+    /// A malformed key gets 400 and an oversized body 413. The key stays free if the handler, or a
+    /// layer inside, fails with a `Failure` that is not ambiguous, says [`NotRun`](super::NotRun), or
+    /// refuses the request's headers, as with 415. Safe methods, such as `GET`, pass through.
+    ///
+    /// A keyed handler runs to its end even if the client goes away. For that it moves to a task when
+    /// it first waits: see [`finished`](ServerIdempotentLayer::finished) and
+    /// [`carry`](ServerIdempotentLayer::carry).
     ///
     /// ```
     /// use tower::{ServiceBuilder, ServiceExt};
@@ -73,6 +72,11 @@ impl IdempotentLayer<(), ()> {
             key_required: false,
             retention: Duration::from_secs(24 * 3600),
             max_request_size: 2 << 20,
+            is_grpc: false,
+            check: None,
+            settling_time: Duration::from_secs(300),
+            swap: None,
+            tasks: Arc::new(Tasks::new()),
         }))
     }
 
@@ -83,10 +87,10 @@ impl IdempotentLayer<(), ()> {
         ledger: Ledger,
         caller: impl Fn(&Parts) -> String + Send + Sync + 'static,
     ) -> ServerIdempotentLayer {
+        let mut layer = Self::http(ledger, caller).named("grpc");
+        Arc::make_mut(&mut layer.0).is_grpc = true;
         // Tonic's own limit on a message, and the frame's header.
-        Self::http(ledger, caller)
-            .named("grpc")
-            .max_request_size((4 << 20) + 5)
+        layer.max_request_size((4 << 20) + 5)
     }
 }
 
@@ -103,6 +107,12 @@ pub(super) struct ServerConfig {
     pub(super) retention: Duration,
     pub(super) max_request_size: usize,
     pub(super) key_required: bool,
+    pub(super) is_grpc: bool,
+    pub(super) check: Option<Check>,
+    pub(super) settling_time: Duration,
+    /// Set where handlers complete their records in their own transactions.
+    pub(super) swap: Option<Arc<dyn SwapStatement>>,
+    pub(super) tasks: Arc<Tasks>,
 }
 
 impl ServerIdempotentLayer {
@@ -137,6 +147,83 @@ impl ServerIdempotentLayer {
         Arc::make_mut(&mut self.0).name = Arc::<str>::from(name.as_ref()).into();
         self
     }
+
+    /// Declares that all the effects of each route beneath are in one PostgreSQL transaction, in
+    /// which its handler uses a [`Completion`](super::Completion).
+    ///
+    /// No key is then ever in doubt. After a crash, a repeat gets the response if the transaction
+    /// had committed, and otherwise runs, once the first owner has been silent for three seconds. A
+    /// failure that was not committed leaves the key free.
+    ///
+    /// # Errors
+    ///
+    /// If the ledger's store is no `PostgresStore`, or the layer is for gRPC.
+    pub fn in_transaction(mut self) -> Result<Self, LedgerError> {
+        if self.0.is_grpc {
+            let message = "a gRPC handler has no HTTP response to record: use `status_check`";
+            return Err(StoreError::Config(message.into()).into());
+        }
+        Arc::make_mut(&mut self.0).swap = Some(self.0.ledger.swap_statement()?);
+        Ok(self)
+    }
+
+    /// Asks `check` what happened when a repeat meets a key in doubt.
+    ///
+    /// It is given the repeat, which has the first request's method, target and body, and the
+    /// [`DownstreamKey`](crate::DownstreamKey) that the first handler had in its extensions. The
+    /// response of `Applied` is stored and replayed. After `NotApplied` the repeat runs, once the
+    /// [settling time](Self::settling_time) is over. Otherwise the repeat gets 409.
+    ///
+    /// A plain 408 or 5xx from the handler is then a doubt too, and is not replayed.
+    pub fn status_check<F, B, E>(
+        mut self,
+        check: impl Fn(Inquiry<Request<Bytes>>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Verdict<Response<B>>, E>> + Send + 'static,
+        B: Body<Data = Bytes, Error: Send> + Unpin + Send,
+        E: Into<BoxError>,
+    {
+        let limit = self.0.ledger.result_limit();
+        Arc::make_mut(&mut self.0).check = Some(Arc::new(move |inquiry| {
+            let verdict = check(inquiry);
+            Box::pin(async move {
+                let verdict = verdict.await.map_err(Failure::from_error)?;
+                Ok(match verdict {
+                    Verdict::Applied(response) => {
+                        let (_, stored) = keep(response.map(Buffered::new), limit).await;
+                        stored.map_or(Verdict::AppliedWithoutResult, Verdict::Applied)
+                    }
+                    Verdict::AppliedWithoutResult => Verdict::AppliedWithoutResult,
+                    Verdict::NotApplied => Verdict::NotApplied,
+                    Verdict::Unknown => Verdict::Unknown,
+                })
+            })
+        }));
+        self
+    }
+
+    /// How long an effect may still land after its handler has ended. A status check's "not applied"
+    /// counts only from then. The default is five minutes.
+    pub fn settling_time(mut self, time: Duration) -> Self {
+        Arc::make_mut(&mut self.0).settling_time = time;
+        self
+    }
+
+    /// Keeps a task-local that is set outside this layer for a keyed handler, which would otherwise
+    /// lose it when it moves to a task. The tracing span and the deadline are always kept.
+    pub fn carry<T: Clone + Send>(mut self, local: &'static LocalKey<T>) -> Self {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).tasks).carry(local);
+        self
+    }
+
+    /// Waits until no keyed handler is running, under this layer or any clone of it.
+    ///
+    /// A server's graceful shutdown waits only for the requests that still have a client. Await
+    /// this after it, under a timeout of your choice, or the other handlers are cut off.
+    pub async fn finished(&self) {
+        self.0.tasks.finished().await;
+    }
 }
 
 impl<S> Layer<S> for ServerIdempotentLayer {
@@ -148,63 +235,14 @@ impl<S> Layer<S> for ServerIdempotentLayer {
     }
 }
 
-/// The service of [`ServerIdempotentLayer`].
-#[derive(Clone, Debug)]
-pub struct ServerIdempotent<S> {
-    inner: S,
-    config: Arc<ServerConfig>,
-}
-
-impl<S, In, Out> Service<Request<In>> for ServerIdempotent<S>
-where
-    S: Service<Request<Buffered<In>>, Response = Response<Out>> + Clone + Send + 'static,
-    S::Error: Into<BoxError>,
-    S::Future: Send,
-    In: Body<Data = Bytes, Error: Send> + Unpin + Send + 'static,
-    Out: Body<Data = Bytes, Error: Send> + Unpin + Send + 'static,
-{
-    type Response = Response<Buffered<Out>>;
-    type Error = Failure;
-    type Future = ServerFuture<Self::Response>;
-
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
-    }
-
-    fn call(&mut self, request: Request<In>) -> Self::Future {
-        let (head, body) = request.into_parts();
-        match self.config.name_of(&head) {
-            Ok(None) => {}
-            Ok(Some(name)) => {
-                let request = (head, Buffered::new(body));
-                let inner = InnerService::take(&mut self.inner);
-                let work = self.config.clone().serve(inner, name, request);
-                return ServerFuture::new(Box::pin(work), true);
-            }
-            Err(failure) => {
-                capacity::release(&mut self.inner);
-                return ServerFuture::new(Box::pin(ready(Err(failure))), false);
-            }
-        }
-        let response = self
-            .inner
-            .call(Request::from_parts(head, Buffered::new(body)));
-        let response = async {
-            Ok(response
-                .await
-                .map_err(Failure::from_error)?
-                .map(Buffered::new))
-        };
-        ServerFuture::new(Box::pin(response), false)
-    }
-}
-
 impl fmt::Debug for ServerConfig {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ServerConfig")
             .field("name", &self.name)
             .field("key_required", &self.key_required)
             .field("retention", &self.retention)
+            .field("status_check", &self.check.is_some())
+            .field("in_transaction", &self.swap.is_some())
             .finish_non_exhaustive()
     }
 }

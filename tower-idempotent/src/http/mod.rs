@@ -5,18 +5,27 @@
 
 mod capture;
 mod client;
+mod ending;
 mod future;
 mod key;
 mod layer;
+mod negotiate;
+mod repeat;
+mod resend;
 mod serve;
+mod service;
 mod stored;
+mod tasks;
+mod transaction;
 
 use http::HeaderName;
 
 pub use self::{
     client::{ClientIdempotent, ClientIdempotentLayer},
     future::ServerFuture,
-    layer::{ServerIdempotent, ServerIdempotentLayer},
+    layer::ServerIdempotentLayer,
+    service::ServerIdempotent,
+    transaction::Completion,
 };
 
 /// The request header, or gRPC metadata, that names an action.

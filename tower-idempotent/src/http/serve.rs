@@ -1,6 +1,6 @@
 //! A keyed request's way through a server.
 
-use std::{sync::Arc, time::Duration};
+use std::{mem, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -8,25 +8,26 @@ use http::{Request, Response, Uri, request::Parts};
 use http_body::Body;
 use serde_json::value::to_raw_value;
 use tower_classify::{
-    BoxError, Class, Code, Failure, Fingerprint,
-    http::{Buffered, Rendered},
+    BoxError, Code, Failure, Fingerprint,
+    http::{Buffered, broken_request},
 };
 use tower_service::Service;
 use tower_state_store::Key;
 use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::{
-    NotRun,
     capture::{capture, read_ahead},
+    future::to_its_end,
     key,
     layer::ServerConfig,
+    negotiate::{ask_about_origin, ask_for_plain, is_for_another_origin},
+    repeat::answer,
     stored::Stored,
 };
 use crate::{
     body::{Digest, Json, StoredAction, millis},
     call::InnerService,
-    ledger::{Entered, Found, Target, key_of, record_on_span},
-    transition::Admission,
+    ledger::{Claim, Entered, Found, Target, key_of, record_on_span},
 };
 
 /// How long a request's body may take to arrive.
@@ -60,28 +61,74 @@ impl ServerConfig {
         self: Arc<Self>,
         mut inner: InnerService<S>,
         name: Name,
-        (head, mut body): (Parts, Buffered<In>),
+        (mut head, mut body): (Parts, Buffered<In>),
     ) -> Result<Response<Buffered<Out>>, Failure>
     where
         S: Service<Request<Buffered<In>>, Response = Response<Out>, Error: Into<BoxError>> + Clone,
-        In: Body<Data = Bytes> + Unpin,
+        In: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
         Out: Body<Data = Bytes> + Unpin,
     {
         self.read_request(&mut body).await?;
         record_on_span(name.key);
         let matches = matches(name.key, &head, body.bytes());
         let target = self.target(name, matches);
-        // All that an operator sees of a request in doubt, since a query or body may hold secrets.
-        let shown = to_raw_value(&[head.method.as_str(), uri(&head).path()]).ok();
 
-        let mut claim = match self.ledger.enter(&target, shown, None).await? {
-            Entered::Claimed(claim) => claim,
-            Entered::Met(found) => return answer(&found),
+        // A read first, since a write would queue behind the lock of an owner that is committing.
+        let mut known = match self.swap {
+            Some(_) => Box::pin(self.ledger.find(&target))
+                .await?
+                .filter(Found::stands)
+                .map(Box::new),
+            None => None,
         };
+        let mut has_cleared_up = false;
+        let mut claim = loop {
+            let found = match known.take() {
+                Some(found) => *found,
+                None => match self.ledger.enter(&target, shown(&head), None).await? {
+                    Entered::Claimed(claim) => break claim,
+                    Entered::Met(found) => found,
+                },
+            };
+            if self.may_clear_up(&found) && !mem::replace(&mut has_cleared_up, true) {
+                inner.release();
+                Box::pin(self.clear_up(found, &head, body.bytes().clone())).await?;
+                inner.ready().await.map_err(Failure::after_effect)?;
+                continue;
+            }
+            let mut response = answer(&found)?;
+            if is_for_another_origin(&head.headers, response.headers()) {
+                Box::pin(ask_about_origin(&mut inner, head, response.headers_mut())).await;
+            }
+            return Ok(response);
+        };
+
+        ask_for_plain(&mut head.headers, self.is_grpc);
+        if self.check.is_some() {
+            head.extensions.insert(claim.downstream_key());
+        }
+        let request = Request::from_parts(head, body);
+        match self.swap.clone() {
+            Some(swap) => {
+                let run = self.run_in_transaction(swap, (&target, &mut claim), &mut inner, request);
+                to_its_end(Box::pin(run).as_mut()).await
+            }
+            None => to_its_end(pin!(self.run(&mut claim, &mut inner, request))).await,
+        }
+    }
+
+    async fn run<S, In, Out>(
+        &self,
+        claim: &mut Claim<'_>,
+        inner: &mut InnerService<S>,
+        request: Request<In>,
+    ) -> Result<Response<Buffered<Out>>, Failure>
+    where
+        S: Service<Request<In>, Response = Response<Out>, Error: Into<BoxError>> + Clone,
+        Out: Body<Data = Bytes> + Unpin,
+    {
         claim.sending();
-        let outcome = claim
-            .hold(inner.call(Request::from_parts(head, body)))
-            .await;
+        let outcome = claim.hold(inner.call(request)).await;
         let mut outcome = outcome.map(|response| Stored(response.map(Buffered::new)));
         if let Ok(Stored(response)) = &mut outcome {
             let capture = capture(response, self.ledger.result_limit());
@@ -89,7 +136,7 @@ impl ServerConfig {
         }
         let ending = match &outcome {
             Ok(stored) => {
-                failure_class(&stored.0).map_or_else(|| Ok(to_raw_value(stored).ok()), Err)
+                (self.failure_class(&stored.0)).map_or_else(|| Ok(to_raw_value(stored).ok()), Err)
             }
             Err(failure) => Err(failure.class()),
         };
@@ -99,13 +146,15 @@ impl ServerConfig {
 
     async fn read_request<B>(&self, body: &mut Buffered<B>) -> Result<(), Failure>
     where
-        B: Body<Data = Bytes> + Unpin,
+        B: Body<Data = Bytes, Error: Into<BoxError>> + Unpin,
     {
         let limit = self.max_request_size;
         let in_time = read_ahead(body, limit, REQUEST_WAIT).await.is_some();
         if body.is_whole() {
             Ok(())
-        } else if in_time && !body.has_failed() {
+        } else if body.has_failed() {
+            Err(Box::pin(broken_request(mem::take(body))).await)
+        } else if in_time {
             let message =
                 format!("a request with an `Idempotency-Key` may have {limit} bytes at most");
             Err(Failure::new(Code::TooLarge, message))
@@ -118,15 +167,19 @@ impl ServerConfig {
     }
 
     fn target(&self, Name { key, identity }: Name, matches: Digest) -> Target {
-        let action = Arc::new(StoredAction {
+        let mut action = StoredAction {
             tool: self.name.clone(),
             identity: vec![identity],
             matches: Some(matches),
             lease_ms: self.ledger.lease_ms(),
             keep_ms: Some(millis(self.retention)),
+            status_check: self.check.is_some(),
             ..StoredAction::default()
-        });
-        Target::new(key, action)
+        };
+        if self.swap.is_some() {
+            self.ledger.bind_to_transaction(&mut action);
+        }
+        Target::new(key, Arc::new(action))
     }
 }
 
@@ -147,30 +200,7 @@ fn uri(head: &Parts) -> &Uri {
     &head.uri
 }
 
-fn replay<B: Body>(mut response: Stored<B>) -> Response<Buffered<B>> {
-    response.mark_replayed();
-    response.0
-}
-
-fn answer<B: Body<Data = Bytes>>(found: &Found) -> Result<Response<Buffered<B>>, Failure> {
-    match found.answer::<Stored<B>>(None) {
-        Ok(response) => Ok(replay(response)),
-        Err(failure) => Err(match found.admission {
-            Admission::Wait => failure.with_retry_after(Duration::from_secs(1)),
-            Admission::Conflict => Failure::new(
-                Code::Conflict,
-                "this `Idempotency-Key` was used with another method, target or body",
-            ),
-            _ => failure,
-        }),
-    }
-}
-
-/// The class of a response that is no outcome of the handler's.
-fn failure_class<B>(response: &Response<B>) -> Option<Class> {
-    let extensions = response.extensions();
-    match extensions.get::<Rendered>() {
-        Some(Rendered(failure)) => Some(failure.class()),
-        None => extensions.get::<NotRun>().map(|_| Class::Retryable),
-    }
+/// All that an operator sees of a request in doubt, since a query or body may hold secrets.
+fn shown(head: &Parts) -> Option<Json> {
+    to_raw_value(&[head.method.as_str(), uri(head).path()]).ok()
 }

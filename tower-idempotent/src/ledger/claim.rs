@@ -26,7 +26,7 @@ pub(crate) struct Claim<'a> {
     pub(super) fence: Fence,
     pub(super) body: Box<Body>,
     /// What to record if the claim ended now. `None` once there is nothing to record.
-    outcome: Option<Status>,
+    pub(super) outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
     doubted: bool,
 }

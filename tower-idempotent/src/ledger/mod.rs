@@ -11,6 +11,8 @@ mod page;
 mod reopen;
 mod saga;
 mod target;
+#[cfg(feature = "http")]
+mod transaction;
 mod write;
 
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
@@ -19,8 +21,6 @@ use serde::Serialize;
 use serde_json::value::to_raw_value;
 use tower_state_store::{Store, StoreError};
 
-#[cfg(feature = "http")]
-pub(crate) use self::target::key_of;
 pub(crate) use self::{
     claim::Claim,
     enter::Entered,
@@ -32,6 +32,8 @@ pub use self::{
     page::{Page, PageToken},
     reopen::UnrecordedCall,
 };
+#[cfg(feature = "http")]
+pub(crate) use self::{target::key_of, transaction::Delegation};
 use crate::{
     LedgerError,
     body::{Json, millis},

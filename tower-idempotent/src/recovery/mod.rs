@@ -119,7 +119,7 @@ impl<Req, Res> Recovery<Req, Res> {
         (self.restore)(current, found.body.request.as_ref()?)
     }
 
-    fn with_codec(save: Arc<Save<Req>>, restore: Arc<Restore<Req>>) -> Self
+    pub(crate) fn with_codec(save: Arc<Save<Req>>, restore: Arc<Restore<Req>>) -> Self
     where
         Req: Clone,
     {

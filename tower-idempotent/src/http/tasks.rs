@@ -1,0 +1,86 @@
+//! The tasks in which keyed handlers outlive their clients.
+
+use std::{
+    mem,
+    panic::{AssertUnwindSafe, resume_unwind},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::{FutureExt, future::BoxFuture};
+use tokio::{
+    sync::{oneshot, watch},
+    task::LocalKey,
+    time::{Instant, timeout_at},
+};
+use tower_classify::{Code, Failure};
+use tracing::Instrument;
+
+use crate::ResponseFuture;
+
+/// How much sooner a task's deadline comes than its caller's, at most. Whoever waits in the task,
+/// such as an approval gate, then has the time to tell the caller that nothing was done.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(50);
+
+type Task = BoxFuture<'static, ()>;
+
+#[derive(Clone)]
+pub(super) struct Tasks {
+    /// Each task holds a receiver.
+    running: watch::Sender<()>,
+    carried: Vec<Arc<dyn Fn(Task) -> Task + Send + Sync>>,
+}
+
+impl Tasks {
+    pub(super) fn new() -> Self {
+        Self {
+            running: watch::Sender::new(()),
+            carried: Vec::new(),
+        }
+    }
+
+    pub(super) fn carry<T: Clone + Send>(&mut self, local: &'static LocalKey<T>) {
+        self.carried
+            .push(Arc::new(|task| match local.try_with(T::clone) {
+                Ok(value) => Box::pin(local.scope(value, task)),
+                Err(_) => task,
+            }));
+    }
+
+    pub(super) async fn finished(&self) {
+        self.running.closed().await;
+    }
+
+    /// Moves `work` to a task, and leaves in its place a future that waits for that.
+    pub(super) fn take_over<T: Send + 'static>(&self, work: &mut ResponseFuture<T>) {
+        let (tell, outcome) = oneshot::channel();
+        let wait = outcome.map(|outcome| match outcome {
+            Ok(Ok(outcome)) => outcome,
+            Ok(Err(panic)) => resume_unwind(panic),
+            Err(_) => Err(Failure::new(Code::Cancelled, "the runtime has shut down")),
+        });
+        let work = run_past(
+            tower_deadline::current(),
+            mem::replace(work, Box::pin(wait)),
+        );
+        let running = self.running.subscribe();
+        let task: Task = Box::pin(async move {
+            let _ = tell.send(AssertUnwindSafe(work).catch_unwind().await);
+            drop(running);
+        });
+        let task = self.carried.iter().fold(task, |task, carry| carry(task));
+        tokio::spawn(task.in_current_span());
+    }
+}
+
+/// Runs `work` to its end, with the caller's deadline as the ambient one until that has passed.
+async fn run_past<T>(deadline: Option<Instant>, mut work: ResponseFuture<T>) -> Result<T, Failure> {
+    if let Some(deadline) = deadline {
+        let left = deadline.saturating_duration_since(Instant::now());
+        let own = deadline - TIME_TO_ANSWER.min(left / 10);
+        if let Ok(outcome) = timeout_at(deadline, tower_deadline::scope(own, &mut work)).await {
+            return outcome;
+        }
+    }
+    work.await
+}
