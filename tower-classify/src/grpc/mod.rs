@@ -8,6 +8,8 @@ mod relay;
 mod render;
 mod status;
 
+#[doc(hidden)]
+pub use relay::is_passed_on;
 pub(crate) use relay::seal;
 pub use render::response;
 use status::classify_headers;

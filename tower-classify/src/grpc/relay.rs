@@ -28,13 +28,18 @@ pub(super) fn was_received<B>(response: &Response<B>) -> bool {
     status.is_some_and(|status| status.metadata().as_ref().contains_key(CONTENT_TYPE))
 }
 
+/// Whether a handler's response is the status of a call that it made.
+pub fn is_passed_on<B>(response: &Response<B>) -> bool {
+    was_received(response) || has_lost_seal(response.headers())
+}
+
 /// Makes a response that is only an error status state no more than is known, and seals it.
 pub(crate) fn seal<B>(response: &mut Response<B>) {
     let status = response.headers().get(Status::GRPC_STATUS);
     if status.is_none_or(|code| code == "0") {
         return;
     }
-    if (was_received(response) || has_lost_seal(response.headers()))
+    if is_passed_on(response)
         && let Some(failure) = classify_headers(response, false)
     {
         tracing::debug!(code = %failure.code(), "in doubt: a handler passed on a sub-call's status");

@@ -30,6 +30,8 @@ pub use error_response::ErrorResponse;
 pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};
 pub use message::{Head, HttpRequest, HttpResponse, WithBody};
+#[doc(hidden)]
+pub use problem::of_server;
 pub use problem::problem;
 pub use redirect::{RedirectWatch, Target};
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};

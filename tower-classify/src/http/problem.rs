@@ -42,7 +42,7 @@ pub fn problem(failure: &Failure) -> Response<Bytes> {
 
 /// What the failure of a server's stack says of the request. The stack's own layers are believed.
 /// But only the service at its end makes other requests, and that is a handler.
-pub(super) fn of_server(failure: Failure) -> Failure {
+pub fn of_server(failure: Failure) -> Failure {
     match failure.origin() {
         Origin::Downstream if !failure.was_never_sent() => failure.through_handler(),
         _ => failure,

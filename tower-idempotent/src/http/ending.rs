@@ -32,6 +32,10 @@ impl ServerConfig {
         if status.is_success() && !self.is_grpc {
             return None;
         }
+        #[cfg(feature = "grpc")]
+        if self.is_grpc && tower_classify::grpc::is_passed_on(response) {
+            return Some(Class::Ambiguous);
+        }
         // A response with a date has been on the wire. It speaks of a request that the handler made,
         // perhaps after an effect of its own.
         let is_own = !response.headers().contains_key(header::DATE);

@@ -9,7 +9,7 @@ use http_body::Body;
 use serde_json::value::to_raw_value;
 use tower_classify::{
     BoxError, Code, Failure, Fingerprint,
-    http::{Buffered, broken_request},
+    http::{Buffered, broken_request, of_server},
 };
 use tower_service::Service;
 use tower_state_store::Key;
@@ -77,14 +77,13 @@ impl ServerConfig {
         let mut known = match self.swap {
             Some(_) => Box::pin(self.ledger.find(&target))
                 .await?
-                .filter(Found::stands)
-                .map(Box::new),
+                .filter(Found::stands),
             None => None,
         };
         let mut has_cleared_up = false;
         let mut claim = loop {
             let found = match known.take() {
-                Some(found) => *found,
+                Some(found) => found,
                 None => match self.ledger.enter(&target, shown(&head), None).await? {
                     Entered::Claimed(claim) => break claim,
                     Entered::Met(found) => found,
@@ -128,7 +127,7 @@ impl ServerConfig {
         Out: Body<Data = Bytes> + Unpin,
     {
         claim.sending();
-        let outcome = claim.hold(inner.call(request)).await;
+        let outcome = claim.hold(inner.call(request)).await.map_err(of_server);
         let mut outcome = outcome.map(|response| Stored(response.map(Buffered::new)));
         if let Ok(Stored(response)) = &mut outcome {
             let capture = capture(response, self.ledger.result_limit());

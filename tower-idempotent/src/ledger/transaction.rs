@@ -28,7 +28,7 @@ pub(crate) struct Delegation {
     pub(crate) ledger: Ledger,
     pub(crate) key: Key,
     pub(crate) version: Version,
-    body: Body,
+    body: Box<Body>,
 }
 
 fn heartbeat_key(claim: Key, attempt: u64) -> Key {

@@ -1,16 +1,18 @@
 //! Which failures from inside the ledger free a key.
 
-use axum::{Json, Router, response::IntoResponse, routing::post};
+use axum::{Json, Router, body::Body, response::IntoResponse, routing::post};
 use examples::{
     loopback::{reqwest_builder, serve},
     shop_grpc::{Order, Receipt, Shop, ShopClient, ShopServer},
 };
+use futures_util::{FutureExt, TryFutureExt};
 use http::StatusCode;
 use tonic::{
     Status,
-    transport::{Endpoint, Server, server::TcpIncoming},
+    transport::{Channel, Endpoint, Server, server::TcpIncoming},
 };
-use tower_classify::{Failure, RespondLayer};
+use tower::{Layer, ServiceBuilder, ServiceExt};
+use tower_classify::{ClassifyLayer, Failure, RespondLayer};
 use tower_idempotent::IdempotentLayer;
 
 use super::{Effects, doubts, is_replay, keyed, keys, ledger, request, send};
@@ -42,15 +44,20 @@ async fn a_handlers_own_failure_is_believed() {
     }
 }
 
-struct BusyAtFirst(Effects);
+/// Its first try fails: by itself, or in a call to `next`.
+struct BusyAtFirst {
+    tries: Effects,
+    next: Option<ShopClient<Channel>>,
+}
 
 #[tonic::async_trait]
 impl Shop for BusyAtFirst {
     type WatchStream = futures_util::stream::Empty<Result<Receipt, Status>>;
 
     async fn refund(&self, _: tonic::Request<Order>) -> Result<tonic::Response<Receipt>, Status> {
-        match self.0.add() {
-            1 => Err(Failure::retryable("the pool is empty").into()),
+        match (self.tries.add(), self.next.clone()) {
+            (1, Some(mut next)) => next.refund(Order { id: 7 }).await,
+            (1, None) => Err(Failure::retryable("the pool is empty").into()),
             _ => Ok(Receipt::default().into()),
         }
     }
@@ -67,25 +74,67 @@ impl Shop for BusyAtFirst {
     }
 }
 
-#[tokio::test]
-async fn so_is_a_grpc_handlers() {
+fn grpc_shop(next: Option<ShopClient<Channel>>) -> (ShopClient<Channel>, Effects) {
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let url = format!("http://{}", incoming.local_addr().unwrap());
     let tries = Effects::default();
+    let shop = BusyAtFirst {
+        tries: tries.clone(),
+        next,
+    };
     let server = Server::builder()
         .layer(RespondLayer::grpc())
         .layer(IdempotentLayer::grpc(ledger(), |_| "account".into()))
-        .add_service(ShopServer::new(BusyAtFirst(tries.clone())));
+        .add_service(ShopServer::new(shop));
     tokio::spawn(server.serve_with_incoming(incoming));
+    (
+        ShopClient::new(Endpoint::from_shared(url).unwrap().connect_lazy()),
+        tries,
+    )
+}
 
-    let mut shop = ShopClient::new(Endpoint::from_shared(url).unwrap().connect_lazy());
-    for succeeds in [false, true, true] {
-        let mut request = tonic::Request::new(Order { id: 7 });
-        let key = "key".parse().unwrap();
-        request.metadata_mut().insert("idempotency-key", key);
-        assert_eq!(shop.refund(request).await.is_ok(), succeeds);
+#[tokio::test]
+async fn so_is_a_grpc_handlers_but_not_a_status_that_it_passes_on() {
+    for (next, runs_again) in [(None, true), (Some(grpc_shop(None).0), false)] {
+        let (mut shop, tries) = grpc_shop(next);
+        for succeeds in [false, runs_again, runs_again] {
+            let mut request = tonic::Request::new(Order { id: 7 });
+            let key = "key".parse().unwrap();
+            request.metadata_mut().insert("idempotency-key", key);
+            assert_eq!(shop.refund(request).await.is_ok(), succeeds);
+        }
+        assert_eq!(tries.count(), 1 + usize::from(runs_again));
     }
-    assert_eq!(tries.count(), 2);
+}
+
+#[tokio::test]
+async fn a_sub_calls_failure_frees_no_key() {
+    let mail = Router::new().route("/", post(async || StatusCode::TOO_MANY_REQUESTS));
+    let (url, effects) = (serve(mail).await.unwrap(), Effects::default());
+    let counted = effects.clone();
+    let handler = move || {
+        counted.add();
+        let client = reqwest_builder().build().unwrap();
+        let request = client.post(&url).build().unwrap();
+        let response = ClassifyLayer::http().layer(client).oneshot(request);
+        response
+            .map_ok(|_| http::Response::new(Body::empty()))
+            .boxed()
+    };
+    let in_axum = keyed(
+        Router::new().route("/", post(handler.clone())),
+        keys(ledger()),
+    );
+    let bare = ServiceBuilder::new()
+        .layer(RespondLayer::http())
+        .layer(keys(ledger()))
+        .service_fn(move |_| handler());
+    for app in [in_axum, Router::new().fallback_service(bare)] {
+        for status in [500, 409] {
+            assert_eq!(send(&app, request()).await.status(), status);
+        }
+    }
+    assert_eq!(effects.count(), 2);
 }
 
 #[tokio::test]

@@ -9,7 +9,7 @@ use http_body::Body;
 use parking_lot::Mutex;
 use tower_classify::{
     BoxError, Class, Failure,
-    http::{Buffered, Rendered},
+    http::{Buffered, Rendered, of_server},
 };
 use tower_service::Service;
 use tower_state_store::SwapStatement;
@@ -48,7 +48,9 @@ impl ServerConfig {
         request.extensions_mut().insert(completion);
         let work = async {
             let outcome = inner.call(request).await.map_err(Failure::from_error);
-            let outcome = outcome.map(|response| response.map(Buffered::new));
+            let outcome = outcome
+                .map(|response| response.map(Buffered::new))
+                .map_err(of_server);
             self.conclude(&open, (target, claim), outcome).await
         };
         match select(pin!(work), pin!(open.claim.keep_alive())).await {
