@@ -1,6 +1,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use serde_json::Value;
+use tower_classify::misuse::CloneService;
 use tower_layer::Layer;
 
 use crate::{Action, Approval, Approvals, Edit, Unmarked, gate::Gate, retention::LONGEST};
@@ -67,7 +68,7 @@ impl<Req, M> ApprovalLayer<Req, M> {
     }
 }
 
-impl<S, Req, M: Clone> Layer<S> for ApprovalLayer<Req, M> {
+impl<S: CloneService, Req, M: Clone> Layer<S> for ApprovalLayer<Req, M> {
     type Service = Approval<S, Req, M>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -16,6 +16,8 @@ pub mod http;
 #[cfg(feature = "json")]
 #[doc(hidden)]
 pub mod json;
+#[doc(hidden)]
+pub mod misuse;
 mod observe;
 mod origin;
 mod recognise;

@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use tower_classify::{BoxError, ToolName};
+use tower_classify::{BoxError, ToolName, misuse};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -114,6 +114,10 @@ impl<S, Req, Res> Layer<S> for DegradeLayer<Req, Res> {
     type Service = Degrade<S, Req, Res>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        misuse::warn_over_http::<S>(
+            "`DegradeLayer` takes every HTTP response for an answer, even a 500: \
+             put `ClassifyLayer::http()` or `ClassifyLayer::grpc()` inside it",
+        );
         Degrade::new(inner, self.tiers.clone())
     }
 }

@@ -5,7 +5,7 @@ use std::{
 };
 
 use serde::{Serialize, de::DeserializeOwned};
-use tower_classify::{BoxError, Failure};
+use tower_classify::{BoxError, Failure, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -93,7 +93,11 @@ impl<Req, Res> IdempotentLayer<Req, Res> {
     }
 }
 
-impl<S: Service<Req, Response = Res>, Req, Res> Layer<S> for IdempotentLayer<Req, Res> {
+impl<S, Req, Res> Layer<S> for IdempotentLayer<Req, Res>
+where
+    S: Service<Req, Response = Res> + CloneService,
+    Res: Serialize + DeserializeOwned,
+{
     type Service = Idempotent<S, Req, Res>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -6,7 +6,7 @@ use std::{
 
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::Instant;
-use tower_classify::{BoxError, Class, Code, Failure};
+use tower_classify::{BoxError, Class, Code, Failure, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -71,7 +71,11 @@ impl<Req, Res> ReplayLayer<Req, Res> {
     }
 }
 
-impl<S: Service<Req, Response = Res>, Req, Res> Layer<S> for ReplayLayer<Req, Res> {
+impl<S, Req, Res> Layer<S> for ReplayLayer<Req, Res>
+where
+    S: Service<Req, Response = Res> + CloneService,
+    Res: Serialize + DeserializeOwned,
+{
     type Service = Replay<S, Req, Res>;
 
     fn layer(&self, inner: S) -> Self::Service {

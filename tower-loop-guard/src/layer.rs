@@ -1,5 +1,6 @@
 use std::fmt;
 
+use tower_classify::misuse::CloneService;
 use tower_layer::Layer;
 
 use crate::{Call, Guarded, LoopGuard, Reply, WholeResponse};
@@ -48,7 +49,7 @@ impl<C> LoopGuardLayer<C> {
     }
 }
 
-impl<S, C: Clone, R: Clone> Layer<S> for LoopGuardLayer<C, R> {
+impl<S: CloneService, C: Clone, R: Clone> Layer<S> for LoopGuardLayer<C, R> {
     type Service = Guarded<S, C, R>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -77,6 +77,9 @@ impl Reply {
 }
 
 /// Describes a response to the guard. Closures implement it.
+#[diagnostic::on_unimplemented(
+    note = "the response `{Res}` must be `Serialize`, unless a closure describes it to the layer"
+)]
 pub trait ReadReply<Res> {
     /// Fills in `reply` from `response`.
     fn read(&self, response: &Res, reply: Reply) -> Reply;

@@ -1,5 +1,7 @@
 use std::{fmt, sync::Arc};
 
+use serde::{Serialize, de::DeserializeOwned};
+use tower_classify::misuse::CloneService;
 use tower_idempotent::{DownstreamKey, IdempotentLayer, Intent, Recovery, Replayed};
 use tower_layer::Layer;
 use tower_service::Service;
@@ -65,7 +67,12 @@ impl<Req: 'static, Res> StepLayer<Req, Res> {
     }
 }
 
-impl<S: Service<Req, Response = Res>, Req, Res> Layer<S> for StepLayer<Req, Res> {
+impl<S, Req, Res> Layer<S> for StepLayer<Req, Res>
+where
+    S: Service<Req, Response = Res> + CloneService,
+    Req: Serialize,
+    Res: Serialize + DeserializeOwned,
+{
     type Service = StepService<S, Req, Res>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
-use tower_classify::{BoxError, Failure, ToolName, capacity};
+use tower_classify::{BoxError, Failure, ToolName, capacity, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -80,7 +80,11 @@ impl<Req, F> ArgumentsLayer<Req, F> {
     }
 }
 
-impl<S, Req, F: Clone> Layer<S> for ArgumentsLayer<Req, F> {
+impl<S, Req, F> Layer<S> for ArgumentsLayer<Req, F>
+where
+    S: Service<Req> + CloneService,
+    F: Select<Req> + Clone,
+{
     type Service = CheckArguments<S, Req, F>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -6,7 +6,7 @@ use std::{
     task::{Context, Poll},
 };
 
-use tower_classify::{BoxError, Failure, ToolName, capacity};
+use tower_classify::{BoxError, Failure, ToolName, capacity, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -89,7 +89,7 @@ impl<O, R> OutputLayer<O, R> {
     }
 }
 
-impl<S, O: Clone, R: Clone> Layer<S> for OutputLayer<O, R> {
+impl<S: CloneService, O: Clone, R: Clone> Layer<S> for OutputLayer<O, R> {
     type Service = CheckOutput<S, O, R>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -6,6 +6,7 @@ use serde_json::Value;
 use crate::Invalid;
 
 /// Finds the JSON to check in a request or response. A `Fn(&T) -> &Value` implements it.
+#[diagnostic::on_unimplemented(note = "to be checked with `serialized`, `{T}` must be `Serialize`")]
 pub trait Select<T> {
     /// The value, or `None` if there is nothing to check.
     ///

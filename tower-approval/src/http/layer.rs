@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use bytes::Bytes;
 use http::request::Parts;
 use serde_json::Value;
+use tower_classify::misuse::CloneService;
 use tower_layer::Layer;
 
 use super::{
@@ -27,7 +28,7 @@ impl ApprovalLayer<Whole> {
     /// ```
     /// use axum::{Router, routing::post};
     /// use tower_approval::{Action, ApprovalLayer, Approvals, Risk};
-    /// use tower_classify::RespondLayer;
+    /// use tower_classify::{RespondLayer, misuse::CloneService};
     ///
     /// let approvals = Approvals::new(tower_state_store::MemoryStore::new());
     /// let gate = ApprovalLayer::http(approvals, |_| Action::new("issue_refund", Risk::Review));
@@ -109,7 +110,7 @@ impl Options {
     }
 }
 
-impl<S> Layer<S> for HttpApprovalLayer {
+impl<S: CloneService> Layer<S> for HttpApprovalLayer {
     type Service = HttpApproval<S>;
 
     fn layer(&self, inner: S) -> HttpApproval<S> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use pin_project_lite::pin_project;
-use tower_classify::{BoxError, Failure, capacity, http::HttpRequest};
+use tower_classify::{BoxError, Failure, capacity, http::HttpRequest, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
@@ -17,7 +17,7 @@ use crate::Expired;
 #[derive(Clone, Copy, Debug)]
 pub struct AnnounceLayer(pub(super) ());
 
-impl<S> Layer<S> for AnnounceLayer {
+impl<S: CloneService> Layer<S> for AnnounceLayer {
     type Service = Announce<S>;
 
     fn layer(&self, inner: S) -> Announce<S> {

@@ -10,6 +10,7 @@ use http_body::Body;
 use tower_classify::{
     ClassifyLayer, Failure,
     http::{Buffered, HttpClassify, HttpRequest, HttpResponse, WithBody},
+    misuse::CloneService,
 };
 use tower_layer::Layer;
 use tower_service::Service;
@@ -68,7 +69,7 @@ impl<Req> ClientIdempotentLayer<Req> {
     }
 }
 
-impl<S, Req> Layer<S> for ClientIdempotentLayer<Req> {
+impl<S: CloneService, Req> Layer<S> for ClientIdempotentLayer<Req> {
     type Service = ClientIdempotent<S, Req>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -5,7 +5,7 @@ use http::{Request, Response, request::Parts};
 use http_body::Body;
 use metrics::SharedString;
 use tokio::task::LocalKey;
-use tower_classify::{BoxError, Failure, http::Buffered};
+use tower_classify::{BoxError, Failure, http::Buffered, misuse::CloneService};
 use tower_layer::Layer;
 use tower_state_store::{StoreError, SwapStatement};
 
@@ -226,7 +226,7 @@ impl ServerIdempotentLayer {
     }
 }
 
-impl<S> Layer<S> for ServerIdempotentLayer {
+impl<S: CloneService> Layer<S> for ServerIdempotentLayer {
     type Service = ServerIdempotent<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
