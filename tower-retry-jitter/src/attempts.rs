@@ -12,7 +12,8 @@ use tower_service::Service;
 use tracing::debug;
 
 use crate::{
-    Strategy,
+    Retrying, Strategy,
+    hook::Hook,
     policy::{EarlierAttempts, NoRetry, Policy, check_failure},
 };
 
@@ -30,6 +31,15 @@ pub(crate) struct Attempts<S, P, Request> {
 pub(crate) struct FailedAttempt<Response> {
     pub(crate) failure: Failure,
     response: Option<Response>,
+}
+
+impl<Response> From<Failure> for FailedAttempt<Response> {
+    fn from(failure: Failure) -> Self {
+        Self {
+            failure,
+            response: None,
+        }
+    }
 }
 
 pub(crate) enum NextStep<Response> {
@@ -106,6 +116,13 @@ where
                     ?wait,
                     "retrying",
                 );
+                if let Some(Hook(hook)) = &self.policy.on_retry {
+                    hook(Retrying {
+                        attempts: self.sent(),
+                        failure: &failure,
+                        wait,
+                    });
+                }
                 return NextStep::Retry(wait, failure);
             }
             Err(reason) => reason,

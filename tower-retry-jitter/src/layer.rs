@@ -1,9 +1,12 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use tower_classify::{Effect, ToolName};
+use tower_classify::{
+    Effect, ToolName,
+    misuse::{self, CloneService},
+};
 use tower_layer::Layer;
 
-use crate::{Backoff, Budget, EffectOf, Retry, policy::Policy};
+use crate::{Backoff, Budget, EffectOf, Retry, Retrying, hook::Hook, policy::Policy};
 
 /// Sends a failed call again where that is safe. The [crate's documentation](crate) has the rules.
 ///
@@ -12,7 +15,7 @@ use crate::{Backoff, Budget, EffectOf, Retry, policy::Policy};
 #[must_use]
 pub struct RetryLayer<P = ()> {
     pub(crate) strategy: P,
-    policy: Arc<Policy>,
+    pub(crate) policy: Arc<Policy>,
 }
 
 /// Marks a [`RetryLayer`] whose [`Strategy`](crate::Strategy) is the user's own.
@@ -21,6 +24,9 @@ pub struct Custom<P>(P);
 
 impl RetryLayer {
     /// A layer with the default options, which takes every request for a write.
+    ///
+    /// **For HTTP or gRPC, use `RetryLayer::http()` or `RetryLayer::grpc()`.** There, a 503 is an `Ok`
+    /// response, which this layer takes for a success.
     pub fn new() -> Self {
         Self {
             strategy: (),
@@ -91,6 +97,20 @@ impl<P> RetryLayer<P> {
         self.set(|policy| policy.hedge_after = Some(delay))
     }
 
+    /// Calls `hook` each time that the layer decides to try again, before the wait.
+    ///
+    /// The hook runs on the call's task, with no lock held, and should be quick. A hedge is no retry.
+    ///
+    /// ```
+    /// # use tower_retry_jitter::RetryLayer;
+    /// let retry = RetryLayer::new().on_retry(|retry| {
+    ///     println!("{} on attempt {}; waiting {:?}", retry.failure.code(), retry.attempts, retry.wait);
+    /// });
+    /// ```
+    pub fn on_retry(self, hook: impl Fn(Retrying<'_>) + Send + Sync + 'static) -> Self {
+        self.set(|policy| policy.on_retry = Some(Hook(Arc::new(hook))))
+    }
+
     /// Sets the `tool` label of this layer's metrics.
     pub fn named(self, tool: impl Into<ToolName>) -> Self {
         self.set(|policy| policy.name = tool.into())
@@ -123,15 +143,19 @@ impl Default for RetryLayer {
     }
 }
 
-impl<S> Layer<S> for RetryLayer {
+impl<S: CloneService> Layer<S> for RetryLayer {
     type Service = Retry<S>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        misuse::warn_over_http::<S>(
+            "`RetryLayer::new()` takes every HTTP response for a success, even a 503: \
+             use `RetryLayer::http()` or `RetryLayer::grpc()`",
+        );
         self.wrap(inner, ())
     }
 }
 
-impl<S, P: Clone> Layer<S> for RetryLayer<Custom<P>> {
+impl<S: CloneService, P: Clone> Layer<S> for RetryLayer<Custom<P>> {
     type Service = Retry<S, P>;
 
     fn layer(&self, inner: S) -> Self::Service {

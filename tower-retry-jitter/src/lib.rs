@@ -2,8 +2,10 @@
 
 mod attempts;
 mod budget;
+mod closure;
 mod future;
 mod hedge;
+mod hook;
 #[cfg(feature = "http")]
 pub mod http;
 mod layer;
@@ -14,7 +16,9 @@ mod service;
 mod strategy;
 
 pub use budget::Budget;
+pub use closure::{RetryFn, retry};
 pub use future::ResponseFuture;
+pub use hook::Retrying;
 pub use layer::{Custom, RetryLayer};
 pub use service::Retry;
 pub use strategy::{EffectOf, Strategy};

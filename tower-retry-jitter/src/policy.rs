@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tower_classify::{Class, Effect, Failure, ToolName};
 
-use crate::{Backoff, Budget};
+use crate::{Backoff, Budget, hook::Hook};
 
 // Aligned away from the `Arc`'s count, which every call writes.
 #[derive(Clone, Debug)]
@@ -17,6 +17,7 @@ pub(crate) struct Policy {
     pub(crate) max_wait: Duration,
     pub(crate) budget: Option<Budget>,
     pub(crate) hedge_after: Option<Duration>,
+    pub(crate) on_retry: Option<Hook>,
     pub(crate) name: ToolName,
 }
 
@@ -29,6 +30,7 @@ impl Default for Policy {
             max_wait: Duration::from_secs(60),
             budget: Some(Budget::default()),
             hedge_after: None,
+            on_retry: None,
             name: ToolName::default(),
         }
     }
@@ -61,6 +63,7 @@ impl Policy {
 pub(crate) enum NoRetry {
     Forbidden,
     Fatal,
+    Declined,
     WriteInDoubt,
     AttemptsUsed,
     NotCopyable,
@@ -74,6 +77,7 @@ impl NoRetry {
         match self {
             Self::Forbidden => "the failure allows no retries",
             Self::Fatal => "the same call would fail again",
+            Self::Declined => "`when` does not accept the error",
             Self::WriteInDoubt => "the write may have happened",
             Self::AttemptsUsed => "all attempts are used",
             Self::NotCopyable => "the call cannot be sent again",

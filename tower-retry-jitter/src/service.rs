@@ -17,31 +17,66 @@ pub struct Retry<S, P = ()> {
     pub(crate) policy: Arc<Policy>,
 }
 
+/// The inner service must be `Clone`, with an error that converts to `BoxError`, and `P` must be a
+/// [`Strategy`] for its requests and responses.
 impl<S, P, Request> Service<Request> for Retry<S, P>
+where
+    S: Service<Request>,
+    Request: Retried<S, P>,
+{
+    type Response = S::Response;
+    type Error = Failure;
+    type Future = Request::Future;
+
+    #[inline]
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        Request::poll_ready(self, cx)
+    }
+
+    #[inline(always)]
+    fn call(&mut self, request: Request) -> Self::Future {
+        request.send(self)
+    }
+}
+
+/// The bounds of [`Retry`], as one bound on the request.
+///
+/// Written on the service, they let the compiler rule out `oneshot` before it knows the request,
+/// and it then says only that the stack is no service. This way it names the missing `Clone`.
+pub trait Retried<S: Service<Self>, P>: Sized {
+    type Future: Future<Output = Result<S::Response, Failure>>;
+
+    fn poll_ready(retry: &mut Retry<S, P>, cx: &mut Context<'_>) -> Poll<Result<(), Failure>>;
+
+    fn send(self, retry: &mut Retry<S, P>) -> Self::Future;
+}
+
+impl<S, P, Request> Retried<S, P> for Request
 where
     S: Service<Request> + Clone,
     S::Error: Into<BoxError>,
     P: Strategy<Request, S::Response> + Clone,
 {
-    type Response = S::Response;
-    type Error = Failure;
     type Future = ResponseFuture<S, P, Request>;
 
     #[inline]
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
-        self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
+    fn poll_ready(retry: &mut Retry<S, P>, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
+        retry
+            .inner
+            .poll_ready(cx)
+            .map_err(Failure::from_ready_error)
     }
 
     #[inline(always)]
-    fn call(&mut self, request: Request) -> Self::Future {
-        let (policy, strategy) = (self.policy.clone(), self.strategy.clone());
-        let effect = policy.effect.unwrap_or_else(|| strategy.effect(&request));
+    fn send(self, retry: &mut Retry<S, P>) -> Self::Future {
+        let (policy, strategy) = (retry.policy.clone(), retry.strategy.clone());
+        let effect = policy.effect.unwrap_or_else(|| strategy.effect(&self));
         let copy = (policy.max_attempts > 1)
-            .then(|| strategy.clone_request(&request))
+            .then(|| strategy.clone_request(&self))
             .flatten();
-        let attempt = self.inner.call(request);
+        let attempt = retry.inner.call(self);
         // The used instance goes with the call, and with it any capacity that a refusal left it.
-        let spare = copy.map(|copy| (capacity::take_ready(&mut self.inner), copy));
+        let spare = copy.map(|copy| (capacity::take_ready(&mut retry.inner), copy));
         ResponseFuture::new(attempt, Attempts::new(policy, strategy, effect, spare))
     }
 }

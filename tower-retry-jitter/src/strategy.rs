@@ -34,6 +34,10 @@ use tower_classify::{Effect, Failure};
 ///
 /// let layer = RetryLayer::new().strategy(Sql);
 /// ```
+#[diagnostic::on_unimplemented(
+    message = "the request `{Request}` must be `Clone` to be retried, or have a `Strategy` that copies it",
+    note = "for HTTP or gRPC, use `RetryLayer::http()` or `RetryLayer::grpc()`"
+)]
 pub trait Strategy<Request, Response> {
     /// What repeating `request` would do. [`RetryLayer::effect`](crate::RetryLayer::effect)
     /// overrides it.
@@ -62,6 +66,7 @@ pub trait Strategy<Request, Response> {
     fn on_give_up(&self, _response: &mut Response) {}
 }
 
+#[diagnostic::do_not_recommend]
 impl<Request: Clone, Response> Strategy<Request, Response> for () {
     fn clone_request(&self, request: &Request) -> Option<Request> {
         Some(request.clone())

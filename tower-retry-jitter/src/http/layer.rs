@@ -3,6 +3,7 @@ use std::{fmt, sync::Arc};
 use tower_classify::{
     ClassifyLayer, Effect, Failure,
     http::{Head, HttpClassify, HttpClassifyLayer, HttpResponse},
+    misuse::CloneService,
 };
 use tower_layer::Layer;
 
@@ -92,7 +93,7 @@ impl RetryLayer<Http> {
     }
 }
 
-impl<S> Layer<S> for RetryLayer<Http> {
+impl<S: CloneService> Layer<S> for RetryLayer<Http> {
     type Service = HttpRetry<HttpClassify<S>>;
 
     fn layer(&self, inner: S) -> Self::Service {
