@@ -54,14 +54,24 @@ async fn main() {
     let breaker = BreakerLayer::new()
         .failure_rate(0.5, 20)
         .slow_call_rate(0.5, 20);
+    let breaker = breaker
+        .slow_call(LIMIT)
+        .per_key(|_: &bool| "host")
+        .on_change(|_, _| {});
     let every_option = ServiceBuilder::new()
         .layer(
             DeadlineLayer::new(LIMIT)
                 .per_request(|_: &bool| None)
                 .named(name),
         )
-        .layer(RetryLayer::new().effect(Effect::Read).hedge_after(LIMIT))
-        .layer(breaker.slow_call(LIMIT).per_key(|_: &bool| "host"))
+        .layer(
+            RetryLayer::new()
+                .effect(Effect::Read)
+                .hedge_after(LIMIT)
+                .on_retry(|_| {}),
+        )
+        .layer(breaker)
+        .layer(BreakerLayer::new().unready_while_open().on_change(|_| {}))
         .layer(IdleLayer::new(LIMIT));
     assert_eq!(allocations(every_option.service(downstream)).await, 0);
 }

@@ -7,13 +7,17 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{
+    sync::Notify,
+    time::{Instant, timeout},
+};
 
 use crate::{
-    State,
+    Change, State,
+    change::Hook,
     gauge::StateGauge,
     machine::{Health, Machine, Ticket},
-    options::{Circuits, Options},
+    options::{Circuits, Guards, Options},
 };
 
 // The summary is the era, above these two flags.
@@ -34,6 +38,9 @@ struct CircuitState {
     summary: AtomicU64,
     machine: Mutex<Machine>,
     layer: Arc<LayerState>,
+    on_change: Option<Hook>,
+    /// Wakes the services that are unready while the circuit is open.
+    may_admit: Notify,
 }
 
 /// What the circuits of one layer have in common.
@@ -52,11 +59,18 @@ impl LayerState {
 
 impl Circuit {
     pub(crate) fn new(layer: Arc<LayerState>) -> Self {
+        let on_change = layer.options.on_change.clone();
+        Self::with_hook(layer, on_change)
+    }
+
+    pub(crate) fn with_hook(layer: Arc<LayerState>, on_change: Option<Hook>) -> Self {
         let machine = Machine::new(&layer.options);
         Self(Arc::new(CircuitState {
             summary: AtomicU64::new(summarize(&machine)),
             machine: Mutex::new(machine),
             layer,
+            on_change,
+            may_admit: Notify::new(),
         }))
     }
 
@@ -118,6 +132,19 @@ impl Circuit {
         self.0.machine.lock().wait(self.options(), Instant::now())
     }
 
+    /// Ends when a call would be admitted.
+    pub(crate) async fn admitting(self) {
+        loop {
+            // Made before the state is read, so that no change after the reading is missed.
+            let notified = self.0.may_admit.notified();
+            match self.wait() {
+                None => return,
+                Some(_) if self.is_held_open() => notified.await,
+                Some(wait) => drop(timeout(wait, notified).await),
+            }
+        }
+    }
+
     #[inline]
     pub(crate) fn admit(&self) -> Result<Ticket, Duration> {
         let summary = self.0.summary.load(Relaxed);
@@ -141,6 +168,10 @@ impl Circuit {
         let after = machine.state();
         gauge.moved(before, after, &options.name);
         drop(machine);
+        // A probe that frees its slot changes no state, but lets the next one through.
+        if options.unready_while_open && before != State::Closed {
+            self.0.may_admit.notify_waiters();
+        }
         if after != before {
             let change = match after {
                 State::Open => "the circuit opens",
@@ -148,6 +179,12 @@ impl Circuit {
                 State::Closed => "the circuit closes",
             };
             tracing::debug!(tool = %options.name, from = ?before, "{change}");
+            if let Some(Hook(hook)) = &self.0.on_change {
+                hook(Change {
+                    from: before,
+                    to: after,
+                });
+            }
         }
         result
     }
@@ -171,3 +208,5 @@ impl Circuits for Circuit {
         Self::new(LayerState::new(options))
     }
 }
+
+impl<S> Guards<S> for Circuit {}

@@ -8,7 +8,7 @@ use tower_classify::{
 };
 use tower_layer::Layer;
 
-use crate::{Breaker, BreakerLayer, Circuit, Judge, PerKey};
+use crate::{Breaker, BreakerLayer, Circuit, Judge, PerKey, options::Guards};
 
 /// The judge of [`BreakerLayer::http`] and its gRPC twin.
 #[derive(Clone, Debug)]
@@ -47,6 +47,7 @@ impl BreakerLayer {
 impl BreakerLayer<Circuit, Http> {
     /// Keeps a circuit for each host that a client calls, named like `example.com` or
     /// `example.com:8080`.
+    #[track_caller]
     pub fn per_host<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
         self.per_name(|request| {
             let head = request.head();
@@ -62,6 +63,7 @@ impl BreakerLayer<Circuit, Http> {
     ///
     /// Add it with `Router::layer` or `Router::route_layer`: outside the router, no route is known.
     #[cfg(feature = "axum")]
+    #[track_caller]
     pub fn per_route<B>(self) -> BreakerLayer<PerName<axum::extract::Request<B>>, Http> {
         self.per_name(|request: &axum::extract::Request<B>| {
             let route = request.extensions().get::<axum::extract::MatchedPath>();
@@ -72,10 +74,12 @@ impl BreakerLayer<Circuit, Http> {
 
     /// Keeps a circuit for each gRPC method, named like `/shop.Shop/Refund`.
     #[cfg(feature = "grpc")]
+    #[track_caller]
     pub fn per_method<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
         self.per_name(|request| request.head().path.to_owned())
     }
 
+    #[track_caller]
     fn per_name<Request>(
         self,
         name: fn(&Request) -> String,
@@ -84,7 +88,7 @@ impl BreakerLayer<Circuit, Http> {
     }
 }
 
-impl<S, C: Clone> Layer<S> for BreakerLayer<C, Http> {
+impl<S, C: Guards<S>> Layer<S> for BreakerLayer<C, Http> {
     type Service = Breaker<HttpClassify<S>, C, Http>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -1,12 +1,13 @@
-use std::{fmt, hash::Hash, time::Duration};
+use std::{fmt, hash::Hash, sync::Arc, time::Duration};
 
-use tower_classify::{Failure, ToolName};
+use tower_classify::{Failure, ToolName, misuse};
 use tower_layer::Layer;
 
 use crate::{
-    Breaker, Circuit, FailureOf, PerKey,
+    Breaker, Change, Circuit, FailureOf, PerKey,
+    change::Hook,
     circuit::LayerState,
-    options::{Circuits, Options},
+    options::{Circuits, Guards, Options},
     window::Rate,
 };
 
@@ -23,7 +24,10 @@ pub struct BreakerLayer<C = Circuit, J = ()> {
 }
 
 impl BreakerLayer {
-    /// A closed circuit with the default options.
+    /// A closed circuit with the default options, which counts only `Err` as a failure.
+    ///
+    /// **For HTTP or gRPC, use `BreakerLayer::http()` or `BreakerLayer::grpc()`.** There, a 500 is
+    /// an `Ok` response, which this layer takes for a success.
     pub fn new() -> Self {
         let options = Options::default();
         Self {
@@ -36,6 +40,11 @@ impl BreakerLayer {
 
 impl<J> BreakerLayer<Circuit, J> {
     /// Keeps a circuit for each key, such as a tool, host or route.
+    ///
+    /// # Panics
+    ///
+    /// After [`unready_while_open`](Self::unready_while_open).
+    #[track_caller]
     pub fn per_key<Request, K, F>(self, key: F) -> BreakerLayer<PerKey<K, F>, J>
     where
         F: Fn(&Request) -> K,
@@ -46,6 +55,20 @@ impl<J> BreakerLayer<Circuit, J> {
             options: self.options,
             judge: self.judge,
         }
+    }
+
+    /// Calls `hook` each time that the circuit opens, lets a probe through, or closes.
+    ///
+    /// The hook runs on the task that caused the change, with no lock held, so it may use the
+    /// [`Circuit`]. It should be quick. Changes that two threads make at once may be told in either
+    /// order. The end of a cooldown is told when the probe is sent.
+    ///
+    /// ```
+    /// # use tower_breaker::BreakerLayer;
+    /// let breaker = BreakerLayer::new().on_change(|change| println!("mail is {:?}", change.to));
+    /// ```
+    pub fn on_change(self, hook: impl Fn(Change) + Send + Sync + 'static) -> Self {
+        self.set(|options| options.on_change = Some(Hook(Arc::new(hook))))
     }
 
     /// A handle to the circuit.
@@ -74,6 +97,23 @@ impl<K: Hash + Eq, F, J> BreakerLayer<PerKey<K, F>, J> {
     /// It is also kept while it refuses calls, has one in flight, or has a [`Circuit`] handle.
     pub fn key_expiry(self, unused: Duration) -> Self {
         self.set(|options| options.key_expiry = unused)
+    }
+
+    /// Calls `hook` with a circuit's key each time that the circuit changes, as the hook of a single
+    /// circuit is called. A circuit that expires or makes room is dropped without a word.
+    ///
+    /// ```
+    /// # use tower_breaker::BreakerLayer;
+    /// let breaker = BreakerLayer::new()
+    ///     .per_key(|tool: &String| tool.clone())
+    ///     .on_change(|tool, change| println!("{tool} is {:?}", change.to));
+    /// ```
+    pub fn on_change(mut self, hook: impl Fn(&K, Change) + Send + Sync + 'static) -> Self
+    where
+        K: Clone + Send + Sync + 'static,
+    {
+        self.circuits = self.circuits.on_change(self.options.clone(), hook);
+        self
     }
 
     /// A handle to the circuit of `key`.
@@ -127,11 +167,28 @@ impl<C: Circuits, J> BreakerLayer<C, J> {
         self.set(|options| options.cooldown = cooldown)
     }
 
+    /// Keeps the service unready while its circuit is open, so that `Balance` picks another endpoint.
+    ///
+    /// Without this, an open circuit is always ready and refuses at once, which a balancer takes for
+    /// the least load. The service wakes when it may be probed or is reset. While every endpoint is
+    /// open, calls wait, so put a deadline or `LoadShed` outside the balancer.
+    ///
+    /// One layer is one circuit, so make a new layer for each endpoint.
+    ///
+    /// # Panics
+    ///
+    /// With a circuit for each key: `poll_ready` sees no request, and so no key.
+    #[track_caller]
+    pub fn unready_while_open(self) -> Self {
+        self.set(|options| options.unready_while_open = true)
+    }
+
     /// Sets the `tool` label of this layer's metric.
     pub fn named(self, tool: impl Into<ToolName>) -> Self {
         self.set(|options| options.name = tool.into())
     }
 
+    #[track_caller]
     fn set(mut self, change: impl FnOnce(&mut Options)) -> Self {
         change(&mut self.options);
         self.circuits = self.circuits.rebuild(self.options.clone());
@@ -169,15 +226,19 @@ impl Default for BreakerLayer {
     }
 }
 
-impl<S, C: Clone> Layer<S> for BreakerLayer<C> {
+impl<S, C: Guards<S>> Layer<S> for BreakerLayer<C> {
     type Service = Breaker<S, C>;
 
     fn layer(&self, inner: S) -> Self::Service {
+        misuse::warn_over_http::<S>(
+            "`BreakerLayer::new()` takes every HTTP response for a success, even a 500: \
+             use `BreakerLayer::http()` or `BreakerLayer::grpc()`",
+        );
         self.wrap(inner, ())
     }
 }
 
-impl<S, C: Clone, F: Clone> Layer<S> for BreakerLayer<C, FailureOf<F>> {
+impl<S, C: Guards<S>, F: Clone> Layer<S> for BreakerLayer<C, FailureOf<F>> {
     type Service = Breaker<S, C, FailureOf<F>>;
 
     fn layer(&self, inner: S) -> Self::Service {

@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod change;
 mod circuit;
 mod future;
 mod gauge;
@@ -14,6 +15,7 @@ mod permit;
 mod service;
 mod window;
 
+pub use change::Change;
 pub use circuit::Circuit;
 pub use future::ResponseFuture;
 pub use judge::{FailureOf, Judge};

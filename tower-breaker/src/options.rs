@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use tower_classify::ToolName;
 
-use crate::window::Rate;
+use crate::{change::Hook, window::Rate};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -13,6 +13,8 @@ pub struct Options {
     pub(crate) cooldown: Duration,
     pub(crate) max_keys: usize,
     pub(crate) key_expiry: Duration,
+    pub(crate) unready_while_open: bool,
+    pub(crate) on_change: Option<Hook>,
     pub(crate) name: ToolName,
 }
 
@@ -26,6 +28,8 @@ impl Default for Options {
             cooldown: Duration::from_secs(30),
             max_keys: 10_000,
             key_expiry: Duration::from_secs(600),
+            unready_while_open: false,
+            on_change: None,
             name: ToolName::default(),
         }
     }
@@ -36,3 +40,6 @@ pub trait Circuits {
     /// Fresh circuits that follow `options`.
     fn rebuild(self, options: Options) -> Self;
 }
+
+/// Circuits that can guard a service `S`. It is a bound of `Layer`, where its error is plain.
+pub trait Guards<S>: Clone {}

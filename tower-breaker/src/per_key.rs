@@ -2,11 +2,13 @@ use std::{collections::HashMap, fmt, hash::Hash, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use tower_classify::misuse::CloneService;
 
 use crate::{
-    Circuit,
+    Change, Circuit,
+    change::Hook,
     circuit::LayerState,
-    options::{Circuits, Options},
+    options::{Circuits, Guards, Options},
 };
 
 /// The circuits of [`BreakerLayer::per_key`](crate::BreakerLayer::per_key).
@@ -15,10 +17,14 @@ pub struct PerKey<K, F> {
     table: Arc<Mutex<CircuitTable<K>>>,
 }
 
+/// Makes the hook of one key's circuit.
+type HookOf<K> = Arc<dyn Fn(&K) -> Hook + Send + Sync>;
+
 struct CircuitTable<K> {
     entries: HashMap<K, TrackedCircuit>,
     swept: Option<Instant>,
     layer: Arc<LayerState>,
+    hook_of: Option<HookOf<K>>,
 }
 
 struct TrackedCircuit {
@@ -27,11 +33,40 @@ struct TrackedCircuit {
 }
 
 impl<K, F> PerKey<K, F> {
+    #[track_caller]
     pub(crate) fn new(key: F, options: Options) -> Self {
+        Self::with_hooks(key, options, None)
+    }
+
+    /// Fresh circuits, each of which tells `hook` of its changes.
+    pub(crate) fn on_change(
+        self,
+        options: Options,
+        hook: impl Fn(&K, Change) + Send + Sync + 'static,
+    ) -> Self
+    where
+        K: Clone + Send + Sync + 'static,
+    {
+        let hook = Arc::new(hook);
+        let hook_of = move |key: &K| {
+            let (hook, key) = (hook.clone(), key.clone());
+            Hook(Arc::new(move |change| hook(&key, change)))
+        };
+        Self::with_hooks(self.key, options, Some(Arc::new(hook_of)))
+    }
+
+    #[track_caller]
+    fn with_hooks(key: F, options: Options, hook_of: Option<HookOf<K>>) -> Self {
+        assert!(
+            !options.unready_while_open,
+            "`unready_while_open` cannot work with a circuit for each key, because `poll_ready` \
+             sees no request: give each endpoint a `BreakerLayer` of its own",
+        );
         let table = CircuitTable {
             entries: HashMap::new(),
             swept: None,
             layer: LayerState::new(options),
+            hook_of,
         };
         let table = Arc::new(Mutex::new(table));
         Self { key, table }
@@ -60,16 +95,19 @@ impl<K: Hash + Eq> CircuitTable<K> {
             self.entries.retain(|_, e| !e.has_expired(expiry, now));
         }
         if let Some(entry) = self.entries.get_mut(&key) {
-            if entry.has_expired(expiry, now) {
-                entry.circuit = Circuit::new(self.layer.clone());
+            if !entry.has_expired(expiry, now) {
+                entry.used = now;
+                return entry.circuit.clone();
             }
-            entry.used = now;
-            return entry.circuit.clone();
+            self.entries.remove(&key);
         }
         if self.entries.len() >= self.layer.options.max_keys {
             self.make_room();
         }
-        let circuit = Circuit::new(self.layer.clone());
+        let circuit = match &self.hook_of {
+            Some(hook_of) => Circuit::with_hook(self.layer.clone(), Some(hook_of(&key))),
+            None => Circuit::new(self.layer.clone()),
+        };
         let entry = TrackedCircuit {
             circuit: circuit.clone(),
             used: now,
@@ -104,10 +142,14 @@ impl TrackedCircuit {
 }
 
 impl<K, F> Circuits for PerKey<K, F> {
+    #[track_caller]
     fn rebuild(self, options: Options) -> Self {
-        Self::new(self.key, options)
+        let hook_of = self.table.lock().hook_of.clone();
+        Self::with_hooks(self.key, options, hook_of)
     }
 }
+
+impl<S: CloneService, K, F: Clone> Guards<S> for PerKey<K, F> {}
 
 impl<K, F: Clone> Clone for PerKey<K, F> {
     fn clone(&self) -> Self {

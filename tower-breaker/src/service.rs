@@ -1,7 +1,8 @@
 use std::{
     fmt,
     hash::Hash,
-    task::{Context, Poll},
+    pin::Pin,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
@@ -21,6 +22,8 @@ pub struct Breaker<S, C = Circuit, J = ()> {
     /// Set if `poll_ready` found the circuit open. It did not ask the inner service then, so the
     /// next call must be refused even if the circuit has closed since.
     refusal: Option<Duration>,
+    /// Set while the service is unready because its circuit is open.
+    admitting: Option<Pin<Box<dyn Future<Output = ()> + Send + Sync>>>,
 }
 
 impl<S, C, J> Breaker<S, C, J> {
@@ -30,6 +33,7 @@ impl<S, C, J> Breaker<S, C, J> {
             circuits,
             judge,
             refusal: None,
+            admitting: None,
         }
     }
 
@@ -51,6 +55,21 @@ impl<S, C, J> Breaker<S, C, J> {
     }
 }
 
+impl<S, J> Breaker<S, Circuit, J> {
+    /// Waits until the circuit would admit a call, and holds no capacity meanwhile.
+    #[cold]
+    fn poll_admitting(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        let admitting = self.admitting.get_or_insert_with(|| {
+            tracing::debug!(tool = %self.circuits.options().name, "not ready: the circuit is open");
+            self.inner.release();
+            Box::pin(self.circuits.clone().admitting())
+        });
+        ready!(admitting.as_mut().poll(cx));
+        (self.admitting, self.refusal) = (None, None);
+        Poll::Ready(())
+    }
+}
+
 impl<S, J, Request> Service<Request> for Breaker<S, Circuit, J>
 where
     S: Service<Request>,
@@ -65,8 +84,11 @@ where
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), Failure>> {
         // A call that will be refused neither waits for the service nor reserves its capacity.
         self.refusal = self.circuits.wait();
-        if self.refusal.is_some() {
-            return Poll::Ready(Ok(()));
+        if self.refusal.is_some() || self.admitting.is_some() {
+            if !self.circuits.options().unready_while_open {
+                return Poll::Ready(Ok(()));
+            }
+            ready!(self.poll_admitting(cx));
         }
         self.inner
             .get_mut()
@@ -132,6 +154,7 @@ impl<S: Clone, C: Clone, J: Clone> Clone for Breaker<S, C, J> {
             circuits: self.circuits.clone(),
             judge: self.judge.clone(),
             refusal: None,
+            admitting: None,
         }
     }
 }
