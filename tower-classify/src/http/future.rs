@@ -21,13 +21,24 @@ pub(super) struct RequestFacts {
     pub(super) keyed: bool,
     /// Whether the request has an effect, and its client may go on to another URL afterwards.
     pub(super) redirectable: bool,
+    /// Whether it has an effect, and middleware beneath may follow a redirect without a trace.
+    pub(super) hides_redirects: bool,
     pub(super) redirects: Option<RedirectWatch>,
 }
 
 impl RequestFacts {
+    fn failure_of(&self, error: BoxError) -> Failure {
+        let failure = transport::classify(error, self.redirectable);
+        if self.hides_redirects {
+            failure.after_effect()
+        } else {
+            failure
+        }
+    }
+
     /// If so, the status is that of a later request, and ours was carried out.
     fn was_redirected(&self) -> bool {
-        self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
+        self.hides_redirects || self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
     }
 }
 
@@ -78,8 +89,7 @@ where
                         .for_each(RedirectWatch::on_pending);
                     return Poll::Pending;
                 };
-                let mut response = result
-                    .map_err(|error| transport::classify(error.into(), facts.redirectable))?;
+                let mut response = result.map_err(|error| facts.failure_of(error.into()))?;
                 if is_success(&response, rules) {
                     // A layer beneath may have made a success of a failure.
                     response.extensions_mut().remove::<Failure>();

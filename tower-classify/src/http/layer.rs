@@ -8,7 +8,7 @@ use tower_service::Service;
 
 use super::{
     Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::RequestFacts,
-    protocol::Protocol,
+    protocol::Protocol, redirect,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
 
@@ -114,8 +114,14 @@ impl<S> Layer<S> for HttpClassifyLayer {
     type Service = HttpClassify<S>;
 
     fn layer(&self, inner: S) -> HttpClassify<S> {
+        if matches!(self.protocol, Protocol::Http) {
+            crate::misuse::warn_over_grpc::<S>(
+                "a layer's `http()` preset takes every gRPC status for a success: use its `grpc()`",
+            );
+        }
         HttpClassify {
             inner,
+            hides_redirects: redirect::is_middleware_in::<S>(),
             rules: self.clone(),
         }
     }
@@ -125,6 +131,7 @@ impl<S> Layer<S> for HttpClassifyLayer {
 #[derive(Clone, Debug)]
 pub struct HttpClassify<S> {
     inner: S,
+    hides_redirects: bool,
     rules: HttpClassifyLayer,
 }
 
@@ -150,6 +157,7 @@ where
         let facts = RequestFacts {
             keyed: head.is_keyed(),
             redirectable,
+            hides_redirects: self.hides_redirects && head.effect() != Effect::Read,
             redirects: redirectable.then(|| request.watch_redirects()).flatten(),
         };
         HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), facts)

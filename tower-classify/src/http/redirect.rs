@@ -4,6 +4,14 @@ use std::{
     sync::{Arc, Weak},
 };
 
+/// Whether `S` has tower-http's `FollowRedirect` in it.
+///
+/// That hands on the error of a later request as if it were the first one's, so only its presence
+/// says that a refused connection may have followed an effect.
+pub(super) fn is_middleware_in<S>() -> bool {
+    std::any::type_name::<S>().contains("tower_http::follow_redirect::")
+}
+
 /// The parts of a URL that reach the server, hashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Target(u64);

@@ -46,6 +46,23 @@ impl<B> DeadlineBody<B> {
     }
 }
 
+/// An empty body, with which tower-http's timeout and CORS layers make responses of their own.
+impl<B> Default for DeadlineBody<B> {
+    fn default() -> Self {
+        Self {
+            inner: None,
+            deadline: Moment::NEVER,
+            idle_until: Moment::NEVER,
+            limits: BodyLimits {
+                idle: None,
+                protocol: Protocol::Http,
+                name: ToolName::default(),
+            },
+            alarm: None,
+        }
+    }
+}
+
 impl<B: Body<Error: Into<BoxError>>> Body for DeadlineBody<B> {
     type Data = B::Data;
     type Error = Failure;
