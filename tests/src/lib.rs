@@ -26,6 +26,10 @@ mod testing {}
 #[doc = include_str!("../../docs/sagas.md")]
 mod sagas {}
 
+#[cfg(all(doctest, feature = "sqlx"))]
+#[doc = include_str!("../../docs/transactions.md")]
+mod transactions {}
+
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]
 mod readme {}

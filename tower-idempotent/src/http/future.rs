@@ -8,6 +8,7 @@ use std::{
 };
 
 use tower_classify::Failure;
+use tower_state_store::Key;
 
 use super::tasks::Tasks;
 use crate::ResponseFuture;
@@ -17,10 +18,23 @@ thread_local! {
     static HANDLER_WAITS: Cell<bool> = const { Cell::new(false) };
 }
 
+tokio::task_local! {
+    /// The id of the record whose handler is being polled.
+    static HANDLING: u128;
+}
+
+/// Whether this code runs as part of the handler of `record`.
+pub(super) fn is_handling(record: Key) -> bool {
+    HANDLING.try_with(|id| *id == record.id).unwrap_or(false)
+}
+
 /// Marks the part of a request's work that must go on, whatever its client does.
-pub(super) fn to_its_end<F: Future>(mut work: Pin<&mut F>) -> impl Future<Output = F::Output> {
+pub(super) fn to_its_end<F: Future>(
+    record: Key,
+    mut work: Pin<&mut F>,
+) -> impl Future<Output = F::Output> {
     poll_fn(move |cx| {
-        let poll = work.as_mut().poll(cx);
+        let poll = HANDLING.sync_scope(record.id, || work.as_mut().poll(cx));
         HANDLER_WAITS.set(poll.is_pending());
         poll
     })

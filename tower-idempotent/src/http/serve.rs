@@ -17,7 +17,7 @@ use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128_with_seed};
 
 use super::{
     capture::{capture, read_ahead},
-    future::to_its_end,
+    future::{is_handling, to_its_end},
     key,
     layer::ServerConfig,
     negotiate::{ask_about_origin, ask_for_plain, is_for_another_origin},
@@ -89,6 +89,10 @@ impl ServerConfig {
                     Entered::Met(found) => found,
                 },
             };
+            if is_handling(found.key) {
+                let message = "this route is under two idempotency layers: take one of them away";
+                return Err(Failure::new(Code::Conflict, message));
+            }
             if self.may_clear_up(&found) && !mem::replace(&mut has_cleared_up, true) {
                 inner.release();
                 Box::pin(self.clear_up(found, &head, body.bytes().clone())).await?;
@@ -110,9 +114,9 @@ impl ServerConfig {
         match self.swap.clone() {
             Some(swap) => {
                 let run = self.run_in_transaction(swap, (&target, &mut claim), &mut inner, request);
-                to_its_end(Box::pin(run).as_mut()).await
+                to_its_end(target.key, Box::pin(run).as_mut()).await
             }
-            None => to_its_end(pin!(self.run(&mut claim, &mut inner, request))).await,
+            None => to_its_end(target.key, pin!(self.run(&mut claim, &mut inner, request))).await,
         }
     }
 

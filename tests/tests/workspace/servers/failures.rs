@@ -194,3 +194,15 @@ async fn a_plain_status_that_can_follow_an_effect_frees_no_key() {
         assert_eq!(effects.count(), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_route_under_two_layers_is_refused_with_the_reason() {
+    let ledger = ledger();
+    let once = keyed(
+        Router::new().route("/", post(async || ())),
+        keys(ledger.clone()),
+    );
+    let response = send(&keyed(once.clone(), keys(ledger)), request()).await;
+    assert!(response.body().contains("two idempotency layers"));
+    assert_eq!(send(&once, request()).await.status(), 200);
+}
