@@ -107,9 +107,9 @@ for _ in range(CLIENTS):
 server = start()
 try:
     for _ in range(KILLS):
-        # Each kill meets a server that is at work.
+        # Each kill meets a server that has opened its connections, and is at work.
         before = len(orders.ids)
-        wait_until(lambda: len(orders.ids) > before, "no order was made")
+        wait_until(lambda: len(orders.ids) > before + CLIENTS, "no order was made")
         time.sleep(chance.uniform(0, 0.1))
         up.clear()
         server.kill()
