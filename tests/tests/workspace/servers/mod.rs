@@ -4,6 +4,7 @@ mod doubts;
 mod failures;
 mod lifetime;
 mod postgres;
+mod released;
 mod tower_http;
 
 use std::{
