@@ -61,7 +61,7 @@ impl From<LedgerError> for Failure {
                 .never_sent()
                 .with_source(error),
             LedgerError::InvalidIntent(_) | LedgerError::InvalidId => {
-                Self::new(Code::InvalidArguments, error.to_string())
+                Self::new(Code::InvalidArguments, error.to_string()).never_sent()
             }
             LedgerError::ResultTooLarge { .. } => Self::new(Code::TooLarge, error.to_string()),
             LedgerError::Changed => Self::new(Code::InProgress, "another call holds this action"),

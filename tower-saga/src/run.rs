@@ -66,7 +66,7 @@ impl RunStatus {
             Self::Finished => "the run has finished, and only replays what it did",
             _ => "the run is not under way in this process",
         };
-        Failure::new(Code::RunStopped, why)
+        Failure::new(Code::RunStopped, why).never_sent()
     }
 }
 

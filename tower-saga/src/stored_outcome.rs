@@ -53,7 +53,9 @@ impl<T> From<StoredOutcome<T>> for Result<T, Failure> {
             StoredOutcome::Failure(stored) => stored,
         };
         let code = Code::from_name(&stored.code).unwrap_or(Code::Failed);
-        let mut failure = Failure::new(code, stored.message).with_class(stored.class);
+        let failure = Failure::new(code, stored.message).with_class(stored.class);
+        // Like the failure that it replays, it is a sub-call's to a handler.
+        let mut failure = Failure::from_error(failure);
         if let Some(hint) = stored.hint {
             failure = failure.with_hint(hint);
         }

@@ -1,6 +1,6 @@
 //! The way from a process to the downstream, and what goes wrong on it.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, io, sync::Arc, time::Duration};
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
@@ -169,7 +169,7 @@ impl Link {
         let result = commits.then(|| downstream::commit(world, id));
         let reset = Failure::ambiguous("the connection was reset");
         match fault {
-            Refused => Err(Failure::retryable("the connection was refused")),
+            Refused => Err(io::Error::from(io::ErrorKind::ConnectionRefused).into()),
             RateLimited => {
                 let wait = world.state().dice.seconds(&[1, 40]);
                 Err(Failure::new(Code::RateLimited, "slow down").with_retry_after(wait))

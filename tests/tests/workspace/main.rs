@@ -2,6 +2,7 @@
 
 mod approval_attempts;
 mod approval_stack;
+mod classes;
 mod clients;
 mod contract;
 mod durability;

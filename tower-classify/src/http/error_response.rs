@@ -1,7 +1,10 @@
 use std::{error::Error, fmt};
 
 use bytes::Bytes;
-use http::{HeaderMap, StatusCode};
+use http::{HeaderMap, Response, StatusCode};
+use http_body::Body;
+
+use super::Buffered;
 
 /// The response that [`ClassifyLayer::http`](crate::ClassifyLayer::http) turned into a failure. It
 /// is that failure's [`source`](Error::source).
@@ -10,10 +13,34 @@ use http::{HeaderMap, StatusCode};
 pub struct ErrorResponse {
     /// Its status.
     pub status: StatusCode,
-    /// Its headers.
+    /// Its headers, and its trailers if they were read.
     pub headers: HeaderMap,
     /// As much of its body as was read to classify it.
     pub body: Bytes,
+}
+
+impl ErrorResponse {
+    pub(super) fn new<B: Body<Data = Bytes>>(
+        status: StatusCode,
+        mut headers: HeaderMap,
+        body: &Buffered<B>,
+    ) -> Self {
+        headers.extend(body.trailers().cloned().unwrap_or_default());
+        let body = body.bytes().clone();
+        Self {
+            status,
+            headers,
+            body,
+        }
+    }
+
+    pub(super) fn copy_of<B: Body<Data = Bytes>>(response: &Response<Buffered<B>>) -> Self {
+        Self::new(
+            response.status(),
+            response.headers().clone(),
+            response.body(),
+        )
+    }
 }
 
 impl fmt::Display for ErrorResponse {

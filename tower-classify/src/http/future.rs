@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::{
-    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody,
+    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, declared,
     protocol::Protocol, status, transport,
 };
 use crate::{BoxError, Class, Failure};
@@ -177,8 +177,14 @@ fn verdict<B: Body<Data = Bytes>>(
     let is_classified = is_classified(response, rules, facts);
     let mut failure = match response.extensions_mut().remove::<Failure>() {
         Some(earlier) if is_classified => earlier,
-        Some(earlier) => with_caution_of(&earlier, rules.protocol.classify(response, facts.keyed)?),
-        None => rules.protocol.classify(response, facts.keyed)?,
+        earlier => {
+            let failure = rules.protocol.classify(response, facts.keyed)?;
+            let failure = declared::apply(rules.declaration.as_ref(), response, failure);
+            match earlier {
+                Some(earlier) => with_caution_of(&earlier, failure),
+                None => failure,
+            }
+        }
     };
     if facts.was_redirected() {
         failure = failure.after_effect();
@@ -217,14 +223,8 @@ fn conclude<B: Body<Data = Bytes>>(
             None => return Ok(response),
         },
     };
-    let (mut head, body) = response.into_parts();
-    head.headers
-        .extend(body.trailers().cloned().unwrap_or_default());
-    Err(failure.with_source(ErrorResponse {
-        status: head.status,
-        headers: head.headers,
-        body: body.bytes().clone(),
-    }))
+    let (head, body) = response.into_parts();
+    Err(failure.with_source(ErrorResponse::new(head.status, head.headers, &body)))
 }
 
 impl<F, B: Body> fmt::Debug for HttpClassifyFuture<F, B> {

@@ -7,8 +7,8 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::RequestFacts,
-    protocol::Protocol, redirect,
+    Buffered, ErrorResponse, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody,
+    declared::Declaration, future::RequestFacts, protocol::Protocol, redirect,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
 
@@ -16,7 +16,7 @@ impl ClassifyLayer<()> {
     /// Turns an HTTP client's error responses and transport errors into classified failures.
     ///
     /// It reads the status, `Retry-After` and its kin, and up to 16 KiB of an error's body. The
-    /// response is the failure's source, as an [`ErrorResponse`](super::ErrorResponse).
+    /// response is the failure's source, as an [`ErrorResponse`].
     ///
     /// ```
     /// use tower::{ServiceBuilder, ServiceExt};
@@ -55,6 +55,7 @@ pub struct HttpClassifyLayer {
     pub(super) protocol: Protocol,
     pub(super) content_types: Option<Arc<[String]>>,
     pub(super) passes_responses: bool,
+    pub(super) declaration: Option<Declaration>,
     follows_redirects: bool,
     #[cfg(feature = "grpc")]
     pub(super) trailers_wait: std::time::Duration,
@@ -66,6 +67,7 @@ impl HttpClassifyLayer {
             protocol,
             content_types: None,
             passes_responses: false,
+            declaration: None,
             follows_redirects: true,
             #[cfg(feature = "grpc")]
             trailers_wait: std::time::Duration::ZERO,
@@ -85,6 +87,26 @@ impl HttpClassifyLayer {
     #[must_use]
     pub fn pass_responses(mut self) -> Self {
         self.passes_responses = true;
+        self
+    }
+
+    /// Declares more answers to mean that nothing happened, for a service that you know.
+    ///
+    /// `is_definite` is asked about each answer that would leave doubt. The layers above take this
+    /// one's word, so it goes beneath them all. Doubt stays after a redirect, and where the server
+    /// itself states it.
+    ///
+    /// ```
+    /// # use tower_classify::ClassifyLayer;
+    /// // No proxy lies in between, and this service says 503 only before it begins.
+    /// let classify = ClassifyLayer::http().definite(|answer| answer.status == 503);
+    /// ```
+    #[must_use]
+    pub fn definite(
+        mut self,
+        is_definite: impl Fn(&ErrorResponse) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.declaration = Some(Declaration(Arc::new(is_definite)));
         self
     }
 

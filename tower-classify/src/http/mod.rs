@@ -5,6 +5,7 @@
 
 mod broken;
 mod buffered;
+mod declared;
 mod error_response;
 mod future;
 mod layer;

@@ -38,8 +38,8 @@ impl Protocol {
         response: &Response<B>,
         rules: &HttpClassifyLayer,
     ) -> Option<ReadAhead> {
-        // A bad response will not reach the caller, so its body is seen now or never.
-        let discarding = !rules.passes_responses;
+        // If a bad response will not reach the caller, its body is seen now or never.
+        let is_wanted = !rules.passes_responses || rules.declaration.is_some();
         let code = response.status();
         match self {
             #[cfg(feature = "grpc")]
@@ -48,7 +48,7 @@ impl Protocol {
                     bytes: 0,
                     timeout: rules.trailers_wait,
                 }),
-            _ => (provider::may_refine(code) || discarding && status::is_error(code))
+            _ => (provider::may_refine(code) || is_wanted && status::is_error(code))
                 .then_some(ERROR_BODY),
         }
     }

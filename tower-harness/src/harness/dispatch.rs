@@ -49,7 +49,7 @@ impl Harness {
         let limits = self.shared.policy.arguments.limits();
         let mut arguments = match parse(arguments, &limits, policy.effect) {
             Ok(arguments) => arguments,
-            Err((seen, failure)) => return refuse(invoke(name, seen), failure, guard),
+            Err((seen, failure)) => return refuse(invoke(name, seen), failure.never_sent(), guard),
         };
         if let Some(key) = &policy.key_argument {
             arguments.remove(key);
@@ -68,7 +68,7 @@ fn parse(
     limits: &Limits,
     effect: Effect,
 ) -> Result<Map<String, Value>, (Value, Failure)> {
-    let invalid = |message: String| Failure::new(Code::InvalidArguments, message).never_sent();
+    let invalid = |message: String| Failure::new(Code::InvalidArguments, message);
     let value = match arguments {
         Arguments::Unusable(reason) => return Err((Value::Null, invalid(reason))),
         Arguments::Text(text) => limits.parse(&text).map_err(|fault| {

@@ -2,4 +2,4 @@
 
 mod client;
 mod server;
-mod shop;
+pub(crate) mod shop;

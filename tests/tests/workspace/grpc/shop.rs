@@ -13,7 +13,7 @@ use tonic::{
 };
 
 #[derive(Clone)]
-pub(super) enum Reply {
+pub(crate) enum Reply {
     Done,
     Fail(Status),
     Hang,
@@ -21,31 +21,31 @@ pub(super) enum Reply {
 
 /// What a handler saw.
 #[derive(Clone)]
-pub(super) struct Call {
-    pub(super) order: u64,
-    pub(super) remaining: Option<Duration>,
+pub(crate) struct Call {
+    pub(crate) order: u64,
+    pub(crate) remaining: Option<Duration>,
 }
 
 #[derive(Clone)]
-pub(super) struct ScriptedShop {
+pub(crate) struct ScriptedShop {
     script: Vec<Reply>,
     calls: Arc<Mutex<Vec<Call>>>,
 }
 
 impl ScriptedShop {
     /// The last reply of the script repeats.
-    pub(super) fn new(script: impl Into<Vec<Reply>>) -> Self {
+    pub(crate) fn new(script: impl Into<Vec<Reply>>) -> Self {
         Self {
             script: script.into(),
             calls: Arc::default(),
         }
     }
 
-    pub(super) fn calls(&self) -> Vec<Call> {
+    pub(crate) fn calls(&self) -> Vec<Call> {
         self.calls.lock().unwrap().clone()
     }
 
-    pub(super) fn service(&self) -> ShopServer<Self> {
+    pub(crate) fn service(&self) -> ShopServer<Self> {
         ShopServer::new(self.clone())
     }
 
@@ -90,13 +90,13 @@ impl Shop for ScriptedShop {
 }
 
 /// A port to serve on, and a channel to it.
-pub(super) fn listen() -> (TcpIncoming, Channel) {
+pub(crate) fn listen() -> (TcpIncoming, Channel) {
     let incoming = TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap();
     let channel = channel_to(incoming.local_addr().unwrap());
     (incoming.with_nodelay(Some(true)), channel)
 }
 
-pub(super) fn channel_to(address: std::net::SocketAddr) -> Channel {
+pub(crate) fn channel_to(address: std::net::SocketAddr) -> Channel {
     Endpoint::from_shared(format!("http://{address}"))
         .unwrap()
         .connect_lazy()

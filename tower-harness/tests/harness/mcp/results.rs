@@ -50,7 +50,11 @@ async fn an_error_leaves_a_write_in_doubt_unless_it_is_known_to_change_nothing()
         (protocol(-32602), false, 1),
         (protocol(-32602), true, 2),
         (protocol(-32603), true, 1),
-        (protocol(-32601), false, 2),
+        (protocol(-32600), false, 1),
+        (protocol(-32601), false, 1),
+        (protocol(-32601), true, 2),
+        (protocol(-32700), false, 1),
+        (protocol(-32020), false, 1),
     ] {
         let (shop, gateway) =
             guarded(&format!("{AS_WRITE}errors_change_nothing = {harmless}")).await;

@@ -172,6 +172,10 @@ impl ServerHandler for Shop {
         self.books().calls.push(context.meta.clone());
         let arguments = Value::from(params.arguments.clone().unwrap_or_default());
         let result = match &*params.name {
+            "refund" if arguments["reason"]["code"].is_number() => {
+                self.refund(arguments.clone(), &context).await;
+                return Err(from_value(arguments["reason"].clone()).unwrap());
+            }
             "refund" => self.refund(arguments, &context).await,
             "book" => return Ok(self.book(params, &context).await),
             "crawl" => self.crawl(&context).await,

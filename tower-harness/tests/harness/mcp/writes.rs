@@ -30,6 +30,33 @@ async fn a_reworded_write_is_replayed_in_every_pair_of_versions() {
 }
 
 #[tokio::test]
+async fn a_tool_that_acts_and_then_raises_a_protocol_error_acts_once() {
+    for (code, version) in [-32600, -32601, -32602]
+        .into_iter()
+        .flat_map(|it| VERSIONS.map(|version| (it, version)))
+    {
+        let shop = Shop::new("shop");
+        let remote = Remote::new(&shop, version).await;
+        let gateway = remote.gateway(&refund_table("auto")).await;
+        let client = connect(&gateway, NEW, User::default()).await;
+        let raising = json!({ "order": 7, "reason": { "code": code, "message": "no" } });
+
+        let first = client
+            .call_tool(call("refund", raising.clone()))
+            .await
+            .unwrap();
+        assert!(
+            text(&first).contains("have taken effect"),
+            "{}",
+            text(&first)
+        );
+        let second = client.call_tool(call("refund", raising)).await.unwrap();
+        assert_eq!(verdict(&second), "IN_PROGRESS");
+        assert_eq!(shop.books().effects.len(), 1, "{code}");
+    }
+}
+
+#[tokio::test]
 async fn each_run_has_its_own_writes_and_a_bad_run_id_is_refused() {
     let (shop, gateway) = guarded(&refund_table("auto")).await;
     let client = connect(&gateway, NEW, User::default()).await;

@@ -1,6 +1,8 @@
-use std::{borrow::Cow, cell::Cell, error::Error, fmt, sync::Arc, time::Duration};
+mod source;
 
-use crate::{Class, Code, Route, origin::Origin, recognise::AnyError};
+use std::{borrow::Cow, error::Error, fmt, sync::Arc, time::Duration};
+
+use crate::{Class, Code, Route, origin::Origin};
 
 /// Any error, as tower passes it on.
 pub type BoxError = Box<dyn Error + Send + Sync>;
@@ -23,10 +25,6 @@ pub type BoxError = Box<dyn Error + Send + Sync>;
 /// ```
 #[derive(Clone)]
 pub struct Failure(Box<Inner>);
-
-thread_local! {
-    static SHOW_SELF: Cell<bool> = const { Cell::new(false) };
-}
 
 // Boxed, so that a `Result` with a `Failure` is no larger than its success.
 #[derive(Clone, Debug)]
@@ -255,25 +253,6 @@ impl Failure {
         self.0.origin = origin;
         self
     }
-
-    /// What was read off `error`, if anything, with that error as its source.
-    pub(crate) fn read_from(known: Option<Self>, error: BoxError) -> Self {
-        let mut failure = known.unwrap_or_else(Self::unknown).with_source(error);
-        failure.0.unclassified = true;
-        failure
-    }
-
-    /// The failure that `error` is, or that it stands for.
-    ///
-    /// A transparent wrapper, such as anyhow's box, hides the type of what it holds and forwards
-    /// `source` to it. So we ask for the source, and a `Failure` that is reached shows itself.
-    pub(crate) fn behind(error: &AnyError) -> Option<Self> {
-        SHOW_SELF.set(true);
-        let source = error.source();
-        SHOW_SELF.set(false);
-        let inner: &Inner = source?.downcast_ref()?;
-        Some(Self(Box::new(inner.clone())))
-    }
 }
 
 #[cfg(feature = "http")]
@@ -285,31 +264,6 @@ impl Failure {
     /// Allows retries although the code is a refusal, because it is a server's and it expects them.
     pub(crate) fn inviting_retries(mut self) -> Self {
         self.0.retries_invited = true;
-        self
-    }
-
-    /// The original error, if no layer has classified it or acted on it.
-    pub(crate) fn unclassified_source(&self) -> Option<&(dyn Error + 'static)> {
-        self.source()
-            .filter(|_| self.0.unclassified && self.0.retries_allowed)
-    }
-
-    /// The source, if it is an `E` that no clone of this failure shares.
-    #[cfg(feature = "reqwest-middleware")]
-    pub(crate) fn into_source<E: Error + 'static>(mut self) -> Result<E, Self> {
-        let Some(source) = self.0.source.take() else {
-            return Err(self);
-        };
-        self.0.source = Some(match Arc::try_unwrap(source).map(|it| it.downcast()) {
-            Ok(Ok(source)) => return Ok(*source),
-            Ok(Err(other)) => Arc::new(other),
-            Err(shared) => shared,
-        });
-        Err(self)
-    }
-
-    pub(crate) fn with_source_of(mut self, other: Self) -> Self {
-        self.0.source = other.0.source;
         self
     }
 }
@@ -341,20 +295,3 @@ impl fmt::Debug for Failure {
             .finish_non_exhaustive()
     }
 }
-
-impl Error for Failure {
-    fn source(&self) -> Option<&(dyn Error + 'static)> {
-        if SHOW_SELF.get() {
-            return Some(&*self.0);
-        }
-        self.0.source.as_deref().map(|source| &**source as _)
-    }
-}
-
-impl fmt::Display for Inner {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl Error for Inner {}
