@@ -2,6 +2,8 @@
 //!
 //! Start at [`BreakerLayer::http`].
 
+use std::fmt::Write;
+
 use tower_classify::{
     ClassifyLayer, Failure,
     http::{HttpClassify, HttpClassifyLayer, HttpRequest, HttpResponse},
@@ -51,11 +53,14 @@ impl BreakerLayer<Circuit, Http> {
     pub fn per_host<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
         self.per_name(|request| {
             let head = request.head();
-            let host = head.host.unwrap_or_default().to_ascii_lowercase();
-            match head.port {
-                Some(port) => format!("{host}:{port}"),
-                None => host,
+            let host = head.host.unwrap_or_default();
+            let mut name = String::with_capacity(host.len() + ":65535".len());
+            name.push_str(host);
+            name.make_ascii_lowercase();
+            if let Some(port) = head.port {
+                let _ = write!(name, ":{port}");
             }
+            name
         })
     }
 

@@ -14,6 +14,6 @@ pub(crate) use relay::seal;
 pub use render::response;
 use status::classify_headers;
 pub use status::classify_status;
-pub(crate) use status::{classify_response, has_status, recognise};
+pub(crate) use status::{classify_response, recognise};
 
 const PUSHBACK: &str = "grpc-retry-pushback-ms";

@@ -41,7 +41,7 @@ pub(crate) fn recognise(status: &Status) -> Failure {
     }
 }
 
-pub(crate) fn has_status(headers: &HeaderMap) -> bool {
+fn has_status(headers: &HeaderMap) -> bool {
     headers.contains_key(Status::GRPC_STATUS)
 }
 

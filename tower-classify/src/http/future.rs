@@ -47,7 +47,8 @@ pin_project! {
     pub struct HttpClassifyFuture<F, B: Body> {
         #[pin]
         inner: F,
-        response: Option<Response<Buffered<B>>>,
+        // Boxed, because few responses have to wait for their body, and every future is moved.
+        response: Option<Box<Response<Buffered<B>>>>,
         timeout: Option<Pin<Box<Sleep>>>,
         rules: HttpClassifyLayer,
         facts: RequestFacts,
@@ -80,7 +81,7 @@ where
         let (rules, facts) = (&*this.rules, this.facts);
 
         let mut response = match this.response.take() {
-            Some(response) => response,
+            Some(response) => *response,
             None => {
                 let Poll::Ready(result) = this.inner.poll(cx) else {
                     facts
@@ -118,7 +119,7 @@ where
             let start = || Box::pin(sleep(ahead.timeout));
             let timeout = this.timeout.get_or_insert_with(start);
             if timeout.as_mut().poll(cx).is_pending() {
-                *this.response = Some(response);
+                *this.response = Some(Box::new(response));
                 return Poll::Pending;
             }
         }

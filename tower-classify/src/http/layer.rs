@@ -173,6 +173,7 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
+    #[inline(always)]
     fn call(&mut self, mut request: Request) -> Self::Future {
         let head = request.head();
         let redirectable = self.rules.follows_redirects && head.effect() != Effect::Read;

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use http::{HeaderMap, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
 use http_body::Body;
 
 use super::{RedirectWatch, Target};
@@ -36,7 +36,7 @@ impl Head<'_> {
     /// Whether the request carries an `Idempotency-Key`.
     pub fn is_keyed(&self) -> bool {
         self.headers
-            .get("idempotency-key")
+            .get(const { HeaderName::from_static("idempotency-key") })
             .is_some_and(|key| !key.is_empty())
     }
 }
@@ -56,6 +56,11 @@ impl std::fmt::Debug for Head<'_> {
 pub trait HttpRequest {
     /// All of it but the body.
     fn head(&self) -> Head<'_>;
+
+    /// Its headers.
+    fn headers(&self) -> &HeaderMap {
+        self.head().headers
+    }
 
     /// Its headers, to change.
     fn headers_mut(&mut self) -> &mut HeaderMap;
@@ -77,6 +82,10 @@ impl<B> HttpRequest for Request<B> {
         }
     }
 
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
     }
@@ -90,7 +99,7 @@ impl<B> HttpRequest for Request<B> {
 /// The parts of a URI that reach the server, if it is absolute.
 #[cfg(feature = "reqwest")]
 fn target(uri: &http::Uri) -> Option<Target> {
-    let origin = (uri.scheme_str()?, uri.host()?, uri.port_u16());
+    let origin = (uri.scheme_str()?, uri.authority()?.as_str(), None);
     Some(Target::new(origin, uri.path(), uri.query()))
 }
 

@@ -43,11 +43,10 @@ impl Protocol {
         let code = response.status();
         match self {
             #[cfg(feature = "grpc")]
-            Self::Grpc if !status::is_error(code) => (!crate::grpc::has_status(response.headers()))
-                .then_some(ReadAhead {
-                    bytes: 0,
-                    timeout: rules.trailers_wait,
-                }),
+            Self::Grpc if !status::is_error(code) => Some(ReadAhead {
+                bytes: 0,
+                timeout: rules.trailers_wait,
+            }),
             _ => (provider::may_refine(code) || is_wanted && status::is_error(code))
                 .then_some(ERROR_BODY),
         }

@@ -71,12 +71,11 @@ impl ProviderError {
     pub(super) fn parse(body: &[u8]) -> Option<Self> {
         let mut body: Value = serde_json::from_slice(body).ok()?;
         // Gemini sometimes puts the whole body in an array.
-        let path = if body.is_array() {
-            "/0/error"
-        } else {
-            "/error"
+        let body = match &mut body {
+            Value::Array(bodies) => bodies.first_mut()?,
+            body => body,
         };
-        Some(Self(body.pointer_mut(path)?.take()))
+        Some(Self(body.get_mut("error")?.take()))
     }
 
     /// The failure, where it is not the one that the status suggests.

@@ -1,6 +1,6 @@
 use std::{
     fmt,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::BuildHasher,
     sync::{Arc, Weak},
 };
 
@@ -19,9 +19,8 @@ pub struct Target(u64);
 impl Target {
     /// `origin` is the scheme, the host, and the port if the URL names one.
     pub fn new(origin: (&str, &str, Option<u16>), path: &str, query: Option<&str>) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (origin, path, query.unwrap_or("")).hash(&mut hasher);
-        Self(hasher.finish())
+        let hasher = foldhash::quality::FixedState::default();
+        Self(hasher.hash_one((origin, path, query.unwrap_or(""))))
     }
 }
 

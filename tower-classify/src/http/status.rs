@@ -34,10 +34,8 @@ pub(crate) fn classify(
         .or_else(|| provider.as_ref()?.retry_delay())
         .or_else(|| provider::until_reset(status, headers));
 
-    let message = match status.canonical_reason() {
-        Some(reason) => format!("the service answered {} {reason}", status.as_u16()),
-        None => format!("the service answered {}", status.as_u16()),
-    };
+    let (space, reason) = status.canonical_reason().map_or(("", ""), |it| (" ", it));
+    let message = ["the service answered ", status.as_str(), space, reason].concat();
     let guess = match provider.and_then(|error| error.failure()) {
         Some(failure) => failure,
         None if keyed && status == StatusCode::CONFLICT => stated::in_progress(message),
@@ -69,7 +67,7 @@ pub(crate) fn classify(
 fn should_retry(headers: &HeaderMap) -> Option<bool> {
     ["x-should-retry", "stripe-should-retry"]
         .into_iter()
-        .find_map(|name| headers.get(name)?.to_str().ok()?.trim().parse().ok())
+        .find_map(|name| retry_after::text(headers, name)?.parse().ok())
 }
 
 /// Refuses a response whose content is of none of the `expected` media types.
@@ -80,8 +78,11 @@ pub(crate) fn check_content_type(
 ) -> Option<Failure> {
     let has_content = !status.is_informational() && !matches!(status.as_u16(), 204 | 205 | 304);
     let first = expected.first().filter(|_| has_content)?.as_ref();
-    let actual = headers
-        .get(header::CONTENT_TYPE)
+    let actual = headers.get(header::CONTENT_TYPE);
+    if actual.is_some_and(|actual| actual == first) {
+        return None;
+    }
+    let actual = actual
         .and_then(|value| value.to_str().ok()?.split(';').next())
         .unwrap_or("")
         .trim();

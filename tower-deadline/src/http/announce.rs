@@ -2,7 +2,6 @@ use std::{
     fmt,
     pin::Pin,
     task::{Context, Poll},
-    time::Duration,
 };
 
 use pin_project_lite::pin_project;
@@ -11,7 +10,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::grpc_timeout;
-use crate::Expired;
+use crate::{Expired, ambient::Ambient, moment::Moment};
 
 /// The part of [`DeadlineLayer::grpc`](crate::DeadlineLayer::grpc) that makes an [`Announce`].
 #[derive(Clone, Copy, Debug)]
@@ -49,11 +48,11 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        AnnounceFuture {
-            unsent: Some((capacity::take_ready(&mut self.inner), request)),
-            sent: None,
-        }
+        let call = Some((capacity::take_ready(&mut self.inner), request));
+        let state = State::Unsent { call };
+        AnnounceFuture { state }
     }
 }
 
@@ -61,9 +60,16 @@ pin_project! {
     /// The future of [`Announce`].
     #[must_use = "futures do nothing unless polled"]
     pub struct AnnounceFuture<S: Service<Request>, Request> {
-        unsent: Option<(S, Request)>,
         #[pin]
-        sent: Option<S::Future>,
+        state: State<S, Request>,
+    }
+}
+
+pin_project! {
+    #[project = StateProjection]
+    enum State<S: Service<Request>, Request> {
+        Unsent { call: Option<(S, Request)> },
+        Sent { #[pin] future: S::Future },
     }
 }
 
@@ -75,20 +81,27 @@ where
     type Output = Result<S::Response, Failure>;
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
-        let mut this = self.project();
-        if let Some((mut service, mut request)) = this.unsent.take() {
-            match crate::remaining() {
-                Some(Duration::ZERO) => {
+        let mut state = self.project().state;
+        loop {
+            let (mut service, mut request) = match state.as_mut().project() {
+                StateProjection::Unsent { call } => call.take().expect("polled after completion"),
+                StateProjection::Sent { future } => {
+                    return future.poll(cx).map_err(Failure::from_error);
+                }
+            };
+            let deadline = Ambient::get().deadline;
+            if deadline != Moment::NEVER {
+                let left = deadline.since(Moment::now());
+                if left.is_zero() {
                     tracing::debug!("not sent: the deadline has passed");
                     return Poll::Ready(Err(Expired.into()));
                 }
-                Some(left) => grpc_timeout::write(left, request.headers_mut()),
-                None => {}
+                grpc_timeout::write(left, request.headers_mut());
             }
-            this.sent.set(Some(service.call(request)));
+            state.set(State::Sent {
+                future: service.call(request),
+            });
         }
-        let sent = this.sent.as_pin_mut().expect("polled after completion");
-        sent.poll(cx).map_err(Failure::from_error)
     }
 }
 

@@ -5,36 +5,39 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue};
 
 const NAME: HeaderName = HeaderName::from_static("grpc-timeout");
-const LARGEST: u32 = 99_999_999;
-const UNITS: [(char, Duration); 6] = [
-    ('n', Duration::from_nanos(1)),
-    ('u', Duration::from_micros(1)),
-    ('m', Duration::from_millis(1)),
-    ('S', Duration::from_secs(1)),
-    ('M', Duration::from_secs(60)),
-    ('H', Duration::from_secs(3600)),
+const LARGEST: u128 = 99_999_999;
+const UNITS: [(u8, Duration); 6] = [
+    (b'n', Duration::from_nanos(1)),
+    (b'u', Duration::from_micros(1)),
+    (b'm', Duration::from_millis(1)),
+    (b'S', Duration::from_secs(1)),
+    (b'M', Duration::from_secs(60)),
+    (b'H', Duration::from_secs(3600)),
 ];
 
 /// A malformed value is ignored, as tonic ignores it.
 pub(super) fn read(headers: &HeaderMap) -> Option<Duration> {
-    let text = headers.get(NAME)?.to_str().ok()?;
-    let (digits, unit) = UNITS
-        .into_iter()
-        .find_map(|(letter, unit)| Some((text.strip_suffix(letter)?, unit)))?;
-    if digits.len() > 8 || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
+    let (last, digits) = headers.get(NAME)?.as_bytes().split_last()?;
+    let (_, unit) = UNITS.iter().find(|(letter, _)| letter == last)?;
+    if !(1..=8).contains(&digits.len()) {
         return None;
     }
-    unit.checked_mul(digits.parse().ok()?)
+    let append = |count, &digit| Some(count * 10 + char::from(digit).to_digit(10)?);
+    unit.checked_mul(digits.iter().try_fold(0, append)?)
 }
 
 /// Uses the finest unit that fits, and rounds up, so that our own timer is the first to fire.
 pub(super) fn write(left: Duration, headers: &mut HeaderMap) {
-    let value = UNITS.into_iter().find_map(|(letter, unit)| {
-        let count = left.as_nanos().div_ceil(unit.as_nanos()).max(1);
-        let count = u32::try_from(count).ok().filter(|&it| it <= LARGEST)?;
-        HeaderValue::try_from(format!("{count}{letter}")).ok()
-    });
-    if let Some(value) = value {
+    let left = left.as_nanos().max(1);
+    let fits = |(_, unit): &&(u8, Duration)| left <= LARGEST * unit.as_nanos();
+    let Some((letter, unit)) = UNITS.iter().find(fits) else {
+        return;
+    };
+    let mut digits = itoa::Buffer::new();
+    let digits = digits.format(left.div_ceil(unit.as_nanos()) as u32);
+    let mut text = [*letter; 9];
+    text[..digits.len()].copy_from_slice(digits.as_bytes());
+    if let Ok(value) = HeaderValue::from_bytes(&text[..=digits.len()]) {
         headers.insert(NAME, value);
     }
 }

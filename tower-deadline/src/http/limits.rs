@@ -63,7 +63,7 @@ impl<Request: HttpRequest> RequestDeadline<Request> for RequestLimits {
             Protocol::Http => None,
             #[cfg(feature = "grpc")]
             Protocol::Grpc => {
-                let timeout = super::grpc_timeout::read(_request.head().headers)?;
+                let timeout = super::grpc_timeout::read(_request.headers())?;
                 Instant::now().checked_add(timeout)
             }
         }

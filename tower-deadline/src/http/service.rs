@@ -46,6 +46,7 @@ where
         self.inner.poll_ready(cx)
     }
 
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
         let limits = BodyLimits {
             idle: self.limits.idle(&request),

@@ -29,7 +29,7 @@ impl Record {
 #[diagnostic::on_unimplemented(note = "`reqwest::Request` needs the feature `reqwest`")]
 pub trait ReplayRequest: HttpRequest + Sized {
     /// The future of [`record`](Self::record).
-    type Recording: Future<Output = Self>;
+    type Recording: Future<Output = Self> + Unpin;
 
     /// Reads the body, if that is needed to copy it.
     fn record(self, record: Record) -> Self::Recording;

@@ -1,7 +1,7 @@
 use std::{
     fmt,
     pin::Pin,
-    task::{Context, Poll, ready},
+    task::{Context, Poll, Waker, ready},
 };
 
 use pin_project_lite::pin_project;
@@ -38,12 +38,20 @@ where
         self.retry.poll_ready(cx)
     }
 
+    #[inline(always)]
     fn call(&mut self, request: Request) -> Self::Future {
-        let retry = capacity::take_ready(&mut self.retry);
-        let request = within(request.record(retry.strategy.record));
-        HttpRetryFuture {
-            state: State::Recording { request, retry },
-        }
+        let mut recording = request.record(self.retry.strategy.record);
+        // Only a body that is still on its way makes the call wait, and take the service along.
+        let state = match Pin::new(&mut recording).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(request) => State::Sending {
+                attempts: self.retry.call(request),
+            },
+            Poll::Pending => State::Recording {
+                request: within(recording),
+                retry: capacity::take_ready(&mut self.retry),
+            },
+        };
+        HttpRetryFuture { state }
     }
 }
 
