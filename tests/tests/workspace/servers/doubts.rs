@@ -63,7 +63,7 @@ async fn what_a_status_check_finds_is_replayed() {
             assert!(is_replay(&repeat));
             assert_eq!((repeat.status().as_u16(), &**repeat.body()), (201, "found"));
         }
-        assert_eq!((bank.lock().len(), doubts(&ledger).await), (1, 0));
+        assert_eq!((doubts(&ledger).await, bank.lock().len()), (0, 1));
     }
 }
 
@@ -80,7 +80,7 @@ async fn not_applied_counts_after_the_time_that_the_409_names() {
     sleep(SECOND * 200).await;
     futures_util::future::join_all((0..10).map(|_| send(&app, request()))).await;
     assert_eq!(send(&app, request()).await.body(), "paid");
-    assert_eq!((bank.lock().len(), doubts(&ledger).await), (1, 0));
+    assert_eq!((doubts(&ledger).await, bank.lock().len()), (0, 1));
 }
 
 #[tokio::test(start_paused = true)]

@@ -74,12 +74,13 @@ impl ServerConfig {
         };
         let is_success = class.is_none() && status.is_some_and(|it| it.as_u16() < 400);
         match progress {
-            Progress::Ran(version, recorded) if status == Some(recorded) => {
-                if open.claim.look().await.is_ok_and(|it| it == Some(version)) {
-                    tracing::debug!(%record, "the transaction has completed the record");
-                    claim.forget();
-                    return outcome;
-                }
+            Progress::Ran(version, recorded)
+                if status == Some(recorded)
+                    && open.claim.look().await.is_ok_and(|it| it == Some(version)) =>
+            {
+                tracing::debug!(%record, "the transaction has completed the record");
+                claim.forget();
+                return outcome;
             }
             // It may have committed without its record, so a repeat must not run.
             Progress::Untouched if is_success => {
