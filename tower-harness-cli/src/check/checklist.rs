@@ -78,7 +78,7 @@ impl<'a> Subject<'a> {
         let listed = policy.tools.get(name);
         Self {
             policy,
-            tool: listed.cloned().unwrap_or_else(ToolPolicy::unlisted),
+            tool: policy.for_tool(name),
             listed: listed.is_some(),
             tools_given,
             definition,
@@ -92,6 +92,9 @@ impl<'a> Subject<'a> {
             topic,
             finding,
         };
+        if !self.tool.enabled {
+            return vec![item("switched off", ok("neither listed nor callable"))];
+        }
         let mut faults: Vec<_> = faults.iter().copied().map(key_and_finding).collect();
         let mut items = Vec::new();
         for &(topic, keys, judge) in TOPICS {

@@ -54,9 +54,13 @@ pub(crate) async fn harness(
     file: &ToolsFile<'_>,
 ) -> anyhow::Result<Result<Harness, BuildError>> {
     // A recording has no times, so rates and breakers are off. Invalid ones stay, to be reported.
+    let is_valid = |rate: &mut f64| rate.is_finite() && *rate > 0.0;
+    policy.defaults.max_per_second.take_if(is_valid);
+    if policy.defaults.breaker_failures != Some(0) {
+        policy.defaults.breaker_failures = Some(u32::MAX);
+    }
     for tool in policy.tools.values_mut() {
-        tool.max_per_second
-            .take_if(|rate| rate.is_finite() && *rate > 0.0);
+        tool.max_per_second.take_if(is_valid);
         if tool.breaker_failures > 0 {
             tool.breaker_failures = u32::MAX;
         }

@@ -62,6 +62,12 @@ impl Invocation {
         self.parts.context.attachment.as_deref()?.downcast_ref()
     }
 
+    /// A value that changes with each named turn, and is the same in every process that is given the
+    /// name. `None` before the first turn, and in one that began with idle time.
+    pub(crate) fn named_turn(&self) -> Option<u64> {
+        self.parts.context.turn
+    }
+
     /// Whether the call belongs to a durable run.
     pub(crate) fn is_step(&self) -> bool {
         self.parts.context.step.is_some()

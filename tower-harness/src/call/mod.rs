@@ -33,6 +33,8 @@ pub(crate) struct CallContext {
     pub(crate) id: Option<String>,
     pub(crate) caller: Option<String>,
     pub(crate) sequence: Option<u64>,
+    /// Stands for the name of its turn, if that has one.
+    pub(crate) turn: Option<u64>,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.

@@ -12,7 +12,7 @@ use tower_saga::Saga;
 use crate::{
     Effect, Failure, Run, ToolCall, ToolOutput,
     call::{Arguments, CallFuture},
-    policy::{Risk, ToolPolicy},
+    policy::Risk,
 };
 
 const LEAST_TO_REPLAY: Duration = Duration::from_secs(1);
@@ -58,13 +58,10 @@ impl Run {
             arguments.ok(),
             call.context.sequence,
         );
-        let rules = self.harness.policy().tools.get(&call.name);
-        let can_reopen = rules.is_some_and(|it| !it.reopened_by.is_empty());
-        let is_timed = rules.is_some_and(|it| it.effect != Effect::Read && it.risk == Risk::Auto);
-        let budget = rules.map_or_else(
-            || ToolPolicy::unlisted().time_budget(),
-            ToolPolicy::time_budget,
-        );
+        let rules = self.harness.policy().for_tool(&call.name);
+        let can_reopen = !rules.reopened_by.is_empty();
+        let is_timed = rules.effect != Effect::Read && rules.risk == Risk::Auto;
+        let budget = rules.time_budget();
         // A run with no time left still replays.
         let limit = self.deadline().max(Instant::now() + LEAST_TO_REPLAY);
         let limit = Instant::now()

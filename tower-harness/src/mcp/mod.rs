@@ -61,6 +61,10 @@ pub const RUN_HEADER: &str = "tower-harness-run";
 /// sets it for its servers.
 pub const TIMEOUT_KEY: &str = "tower-harness/timeout-ms";
 
+/// The `_meta` key in which a server's error result states its class: `retryable`, `fatal` or
+/// `ambiguous`.
+pub const CLASS_KEY: &str = "tower-harness/class";
+
 fn implementation() -> Implementation {
     Implementation::new("tower-harness", env!("CARGO_PKG_VERSION"))
 }

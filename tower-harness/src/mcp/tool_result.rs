@@ -1,13 +1,15 @@
 //! Reads a server's answer to `tools/call`.
 
-use std::{borrow::Cow, error::Error, fmt};
+use std::{borrow::Cow, error::Error, fmt, time::Duration};
 
 use rmcp::model::{CallToolResult, ContentBlock, InputRequiredResult, ServerResult};
 use serde_json::{Map, Value};
 use tower_classify::json::quote_inexact;
 
-use super::fault;
-use crate::{Code, Failure};
+use super::{CLASS_KEY, fault};
+use crate::{Class, Code, Failure, tool::classified};
+
+const RETRY_AFTER_KEY: &str = "tower-harness/retry-after-ms";
 
 /// An answer that is not a success, kept whole as its failure's source.
 pub(super) enum UnsuccessfulAnswer {
@@ -40,6 +42,27 @@ impl fmt::Debug for UnsuccessfulAnswer {
 
 impl Error for UnsuccessfulAnswer {}
 
+/// The tool's own error, with the class that its `_meta` states. That is true of this one request,
+/// and maybe not of the client's call, so it is not passed on.
+fn reported(mut result: CallToolResult) -> Failure {
+    let mut take = |key: &str| result.meta.as_mut()?.remove(key);
+    let Some(stated) = take(CLASS_KEY) else {
+        return UnsuccessfulAnswer::Error(result).into_failure();
+    };
+    let wait = take(RETRY_AFTER_KEY).as_ref().and_then(Value::as_u64);
+    let mut failure = UnsuccessfulAnswer::Error(result).into_failure();
+    if let Some(millis) = wait {
+        failure = failure.with_retry_after(Duration::from_millis(millis));
+    }
+    match stated.as_str().and_then(Class::from_name) {
+        Some(class) => classified(failure, class),
+        None => {
+            tracing::warn!("ignored a {CLASS_KEY} that is not retryable, fatal or ambiguous");
+            failure
+        }
+    }
+}
+
 fn error_text(result: &CallToolResult) -> String {
     let texts = result.content.iter().filter_map(ContentBlock::as_text);
     let texts: Vec<_> = texts.map(|block| block.text.as_str()).collect();
@@ -53,7 +76,7 @@ fn error_text(result: &CallToolResult) -> String {
 pub(super) fn success(answer: ServerResult) -> Result<CallToolResult, Failure> {
     match answer {
         ServerResult::CallToolResult(result) if result.is_error == Some(true) => {
-            Err(UnsuccessfulAnswer::Error(result).into_failure())
+            Err(reported(result))
         }
         ServerResult::CallToolResult(result) => Ok(result),
         ServerResult::InputRequiredResult(asked) => {

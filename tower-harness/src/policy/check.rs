@@ -27,7 +27,7 @@ impl Policy {
     ) -> Complaints {
         let mut found = self.complaints();
         let mut offered = HashMap::new();
-        for tool in tools {
+        for tool in tools.into_iter().filter(|it| self.is_enabled(&it.name)) {
             let twice = offered.insert(tool.name.as_str(), tool).is_some();
             found
                 .about(&["tools", &tool.name])
@@ -52,10 +52,11 @@ impl Policy {
             {
                 policy.check_undo_fits(definition, undo, &mut table);
             }
-            // One that is not listed either has been reported already.
+            // One that is not listed either, or is switched off, has been reported already.
             for (key, other) in policy.named_tools() {
-                let missing =
-                    self.tools.contains_key(other) && !offered.contains_key(other.as_str());
+                let missing = self.tools.contains_key(other)
+                    && self.is_enabled(other)
+                    && !offered.contains_key(other.as_str());
                 let needed = key != "reopened_by";
                 table.when(
                     missing && needed,
@@ -100,10 +101,12 @@ impl Policy {
         for (name, server) in &self.servers {
             server.check(&mut found.about(&["servers", name]));
         }
-        for (name, tool) in &self.tools {
+        let inherited = self.defaults.fill(ToolPolicy::read());
+        inherited.check_values(&mut found.about(&["defaults"]));
+        for (name, tool) in self.enabled_tools() {
             let mut table = found.about(&["tools", name]);
             tool.check_safety(&mut table);
-            tool.check_numbers(&mut table);
+            tool.check_values(&mut table);
             tool.check_undo(&mut table);
             self.check_named_tools(name, tool, &mut table);
         }
@@ -123,6 +126,10 @@ impl Policy {
             let reads = other.effect == Effect::Read;
             let fault = match key {
                 _ if other_name == name => "is this tool itself",
+                "reopened_by" if !reads => continue,
+                _ if !self.is_enabled(other_name) => {
+                    "is switched off; set its `enabled = true`, or take it out of this key"
+                }
                 "fallback" if reads != (tool.effect == Effect::Read) => {
                     "cannot stand in: one of the two is a read and the other is not"
                 }
@@ -225,7 +232,10 @@ impl ToolPolicy {
         }
     }
 
-    fn check_numbers(&self, table: &mut Table<'_>) {
+    fn check_values(&self, table: &mut Table<'_>) {
+        for fault in self.errors.iter().filter_map(|rule| rule.compile().err()) {
+            table.when(true, "errors", fault);
+        }
         table
             .when(self.timeout.is_zero(), "timeout", POSITIVE)
             .when(

@@ -4,11 +4,14 @@
 
 mod check;
 mod complaints;
+mod defaults;
 mod error;
+mod error_rule;
 mod file;
 mod identity;
 mod run;
 mod server;
+mod stated;
 mod store;
 mod tool;
 mod undo;
@@ -22,7 +25,9 @@ use tower_schema::Limits;
 pub(crate) use self::complaints::Complaints;
 use self::file::Origin;
 pub use self::{
+    defaults::ToolDefaults,
     error::{Fault, PolicyError},
+    error_rule::ErrorRule,
     identity::{Identity, Scope},
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
@@ -66,7 +71,10 @@ pub struct Policy {
     pub gateway: GatewayPolicy,
     /// The MCP servers behind a gateway, by name.
     pub servers: BTreeMap<String, ServerPolicy>,
-    /// The tools, by name. A tool that is not listed is never retried, and every call needs review.
+    /// What holds for every tool that does not say otherwise.
+    pub defaults: ToolDefaults,
+    /// The tools, by name, as they were written: [`for_tool`](Self::for_tool) fills the defaults in.
+    /// A tool that is not listed is never retried, and every call needs review.
     pub tools: BTreeMap<String, ToolPolicy>,
     #[serde(skip)]
     origin: Option<Origin>,

@@ -71,7 +71,7 @@ impl Policy {
         found: &mut Complaints,
     ) {
         let remedy = StorePolicy::HOW_TO_NAME;
-        let mut listed = self.tools.iter();
+        let mut listed = self.enabled_tools();
         if let Some((name, harm)) =
             listed.find_map(|(name, tool)| Some((name, tool.harm_of_forgetting()?)))
         {
@@ -83,7 +83,7 @@ impl Policy {
         // Each by its name, so that a gateway can withhold just these.
         for ToolDefinition { name, .. } in tools {
             found.about(&["tools", name]).when(
-                !self.tools.contains_key(name),
+                !self.tools.contains_key(name) && self.is_enabled(name),
                 "",
                 format_args!(
                     "it is not listed, so its calls wait for review, which needs a store: \

@@ -3,18 +3,22 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Deserialize;
 use tower_classify::Effect;
 
-use super::{Identity, Risk, Scope, UndoArgument};
+use super::{ErrorRule, Identity, Risk, Scope, UndoArgument, stated::StatedKeys};
 
 /// A `[tools.NAME]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(remote = "Self", deny_unknown_fields)]
 #[non_exhaustive]
 #[must_use]
 pub struct ToolPolicy {
+    /// If not, the tool is neither listed nor callable, and needs no other key.
+    #[serde(default = "defaults::enabled")]
+    pub enabled: bool,
     /// What a repeat would do.
-    #[serde(with = "EffectName")]
+    #[serde(default, with = "EffectName")]
     pub effect: Effect,
     /// What it takes for a call to run.
+    #[serde(default = "defaults::risk")]
     pub risk: Risk,
     /// The effect cannot be undone, so `risk` may not be `auto`.
     #[serde(default)]
@@ -38,7 +42,10 @@ pub struct ToolPolicy {
     /// Tools after whose success the same action is a new one.
     #[serde(default)]
     pub reopened_by: Vec<String>,
-    /// An error that the tool itself reports means that nothing happened.
+    /// Gives a class to the errors that the tool itself reports. The first rule that matches counts.
+    #[serde(default)]
+    pub errors: Vec<ErrorRule>,
+    /// An error that the tool itself reports, and that has no class, means that nothing happened.
     #[serde(default)]
     pub errors_change_nothing: bool,
     /// The argument in which the downstream honours an idempotency key. The harness fills it in and
@@ -108,6 +115,8 @@ pub struct ToolPolicy {
     /// Tools that get the same arguments, in order, when this one fails.
     #[serde(default)]
     pub fallback: Vec<String>,
+    #[serde(skip)]
+    pub(super) stated: StatedKeys,
 }
 
 macro_rules! setters {
@@ -115,6 +124,7 @@ macro_rules! setters {
         #[doc = concat!("Sets [`", stringify!($key), "`](#structfield.", stringify!($key), ").")]
         pub fn $key(mut self $(, $argument: $type)?) -> Self {
             self.$key = $value;
+            self.stated.add(stringify!($key));
             self
         }
     )*};
@@ -124,6 +134,7 @@ impl ToolPolicy {
     /// A tool with every other key at its default.
     pub fn new(effect: Effect, risk: Risk) -> Self {
         Self {
+            enabled: true,
             effect,
             risk,
             irreversible: false,
@@ -133,6 +144,7 @@ impl ToolPolicy {
             generation: defaults::generation(),
             scope: Scope::Run,
             reopened_by: Vec::new(),
+            errors: Vec::new(),
             errors_change_nothing: false,
             key_argument: None,
             key_lifetime: defaults::key_lifetime(),
@@ -154,6 +166,7 @@ impl ToolPolicy {
             coerce: false,
             stale_for: None,
             fallback: Vec::new(),
+            stated: StatedKeys::default(),
         }
     }
 
@@ -177,7 +190,13 @@ impl ToolPolicy {
         Self::write(Risk::Review).max_attempts(1)
     }
 
+    /// A tool that is neither listed nor callable.
+    pub fn disabled() -> Self {
+        Self::write(Risk::Review).enabled(false)
+    }
+
     setters! {
+        enabled(is_enabled: bool) = is_enabled;
         identity(names: impl IntoIterator<Item: Into<String>>) = Some(Identity::Fields(strings(names)));
         scope(scope: Scope) = scope;
         irreversible() = true;
@@ -185,6 +204,7 @@ impl ToolPolicy {
         exact(names: impl IntoIterator<Item: Into<String>>) = strings(names);
         generation(number: u32) = number;
         reopened_by(names: impl IntoIterator<Item: Into<String>>) = strings(names);
+        errors(rules: impl IntoIterator<Item = ErrorRule>) = rules.into_iter().collect();
         errors_change_nothing() = true;
         key_argument(name: impl Into<String>) = Some(name.into());
         key_lifetime(time: Duration) = time;
@@ -244,6 +264,17 @@ fn strings(names: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
 
 mod defaults {
     use std::time::Duration;
+
+    use super::Risk;
+
+    pub(super) fn enabled() -> bool {
+        true
+    }
+
+    /// Only a tool that is switched off may leave its risk out.
+    pub(super) fn risk() -> Risk {
+        Risk::Review
+    }
 
     pub(super) fn generation() -> u32 {
         1

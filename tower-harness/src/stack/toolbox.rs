@@ -5,7 +5,7 @@ use foldhash::HashMap;
 use super::{Resources, Reversal, Sender, Stacks, Stage, sender::ToolState};
 use crate::{
     Effect, Tool,
-    policy::{PolicyError, ToolPolicy},
+    policy::PolicyError,
     tool::{Spec, status_tool},
 };
 
@@ -28,19 +28,19 @@ pub(crate) struct Toolbox {
 impl Toolbox {
     /// A tool that `earlier` has too keeps its breaker, limits, retry budget and cache.
     pub(crate) fn build(
-        tools: Vec<Tool>,
+        mut tools: Vec<Tool>,
         shared: &Resources,
         earlier: &Self,
     ) -> Result<Self, PolicyError> {
         let Resources { policy, ledger, .. } = shared;
+        tools.retain(|tool| policy.is_enabled(&tool.definition.name));
         let mut found = policy.complaints_against(tools.iter().map(Tool::definition));
         if !shared.store_is_named {
             policy.check_without_store(tools.iter().map(Tool::definition), &mut found);
         }
         let mut specs = Vec::new();
         for tool in &tools {
-            let rules = policy.tools.get(&tool.definition.name).cloned();
-            let rules = rules.unwrap_or_else(ToolPolicy::unlisted);
+            let rules = policy.for_tool(&tool.definition.name);
             specs.extend(
                 Spec::compile(&tool.definition, rules, policy, ledger, &mut found)
                     .map(|spec| (tool, spec)),

@@ -24,8 +24,8 @@ impl ToolError {
         Self::nothing_happened(Failure::retryable(message))
     }
 
-    /// An error for the model to read, which is not retried. For a write it leaves doubt, unless
-    /// the policy says `errors_change_nothing`.
+    /// An error for the model to read, to which the policy's `errors` may give a class. Otherwise it
+    /// is not retried, and for a write it leaves doubt unless the policy says `errors_change_nothing`.
     pub fn reported(message: impl Into<Cow<'static, str>>) -> Self {
         Failure::new(Code::ToolError, message).into()
     }

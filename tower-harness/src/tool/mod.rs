@@ -1,3 +1,4 @@
+mod classifier;
 mod definition;
 mod error;
 mod service;
@@ -13,6 +14,8 @@ use serde_json::Value;
 use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_schema::Schema;
 
+#[cfg(feature = "mcp")]
+pub(crate) use self::classifier::classified;
 pub use self::{definition::ToolDefinition, error::ToolError};
 pub(crate) use self::{
     definition::field_names, service::ToolService, spec::Spec, status::status_tool,

@@ -9,8 +9,8 @@ use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tower::{Service, util::BoxCloneSyncService};
 
-use super::{Tool, ToolError};
-use crate::{Class, Code, Effect, Failure, Invocation, ToolOutput, tool::Spec};
+use super::{Tool, ToolError, classifier::Classifier};
+use crate::{Failure, Invocation, ToolOutput, tool::Spec};
 
 /// The innermost service: hands a call to its tool, and gives whatever goes wrong a class.
 pub(crate) struct ToolService {
@@ -24,26 +24,15 @@ type Inner = BoxCloneSyncService<Invocation, Value, ToolError>;
 struct Shared {
     tool: Inner,
     key_argument: Option<String>,
-    rules: Rules,
-}
-
-#[derive(Clone, Copy)]
-struct Rules {
-    trusts_classes: bool,
-    errors_change_nothing: bool,
+    classifier: Classifier,
 }
 
 impl ToolService {
     pub(crate) fn new(tool: &Tool, spec: &Spec) -> Self {
-        let reads = spec.policy.effect == Effect::Read;
-        let rules = Rules {
-            trusts_classes: reads || tool.trusts_classes,
-            errors_change_nothing: reads || spec.policy.errors_change_nothing,
-        };
         let shared = Arc::new(Shared {
             tool: tool.service.clone(),
             key_argument: spec.policy.key_argument.clone(),
-            rules,
+            classifier: Classifier::new(tool, &spec.policy),
         });
         Self {
             shared,
@@ -62,16 +51,6 @@ impl Clone for ToolService {
         Self {
             shared,
             inner: None,
-        }
-    }
-}
-
-impl Rules {
-    fn classify(self, ToolError(failure): ToolError) -> Failure {
-        match failure.code() {
-            Code::ToolError if self.errors_change_nothing => failure.with_class(Class::Fatal),
-            _ if failure.is_of_only_request() || self.trusts_classes => failure,
-            _ => failure.after_effect(),
         }
     }
 }
@@ -96,7 +75,7 @@ impl Service<Invocation> for ToolService {
         let inner = catch_unwind(AssertUnwindSafe(|| self.inner().call(call))).ok();
         ToolFuture {
             inner,
-            rules: self.shared.rules,
+            shared: self.shared.clone(),
         }
     }
 }
@@ -105,7 +84,7 @@ impl Service<Invocation> for ToolService {
 pub(crate) struct ToolFuture {
     /// `None` if the tool panicked when it was called.
     inner: Option<BoxFuture<'static, Result<Value, ToolError>>>,
-    rules: Rules,
+    shared: Arc<Shared>,
 }
 
 impl Future for ToolFuture {
@@ -118,7 +97,7 @@ impl Future for ToolFuture {
         Poll::Ready(match poll {
             Some(poll) => ready!(poll)
                 .map(ToolOutput::new)
-                .map_err(|error| self.rules.classify(error)),
+                .map_err(|error| self.shared.classifier.classify(error)),
             None => Err(Failure::ambiguous("the tool crashed").without_retries()),
         })
     }

@@ -3,6 +3,7 @@
 mod actions;
 mod approvals;
 mod arguments;
+mod defaults;
 mod durable;
 mod fallbacks;
 mod format;

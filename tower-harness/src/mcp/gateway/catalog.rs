@@ -73,6 +73,7 @@ impl Catalog {
             let named = |tool: &model::Tool| format!("{}{}", upstream.prefix, tool.name);
             offers.extend(tools.iter().map(|tool| (named(tool), upstream, tool)));
         }
+        offers.retain(|(name, ..)| policy.is_enabled(name));
         let order: Vec<_> = offers.iter().map(|(name, ..)| name.clone()).collect();
         // A name stays with the server that has it, and with it the policy's trust.
         offers.sort_by_key(|(name, upstream, _)| {

@@ -100,7 +100,7 @@ impl Hub {
             report(withheld);
         }
         let catalog = self.catalog();
-        for tool in catalog.harness.policy().tools.keys() {
+        for (tool, _) in catalog.harness.policy().enabled_tools() {
             if all_up && catalog.remote(tool).is_none() {
                 tracing::warn!(tool, "the policy lists a tool that no server offers");
             }
