@@ -119,7 +119,7 @@ impl Lookup<'_> {
     }
 }
 
-fn named(attempt: &Attempt) -> Option<RequestId> {
+pub(crate) fn named(attempt: &Attempt) -> Option<RequestId> {
     attempt.approval.as_ref()?.parse().ok()
 }
 

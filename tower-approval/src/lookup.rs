@@ -9,7 +9,7 @@ use tower_state_store::{StoreError, Version};
 
 use crate::{
     Approvals, Decision, Notice, Request, RequestId, Risk, Status,
-    cover::Cover,
+    cover::{Cover, named},
     metric::count,
     proposal::{Proposal, summary_of},
     records::SubjectNote,
@@ -61,10 +61,8 @@ impl Lookup<'_> {
             Some(Knowledge::Answered) => return Ok(Progress::Refused(refusal::in_doubt())),
             Some(Knowledge::Running) => return Ok(Progress::Twin),
             Some(Knowledge::Nothing(kept)) => (Recorded::Nothing(*kept), None),
-            Some(Knowledge::DoneBefore(attempt)) => (
-                Recorded::DoneBefore(attempt.approval.as_ref().and_then(|id| id.parse().ok())),
-                None,
-            ),
+            Some(Knowledge::DoneBefore(attempt)) => (Recorded::DoneBefore(named(attempt)), None),
+            Some(Knowledge::MaybeBefore(attempt)) => (Recorded::MaybeBefore(named(attempt)), None),
             Some(Knowledge::NotDone(attempt)) => match self.given_back(attempt).await? {
                 Some(cover) => return Ok(Progress::Covered(Box::new(cover))),
                 None => (Recorded::NotDone, None),

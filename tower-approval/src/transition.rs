@@ -27,6 +27,8 @@ pub(crate) enum Recorded {
     Nothing(Duration),
     /// It was done under this request, if any, and is a new action now.
     DoneBefore(Option<RequestId>),
+    /// The same, but it is not known whether it was done.
+    MaybeBefore(Option<RequestId>),
     NotDone,
     InDoubt,
 }
@@ -83,7 +85,10 @@ pub(crate) fn next(call: Arrival, found: Option<&Ticket>) -> Next {
         }
     }
     let ask_again = |notice| Next::Open(call.recorded.notice(Some(notice)));
-    let is_spent = call.recorded == Recorded::DoneBefore(Some(request.id));
+    let is_spent = matches!(
+        call.recorded,
+        Recorded::DoneBefore(Some(id)) | Recorded::MaybeBefore(Some(id)) if id == request.id
+    );
     match request.status {
         Status::Pending => Next::AwaitDecision,
         Status::Denied => Next::Denied,
@@ -119,7 +124,7 @@ impl Recorded {
             Self::NoLedger | Self::Nothing(_) => heard,
             Self::DoneBefore(_) => Some(Notice::EarlierCallDone),
             Self::NotDone => None,
-            Self::InDoubt => Some(Notice::EarlierCallInDoubt),
+            Self::InDoubt | Self::MaybeBefore(_) => Some(Notice::EarlierCallInDoubt),
         }
     }
 }

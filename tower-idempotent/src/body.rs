@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 use tower_state_store::{Entry, Version, records};
 
-use crate::{marker::Mark, transition::Status, uptime};
+use crate::{marker::Mark, repetition::Repeatable, transition::Status, uptime};
 
 pub(crate) const SPACE: &str = "ledger";
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
@@ -58,6 +58,12 @@ pub(crate) struct Body {
     /// Whether a rollback has begun to reverse it.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) undoing: bool,
+    /// Whether no caller has had the answer, where the action is meant to repeat.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) unread: bool,
+    /// The spell in which such an action ended in its tool's own error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) spell: Option<u64>,
     /// In format 1, the last reopening before the action was done.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) reopening: Option<u64>,
@@ -112,6 +118,8 @@ pub(crate) struct StoredAction {
     pub(crate) watches: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edit: Option<Box<Edit>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) repeats: Option<Box<Repeatable>>,
 }
 
 /// Names another record of the same call.
@@ -146,6 +154,8 @@ impl Body {
     pub(crate) fn new(state: Status, action: Arc<StoredAction>, attempt: u64) -> Self {
         Self {
             state,
+            unread: action.repeats.is_some(),
+            spell: None,
             action,
             attempt,
             began_ms: None,
@@ -194,12 +204,17 @@ impl Body {
         self.uptime = (is_open && self.action.status_check).then(uptime::now);
         let mut entry = records::encode(self).expires_in(self.ttl());
         entry.version = version;
-        entry.tag = (is_open && self.edited_to.is_none()).then_some(OPEN.into());
+        entry.tag =
+            (is_open && self.edited_to.is_none() && self.spell.is_none()).then_some(OPEN.into());
         entry
     }
 
     fn ttl(&self) -> Option<Duration> {
         match self.state {
+            // Such a doubt ends by itself.
+            Status::Running | Status::InDoubt if self.action.repeats.is_some() => {
+                self.action.keep()
+            }
             Status::Running | Status::InDoubt => None,
             // No record says as much, unless there is an operator's word or an approval to keep.
             Status::NotDone if self.settled_by.is_none() => Some(match self.approval {

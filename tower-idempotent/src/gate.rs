@@ -61,6 +61,8 @@ pub enum Knowledge {
     Nothing(Duration),
     /// It was done, and is a new action now.
     DoneBefore(Attempt),
+    /// It may have been done, and is a new action now.
+    MaybeBefore(Attempt),
     /// The last attempt did not happen.
     NotDone(Attempt),
     /// An attempt is in doubt, and can be recovered.
@@ -131,6 +133,9 @@ impl Handoff {
         };
         Ok(match found.admission {
             Admission::Run if found.body.state == Status::NotDone => Knowledge::NotDone(attempt),
+            Admission::Run if found.body.state == Status::InDoubt => {
+                Knowledge::MaybeBefore(attempt)
+            }
             Admission::Run => Knowledge::DoneBefore(attempt),
             Admission::Wait => Knowledge::Running,
             _ if is_recoverable(&found, target) => Knowledge::InDoubt(attempt),

@@ -15,6 +15,7 @@ mod ledger;
 mod marker;
 mod record;
 mod recovery;
+mod repetition;
 mod replay;
 mod replayed;
 mod transition;

@@ -93,6 +93,8 @@ pub(crate) enum Admission {
     Undone,
     /// It was done, and nobody can say yet whether it still stands.
     InQuestion,
+    /// It was done in other words, and its caller never had the answer.
+    Unread,
 }
 
 pub(crate) fn admit(state: Status, call: Relation) -> Admission {

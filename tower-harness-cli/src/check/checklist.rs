@@ -171,6 +171,10 @@ fn duplicates(Subject { tool, .. }: &Subject<'_>) -> Finding {
     let scope = match tool.scope {
         Scope::Run => "once a run",
         Scope::Forever => "once ever",
+        Scope::Call if tool.effect == Effect::Write && tool.risk == Risk::Auto => {
+            return warn("meant to repeat: after a success, the same call runs again unasked");
+        }
+        Scope::Call => return ok("meant to repeat: after a success, the same call runs again"),
     };
     match &tool.identity {
         Some(Identity::All) => ok(format!("{scope} for the same arguments")),
@@ -185,6 +189,9 @@ fn ambiguous_retries(Subject { tool, .. }: &Subject<'_>) -> Finding {
         (Effect::Read | Effect::Idempotent, ..) => ok("allowed, since a repeat is harmless"),
         (_, Some(key), _) => ok(format!("only with the same key, in `{key}`")),
         (_, None, Some(check)) => ok(format!("only once `{check}` says that it was not applied")),
+        (_, None, None) if tool.scope == Scope::Call => {
+            ok("never; a repeat is refused for `run.window`, and is then a new action")
+        }
         (_, None, None) => {
             warn("never; with no `key_argument` or `status_check`, a person settles doubt")
         }

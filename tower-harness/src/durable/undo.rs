@@ -94,7 +94,8 @@ impl Undoer {
         else {
             return Ok(usual);
         };
-        let Some(keys) = &spec.keys else {
+        let is_once = spec.policy.scope != Scope::Call;
+        let Some(keys) = spec.keys.as_ref().filter(|_| is_once) else {
             return Ok(usual);
         };
         if ledger.status(usual.clone()).await?.is_some() {

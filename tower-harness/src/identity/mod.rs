@@ -115,6 +115,21 @@ impl Keys {
         )
     }
 
+    /// The intent of a write that is meant to repeat. A durable run tells its calls apart by step.
+    pub(crate) fn intent_of_repeat(&self, call: &Invocation) -> Intent {
+        let context = &call.parts.context;
+        if context.step.is_some() {
+            return self.intent(call, context.step);
+        }
+        let has_left = context.is_withdrawn.clone();
+        self.intent(call, context.sequence).repeatable(
+            self.recipe().words(call.arguments()),
+            self.window,
+            None,
+            has_left.unwrap_or_else(|| Arc::new(|| false)),
+        )
+    }
+
     /// What [`Recipe::alike`] gave for these arguments under the earlier recipes.
     pub(crate) fn alike_before(&self, arguments: &Value) -> Vec<Fingerprint> {
         let known = self.history.known().unwrap_or_default();

@@ -120,6 +120,12 @@ impl Recipe {
         self.hash(arguments, Strictness::Strict, |_| true)
     }
 
+    /// Equal for calls that are the same, and have the same free text.
+    pub(super) fn words(&self, arguments: &Value) -> Fingerprint {
+        let text: Vec<_> = self.free_text.iter().map(|name| &arguments[name]).collect();
+        fingerprint(&(self.same(arguments), text))
+    }
+
     /// Equal for calls that are the same or alike.
     pub(crate) fn alike(&self, arguments: &Value) -> Fingerprint {
         self.hash(arguments, Strictness::Loose, |_| true)

@@ -136,7 +136,7 @@ impl Policy {
                 "fallback" if !reads && other.risk > tool.risk => {
                     "has a higher risk, and would run under this tool's approval"
                 }
-                "fallback" if other.effect == Effect::Write && tool.identity.is_none() => {
+                "fallback" if other.effect == Effect::Write && !tool.is_recorded() => {
                     "is a write, so this tool needs an `identity` to keep it from running twice"
                 }
                 "status_check" if !reads || other.risk != Risk::Auto => {
@@ -155,7 +155,8 @@ impl Policy {
 
 impl ToolPolicy {
     fn check_safety(&self, table: &mut Table<'_>) {
-        let (reads, recorded) = (self.effect == Effect::Read, self.identity.is_some());
+        let (reads, recorded) = (self.effect == Effect::Read, self.is_recorded());
+        let repeats = self.scope == Scope::Call;
         let no_fields = self.identity == Some(Identity::Fields(Vec::new()));
         table
             .when(
@@ -179,9 +180,24 @@ impl ToolPolicy {
                 "a read has no effect to reverse",
             )
             .when(
-                reads && recorded,
+                reads && self.identity.is_some(),
                 "identity",
                 "a read is never recorded, and takes no identity",
+            )
+            .when(
+                reads && repeats,
+                "scope",
+                "a read is never recorded, and takes no scope",
+            )
+            .when(
+                self.irreversible && repeats,
+                "scope",
+                r#"an irreversible tool cannot have "call", under which a repeat runs again"#,
+            )
+            .when(
+                !self.reopened_by.is_empty() && repeats,
+                "reopened_by",
+                r#"has no use with scope = "call", under which a repeat runs anyway"#,
             )
             .when(
                 self.applied_at

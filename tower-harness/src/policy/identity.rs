@@ -36,4 +36,7 @@ pub enum Scope {
     Run,
     /// Once for each caller, ever.
     Forever,
+    /// Once for each call. For a write that is meant to repeat, such as a click or a commit: after a
+    /// success, the same call runs again.
+    Call,
 }

@@ -34,7 +34,7 @@ impl StorePolicy {
 impl ToolPolicy {
     /// What a restart would do to this tool's calls, if their records were in memory.
     fn harm_of_forgetting(&self) -> Option<&'static str> {
-        if self.identity.is_some() {
+        if self.is_recorded() {
             Some("a restart would let its writes run again")
         } else if self.risk != Risk::Auto {
             Some("a restart would lose its requests for approval")

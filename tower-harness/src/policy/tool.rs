@@ -23,7 +23,8 @@ pub struct ToolPolicy {
     /// The effect cannot be undone, so `risk` may not be `auto`.
     #[serde(default)]
     pub irreversible: bool,
-    /// The arguments that say which action a call is. A write needs them.
+    /// The arguments that say which action a call is. A write needs them, unless its scope is
+    /// `call`, where the default is all.
     #[serde(default)]
     pub identity: Option<Identity>,
     /// Arguments that a model may reword. Every other one must match, or the call is a `CONFLICT`.
@@ -36,7 +37,7 @@ pub struct ToolPolicy {
     /// default.
     #[serde(default = "defaults::generation")]
     pub generation: u32,
-    /// Whether an action is done once a run, or once ever.
+    /// Whether an action is done once a run, once ever, or once for each call.
     #[serde(default)]
     pub scope: Scope,
     /// Tools after whose success the same action is a new one.
@@ -242,6 +243,11 @@ impl ToolPolicy {
     /// The time for all attempts at one call.
     pub fn time_budget(&self) -> Duration {
         self.total_timeout.unwrap_or(self.timeout.saturating_mul(3))
+    }
+
+    /// Whether the ledger keeps a record of each call.
+    pub(crate) fn is_recorded(&self) -> bool {
+        self.identity.is_some() || self.scope == Scope::Call
     }
 
     /// Where the status check's answer has its verdict.

@@ -17,6 +17,9 @@ pub(crate) trait LoggedCall: Send {
 
     /// Equal for two calls if the success of one ends the doubt about the other.
     fn action(&self) -> Option<Fingerprint>;
+
+    /// Whether it may be a new action, however like an earlier call it is.
+    fn repeats(&self) -> bool;
 }
 
 /// The step budget bounds its length.
@@ -100,8 +103,12 @@ impl OpenLine {
         if (in_doubt || !doubts.is_empty() && !matches!(state, State::NoEffect))
             && let Some(action) = call.action()
         {
+            let is_new = call.repeats() && matches!(state, State::Done { replayed: false });
             for (earlier, _) in doubts.extract_if(.., |(_, other)| *other == action) {
-                entries[earlier].state = State::NoEffect;
+                entries[earlier].state = match is_new {
+                    true => State::InDoubt(None),
+                    false => State::NoEffect,
+                };
             }
             doubts.extend(in_doubt.then_some((self.index, action)));
         }

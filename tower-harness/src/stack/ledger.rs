@@ -13,7 +13,7 @@ use super::{
     status_check::StatusCheck,
     time::{deadline, time_limit},
 };
-use crate::{Effect, Failure, Invocation, ToolOutput, tool::Spec};
+use crate::{Effect, Failure, Invocation, ToolOutput, policy::Scope, tool::Spec};
 
 /// Refuses a call that does not say which action it is, and reads the recipes that find its record.
 pub(super) fn identity(tool: &Arc<Spec>) -> StageLayer {
@@ -109,6 +109,25 @@ impl Stacks<'_> {
             }),
             None => layer,
         }
+    }
+
+    /// Lets the writes with `scope = "call"` that ended in an error be tried again after a success.
+    pub(super) fn note_success(&self) -> StageLayer {
+        let ledger = self.shared.ledger.clone();
+        let layer = StageLayer::from_fn(move |call, next| {
+            let (ledger, sent) = (ledger.clone(), next.send(call.clone()));
+            async move {
+                let output = sent.await?;
+                if !output.is_replay()
+                    && let Err(error) = ledger.note_success(call.caller(), call.run()).await
+                {
+                    tracing::debug!(%error, "a success was not noted, so earlier errors still hold");
+                }
+                Ok(output)
+            }
+        });
+        let mut tools = self.shared.policy.tools.values();
+        layer.when(tools.any(|tool| tool.scope == Scope::Call))
     }
 
     /// Lets a call that has no record of its own reopen other tools' actions.

@@ -7,6 +7,7 @@ use tower_idempotent::Intent;
 use super::stage::StageLayer;
 use crate::{
     Effect, Invocation, ToolOutput,
+    policy::Scope,
     run::{LoggedCall, OpenLine},
     tool::Spec,
 };
@@ -45,5 +46,9 @@ impl LoggedCall for Write {
             (None, _) => tool.recipe.same(call.arguments()),
         };
         Fingerprint::of(&(call.name(), action, call.parts.context.sequence)).ok()
+    }
+
+    fn repeats(&self) -> bool {
+        self.0.policy.scope == Scope::Call
     }
 }

@@ -7,7 +7,7 @@ use tower_schema::{Limits, Schema};
 use crate::{
     Invocation, Policy, ToolDefinition,
     identity::{Keys, Recipe, Relations, owned_by},
-    policy::{Complaints, Risk, ToolPolicy},
+    policy::{Complaints, Risk, Scope, ToolPolicy},
 };
 
 /// All that is known of one tool before any call: its policy, and its schemas compiled.
@@ -82,7 +82,7 @@ impl Spec {
                 "arguments",
             )?,
             result,
-            keys: tool.identity.is_some().then(keys),
+            keys: tool.is_recorded().then(keys),
             recipe: Arc::new(recipe),
             relations: None,
             definition,
@@ -107,6 +107,7 @@ impl Spec {
     pub(crate) fn intent(&self, call: &Invocation) -> Intent {
         let context = &call.parts.context;
         let mut intent = match (&context.undo, &self.keys) {
+            (None, Some(keys)) if self.policy.scope == Scope::Call => keys.intent_of_repeat(call),
             (None, Some(keys)) => keys.intent(call, context.sequence),
             (None, None) => owned_by(Intent::new(self.name.clone()), call).identity(&context.step),
             (Some(undo), keys) => match keys.as_ref().zip(undo.undoes()) {

@@ -10,7 +10,7 @@ use crate::{
     Replayed,
     ledger::Found,
     replayed::OnReplay,
-    transition::{Admission, Reopening},
+    transition::{Admission, Reopening, Status},
 };
 
 /// For this long, a doubt may yet be a slow answer.
@@ -60,7 +60,16 @@ impl Found {
 
     pub(crate) fn refusal(&self) -> Failure {
         let (tool, (reopening, by)) = (&self.body.action.tool, &self.reopening);
+        if let Some(failure) = self.refusal_for_now() {
+            return failure;
+        }
         let (code, what) = match self.admission {
+            Admission::Unread => {
+                let what =
+                    "was done just before, with other wording, and its answer was never read";
+                let hint = "This call was not sent. If you mean to do it once more, send it again.";
+                return failure(Code::Conflict, tool, what).with_hint(hint);
+            }
             Admission::Conflict => return self.conflict(),
             Admission::Undone => (
                 Code::Conflict,
@@ -102,6 +111,31 @@ impl Found {
             ),
         };
         failure(code, tool, &what)
+    }
+
+    /// An action that is meant to repeat is only held back for a while.
+    fn refusal_for_now(&self) -> Option<Failure> {
+        let wait = self.body.action.repeats.as_ref()?.time_left(self.quiet);
+        let later = format!("in {} s", wait.as_secs_f64().ceil());
+        let (what, when) = match (self.admission, self.body.state, self.body.spell) {
+            (Admission::InQuestion, ..) => {
+                let what = "was running for an identical call, whose outcome is no longer known";
+                let hint = "Look at what it has changed before you send it again.";
+                return Some(
+                    failure(Code::OutcomeUnknown, &self.body.action.tool, what).with_hint(hint),
+                );
+            }
+            _ if wait.is_zero() => return None,
+            (_, Status::InDoubt, Some(_)) => (
+                "has just ended in an error, which may have left a change behind",
+                format!("once another write has succeeded, or {later}"),
+            ),
+            (_, Status::InDoubt, None) => ("was just sent, and lost its answer", later),
+            _ => return None,
+        };
+        let hint = format!("It may have taken effect. The same call can be sent again {when}.");
+        let refusal = failure(Code::InProgress, &self.body.action.tool, what);
+        Some(refusal.with_hint(hint).with_retry_after(wait))
     }
 
     fn conflict(&self) -> Failure {

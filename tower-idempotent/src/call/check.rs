@@ -61,6 +61,7 @@ pub(crate) async fn check<Req, Res: Serialize>(
             .as_ref()
             .and_then(|response| ledger.keepable(response)),
     );
+    done.body.unread &= target.has_left();
     let is_shared = done.body.share_with(target.action.run.as_ref());
     match ledger.in_time(ledger.end_doubt(&mut done)).await {
         // Another run may only be given the action once its record says so.

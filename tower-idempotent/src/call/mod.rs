@@ -158,6 +158,7 @@ where
     fn note_edit(&mut self) {
         if let Some(handoff) = &self.handoff {
             let change = self.consent.as_ref().and_then(|it| it.change.clone());
+            self.target.go_on_from(handoff.target());
             self.is_edited = self.target.note_edit_of(handoff.target(), change);
         }
     }
@@ -213,10 +214,11 @@ where
         let outcome = claim.hold(self.inner.call(request)).await;
         if let Err(failure) = &outcome {
             tracing::debug!(record = %key.record, code = %failure.code(), class = ?failure.class(), "the attempt failed");
+            claim.note_failure(failure);
         }
         let ending = outcome.as_ref().map_err(Failure::class);
         let ending = ending.map(|response| self.config.ledger.keepable(response));
-        claim.end(ending).await;
+        claim.answer(ending, self.target.has_left()).await;
         outcome
     }
 }

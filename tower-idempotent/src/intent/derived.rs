@@ -1,13 +1,17 @@
 //! What an intent says when it is derived from a schema and a policy, and not written by hand.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 use tower_classify::Fingerprint;
 
 use super::{Intent, MAX_SHOWN_FIELD, Scope};
-use crate::marker::{Details, Role};
+use crate::{
+    body::{Digest, millis},
+    marker::{Details, Role},
+    repetition::Repeatable,
+};
 
 /// When a record that matches under another recipe is surely the same action.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,6 +121,25 @@ impl Intent {
         exact: Vec<String>,
     ) -> Self {
         (self.naming.revision, self.naming.earlier, self.naming.exact) = (revision, earlier, exact);
+        self
+    }
+
+    /// Says that the action is meant to repeat. `words` stands for all of the call's arguments, and
+    /// `window` is how long an answer that was lost, or came when the caller `has_left`, holds a
+    /// repeat back.
+    pub fn repeatable(
+        mut self,
+        words: Fingerprint,
+        window: Duration,
+        turn: Option<u64>,
+        has_left: Arc<dyn Fn() -> bool + Send + Sync>,
+    ) -> Self {
+        self.action.repeats = Some(Box::new(Repeatable {
+            window_ms: millis(window),
+            words: Digest(words.to_u128()),
+            turn,
+        }));
+        self.naming.has_left = Some(has_left);
         self
     }
 

@@ -1,6 +1,6 @@
 mod derived;
 
-use std::{fmt, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use metrics::SharedString;
 use serde::Serialize;
@@ -48,6 +48,8 @@ pub(crate) struct Naming {
     pub(crate) exact: Vec<String>,
     /// The revision of the list of recipes.
     pub(crate) revision: u64,
+    /// For an action that is meant to repeat, whether the caller has gone.
+    pub(crate) has_left: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
 }
 
 /// Within what an action is done once.

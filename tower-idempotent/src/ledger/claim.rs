@@ -29,6 +29,8 @@ pub(crate) struct Claim<'a> {
     outcome: Option<Status>,
     /// Whether an earlier request with this downstream key is unaccounted for.
     doubted: bool,
+    /// Whether an answer would be lost with the claim.
+    is_answering: bool,
 }
 
 impl Ledger {
@@ -65,6 +67,7 @@ impl<'a> Claim<'a> {
             body,
             outcome: None,
             doubted,
+            is_answering: false,
         }
     }
 
@@ -187,6 +190,23 @@ impl<'a> Claim<'a> {
         }
     }
 
+    /// Notes the failure that the claim is about to end with.
+    pub(crate) fn note_failure(&mut self, failure: &Failure) {
+        let is_own_error = failure.code() == Code::ToolError && failure.class() == Class::Ambiguous;
+        if is_own_error && !self.doubted && self.body.action.repeats.is_some() {
+            // Which spell it is, is read as the outcome is recorded.
+            self.body.spell = Some(0);
+        }
+    }
+
+    /// As [`end`](Self::end), for a caller that gets the answer afterwards unless it `has_left`.
+    pub(crate) async fn answer(&mut self, ending: Result<Option<Json>, Class>, has_left: bool) {
+        self.body.unread &= has_left || ending.is_err();
+        self.is_answering = true;
+        self.end(ending).await;
+        self.is_answering = false;
+    }
+
     /// Leaves it to a task to record `state`.
     fn hand_over(&mut self, state: Status) {
         // With no runtime left, the lease lapses, as after a crash.
@@ -194,6 +214,7 @@ impl<'a> Claim<'a> {
             let (request, result) = (self.body.request.take(), self.body.result.take());
             let mut body = Body {
                 state,
+                unread: self.body.unread || self.is_answering && self.body.action.repeats.is_some(),
                 request,
                 result,
                 ..(*self.body).clone()

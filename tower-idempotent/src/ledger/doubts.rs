@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tower_state_store::Key;
 
-use crate::transition::Status;
+use crate::{body::Body, transition::Status};
 
 /// Where a tool's count stops, so that memory is bounded.
 pub(super) const MAX_COUNTED: usize = 100_000;
@@ -25,9 +25,11 @@ pub(super) struct Doubts {
 }
 
 impl Doubts {
-    pub(super) fn observe(&self, key: Key, tool: &str, state: Status) {
+    pub(super) fn observe(&self, key: Key, body: &Body) {
+        // A tool's own error at an action that is meant to repeat needs no operator.
+        let state = body.spell.map_or(body.state, |_| Status::NotDone);
         if state == Status::InDoubt || self.any.load(Relaxed) {
-            self.count(key, tool, state);
+            self.count(key, &body.action.tool, state);
         }
     }
 

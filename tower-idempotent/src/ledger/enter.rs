@@ -66,7 +66,11 @@ impl Ledger {
                 _ if only_after.is_some() || target.has_other_keys() => {
                     Box::pin(self.look(target, None)).await?
                 }
-                Some(record) => self.interpret(target, record).await?,
+                Some(record) => {
+                    let found = self.interpret(target, record).await?;
+                    target.has_looked();
+                    found
+                }
                 None => None,
             };
             match (found, only_after) {
@@ -105,7 +109,7 @@ impl Ledger {
     /// changed since it was read.
     pub(crate) async fn take_over(&self, found: Found) -> Result<Option<Claim<'_>>, LedgerError> {
         let mut body = found.body;
-        body.state = Status::Running;
+        (body.state, body.spell) = (Status::Running, None);
         body.action_mut().lease_ms = self.lease_ms();
         let mut claim = Claim::new(self, found.key, Version::fresh(), body, true);
         let written = self.in_time(claim.offer(Some(found.version))).await?;

@@ -66,6 +66,7 @@ impl Ledger {
                 all.push(found);
             }
         }
+        target.has_looked();
         let has_rival = all.iter().filter(|found| found.stands()).count() > 1;
         let best = all
             .into_iter()
@@ -139,10 +140,13 @@ impl Ledger {
             reopening: found.reopening.0,
             undoing: found.body.undoing,
         };
-        found.admission = admit(found.body.state, relation);
+        found.admission = match &target.witness {
+            Some(witness) => Box::pin(self.admit_repeat(witness, target, &found, matches)).await?,
+            None => admit(found.body.state, relation),
+        };
         (found.as_original, found.differing, found.knows_recipe) =
             (as_original, differing, knows_recipe);
-        (self.0.doubts).observe(found.key, &found.body.action.tool, found.body.state);
+        (self.0.doubts).observe(found.key, &found.body);
         Ok(Some(found))
     }
 
@@ -175,17 +179,21 @@ impl Ledger {
         }))
     }
 
-    /// Tells the record that another run is about to be given its result. Says whether it was still
-    /// as it was read.
+    /// Tells the record that its answer is about to be read, or given to another run. Says whether it
+    /// was still as it was read.
     pub(super) async fn rely_on(
         &self,
         found: &mut Found,
         target: &Target,
     ) -> Result<bool, LedgerError> {
-        let is_news = found.admission == Admission::Replay
+        let is_read = matches!(found.admission, Admission::Replay | Admission::Unread)
+            && found.body.unread
+            && !target.has_left();
+        found.body.unread &= !is_read;
+        let is_shared = found.admission == Admission::Replay
             && found.body.action.run.is_some()
             && found.body.share_with(target.action.run.as_ref());
-        if !is_news {
+        if !is_read && !is_shared {
             return Ok(true);
         }
         Box::pin(self.write(&mut found.fence(), &mut found.body)).await

@@ -9,6 +9,7 @@ mod operator;
 mod order;
 mod page;
 mod reopen;
+mod repeats;
 mod saga;
 mod target;
 mod write;

@@ -91,7 +91,7 @@ impl Ledger {
 
     /// Counts the actions in doubt, and sets `tool_records_in_doubt` from the store.
     ///
-    /// By itself the gauge knows only what this process has seen. LedgerCall this on a timer to take in
+    /// By itself the gauge knows only what this process has seen. Call this on a timer to take in
     /// crashes and other processes.
     pub async fn count_in_doubt(&self) -> Result<usize, LedgerError> {
         let (mut by_tool, mut count, mut after) = (ByTool::new(), 0, None);

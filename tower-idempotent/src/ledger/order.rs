@@ -235,7 +235,8 @@ fn join(
     let turn = Turn {
         attempt,
         tool: action.tool.to_string(),
-        record: record.map(|key| key.to_string()),
+        // The next call of an action that repeats may take its record while it is in doubt.
+        record: (record.filter(|_| action.repeats.is_none())).map(|key| key.to_string()),
         details: mark.details.clone(),
         number: 0,
         at_ms: now.map_or(0, unix_millis),

@@ -12,6 +12,7 @@ use crate::{
     body::{Edit, Json, Link, SPACE, StoredAction, millis},
     intent::{Proof, Scope},
     marker::Mark,
+    repetition::Witness,
 };
 
 /// A valid intent, with its key.
@@ -27,6 +28,8 @@ pub(crate) struct Target {
     pub(crate) revision: u64,
     pub(super) proof: Proof,
     pub(super) exact: Vec<String>,
+    /// Present if the action is meant to repeat.
+    pub(super) witness: Option<Witness>,
 }
 
 impl Target {
@@ -40,6 +43,7 @@ impl Target {
             revision: 0,
             proof: Proof::Always,
             exact: Vec::new(),
+            witness: None,
         }
     }
 
@@ -65,6 +69,26 @@ impl Target {
             self.original = (original.key != self.key).then(|| Box::new(original.clone()));
         }
         is_edit
+    }
+
+    /// Says that this is the call that was `looked_up`, though a gate may have changed it since.
+    pub(crate) fn go_on_from(&mut self, looked_up: &Self) {
+        if self.witness.is_some() {
+            let repeats = &mut Arc::make_mut(&mut self.action).repeats;
+            repeats.clone_from(&looked_up.action.repeats);
+            if self.key == looked_up.key {
+                self.witness.clone_from(&looked_up.witness);
+            }
+        }
+    }
+
+    pub(super) fn has_looked(&self) {
+        self.witness.iter().for_each(Witness::has_looked);
+    }
+
+    /// Whether the action is meant to repeat, and this call's answer would reach nobody.
+    pub(crate) fn has_left(&self) -> bool {
+        self.witness.as_ref().is_some_and(Witness::has_left)
     }
 
     /// Each key that the action may be recorded under, its own first.
@@ -155,7 +179,9 @@ impl Ledger {
         let mut action = intent.action;
         action.held &= in_run;
         action.lease_ms = self.lease_ms();
-        action.keep_ms = keep.map(millis);
+        // A reviewer is shown the doubt about an action that repeats after its window too.
+        let least = action.repeats.as_ref().map(|_| self.0.retention);
+        action.keep_ms = keep.map(|keep| millis(keep.max(least.unwrap_or_default())));
         let naming = *intent.naming;
         let by_recipe = |(intent, proof)| self.target(intent).ok().map(|it| Target { proof, ..it });
         let mut target = Target {
@@ -163,6 +189,7 @@ impl Ledger {
             earlier: naming.earlier.into_iter().filter_map(by_recipe).collect(),
             revision: naming.revision,
             exact: naming.exact,
+            witness: naming.has_left.map(Witness::new),
             ..Target::new(key, action.into())
         };
         if let Some(edited_from) = naming.original {

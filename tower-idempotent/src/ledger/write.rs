@@ -76,6 +76,9 @@ impl Ledger {
         if has_markers && body.state == Status::Done {
             Box::pin(self.mark_success(body)).await?;
         }
+        if body.spell.is_some() && body.state == Status::InDoubt {
+            body.spell = Some(Box::pin(self.join_spell(&body.action)).await?);
+        }
         let stored = self.rewrite(fence, body).await?;
         if has_markers && stored && body.state != Status::InDoubt {
             Box::pin(self.leave_markers(body)).await?;
@@ -93,9 +96,7 @@ impl Ledger {
             return Ok(false);
         }
         tracing::debug!(record = %fence.key, tool = &*body.action.tool, state = %body.state, "recorded the outcome");
-        self.0
-            .doubts
-            .observe(fence.key, &body.action.tool, body.state);
+        self.0.doubts.observe(fence.key, body);
         if body.action.edit.is_some() {
             Box::pin(self.update_pointer(fence.key, body)).await?;
         }

@@ -5,7 +5,7 @@ use std::{collections::HashMap, future::pending, sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{sync::Notify, time::sleep};
-use tower_harness::{Failure, Invocation, ToolError};
+use tower_harness::{Code, Failure, Invocation, ToolError};
 
 /// What a tool does with each request.
 #[derive(Clone, Debug, Default)]
@@ -22,6 +22,8 @@ pub(super) enum Act {
     ArriveAfter(Duration),
     Reject,
     InternalError,
+    /// The tool reports an error of its own, which proves nothing.
+    OwnError,
     /// Nothing happens, and this is the answer.
     Say(Value),
 }
@@ -105,6 +107,7 @@ impl Downstream {
             .await?),
             Act::Reject => Err(ToolError::rejected("sold out")),
             Act::InternalError => Err(Failure::ambiguous("internal error").into()),
+            Act::OwnError => Err(Failure::new(Code::ToolError, "no such folder").into()),
             Act::Say(answer) => Ok(answer),
         }
     }

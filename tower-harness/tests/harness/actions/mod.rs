@@ -13,6 +13,7 @@ mod identity;
 mod lifetimes;
 mod recovery;
 mod reopening;
+mod repeats;
 mod resume;
 mod shared_undos;
 mod spellings;
