@@ -55,16 +55,38 @@ where
 
     #[inline]
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        self.poll_renewing(cx, || None)
+    }
+}
+
+impl<F, T, E> ResponseFuture<F>
+where
+    F: Future<Output = Result<T, E>>,
+    E: Into<BoxError>,
+{
+    /// Once the call has been polled, `renew` may give new values of `own` and `deadline`.
+    #[inline]
+    pub(crate) fn poll_renewing(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        renew: impl FnOnce() -> Option<(Moment, Moment)>,
+    ) -> Poll<Result<T, Failure>> {
         let mut this = self.project();
         let Some(mut call) = this.call.as_mut().as_pin_mut() else {
             return Poll::Ready(Err(timeout::not_sent(this.name)));
         };
-        let ambient = Ambient::get().tightened(*this.deadline);
+        let outer = Ambient::get();
+        let mut ambient = outer.tightened(*this.deadline);
         let _entered = ambient.enforced().enter();
 
         let (poll, wake_at) = alarm::collect(cx, |cx| call.as_mut().poll(cx));
         if let Poll::Ready(result) = poll {
             return Poll::Ready(result.map_err(Failure::from_error));
+        }
+
+        if let Some(renewed) = renew() {
+            (*this.own, *this.deadline) = renewed;
+            ambient = outer.tightened(*this.deadline);
         }
 
         // A parent's deadline is left to the parent, so that a breaker in between sees a caller

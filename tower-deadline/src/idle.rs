@@ -17,7 +17,12 @@ thread_local! {
     static REPORTS: Cell<u64> = const { Cell::new(0) };
 }
 
-/// Restarts the limit of every [`IdleLayer`] around the current call.
+pub(crate) fn reports() -> u64 {
+    REPORTS.get()
+}
+
+/// Says that the current call is getting on. This restarts each limit on silence around it, such as
+/// the `timeout` of a tool's attempt.
 ///
 /// Call it from the call's own future. Work on another task can report through a channel that the
 /// future reads.

@@ -20,6 +20,7 @@ pub use policy::Policy;
 pub use run::{ReportedCall, RunReport};
 pub use tool::{Tool, ToolDefinition, ToolError};
 pub use tower_classify::{Class, Code, Effect, Failure};
+pub use tower_deadline::progress;
 pub use tower_idempotent::Settlement;
 pub use tower_loop_guard::Stop;
 pub use tower_saga::{OnFailure, Outcome, RunId, RunStatus};

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 
 use crate::{Stop, Usage};
 
-/// What one run may spend.
+/// What one run may spend. The steps are those of each turn.
 #[derive(Clone, Debug)]
 pub(crate) struct Budgets {
     pub(crate) steps: u32,
@@ -38,7 +38,7 @@ impl Budgets {
     /// Why no more steps may be taken.
     pub(crate) fn bars_step(&self, usage: &Usage) -> Option<Stop> {
         self.bars_work(usage)
-            .or((usage.steps >= self.steps).then_some(Stop::Steps))
+            .or((usage.steps_in_turn() >= self.steps).then_some(Stop::Steps))
     }
 
     /// Whether any budget, even one tool's, has nothing left.

@@ -3,7 +3,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use tower_classify::{Effect, Fingerprint};
 
-use crate::{Run, hash::hash};
+use crate::{Run, hash::hash, history::Kind};
 
 /// A request as the guard sees it. Two calls are identical if tool and arguments are.
 ///
@@ -16,6 +16,7 @@ pub struct Call<'a> {
     pub(crate) arguments: Option<u64>,
     pub(crate) effect: Effect,
     pub(crate) polled: bool,
+    pub(crate) repeatable: bool,
     pub(crate) caller: &'a str,
     pub(crate) scope: Scope<'a>,
 }
@@ -47,6 +48,7 @@ impl<'a> Call<'a> {
             arguments: Some(hash(arguments)),
             effect: Effect::default(),
             polled: false,
+            repeatable: false,
             caller: "",
             scope: Scope::Caller,
         }
@@ -74,6 +76,21 @@ impl<'a> Call<'a> {
     pub fn effect(mut self, effect: Effect) -> Self {
         self.effect = effect;
         self
+    }
+
+    /// Marks a write that is meant to repeat, such as a click or a shell command. Like a read, it is
+    /// no loop while its result changes.
+    pub fn repeatable(mut self, repeatable: bool) -> Self {
+        self.repeatable = repeatable;
+        self
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        match self.effect {
+            Effect::Read => Kind::Read,
+            _ if self.repeatable => Kind::RepeatableWrite,
+            _ => Kind::Write,
+        }
     }
 
     /// Lets the call repeat, as a status check must. It still uses steps.

@@ -8,7 +8,12 @@ use std::{
 use pin_project_lite::pin_project;
 use tower_classify::{BoxError, Failure};
 
-use crate::{ReadReply, Reply, run::SharedRun, state::Step};
+use crate::{
+    ReadReply, Reply,
+    guard::refuse,
+    run::SharedRun,
+    state::{Refusal, Step},
+};
 
 pin_project! {
     /// The future of [`Guarded`](crate::Guarded).
@@ -59,8 +64,8 @@ where
                 replies,
             } => match ready!(future.poll(cx)) {
                 Ok(response) => {
-                    guard.succeed(replies.read(&response, Reply::new(guard.step.is_read)));
-                    Ok(response)
+                    let reply = replies.read(&response, Reply::new(guard.step.kind));
+                    guard.succeed(reply).map(|()| response)
                 }
                 Err(error) => Err(guard.fail(Failure::from_error(error))),
             },
@@ -81,25 +86,38 @@ impl<F, R> fmt::Debug for ResponseFuture<F, R> {
 pub(crate) struct StepGuard {
     shared: Option<Arc<SharedRun>>,
     step: Step,
+    /// Empty unless the call may still be refused, so that no other call allocates for it.
+    tool: Box<str>,
 }
 
 impl StepGuard {
-    pub(crate) fn new(shared: Arc<SharedRun>, step: Step) -> Self {
-        let shared = Some(shared);
-        Self { shared, step }
-    }
-
-    fn succeed(&mut self, reply: Reply) {
-        if let Some(shared) = self.shared.take() {
-            shared.state.lock().succeed(self.step, reply);
+    pub(crate) fn new(shared: Arc<SharedRun>, step: Step, tool: &str) -> Self {
+        Self {
+            shared: Some(shared),
+            step,
+            tool: if step.is_on_trial() { tool } else { "" }.into(),
         }
     }
 
+    fn refuse(&self, refusal: Refusal) -> Failure {
+        refuse(refusal, &self.tool, self.step.in_run)
+    }
+
+    fn succeed(&mut self, reply: Reply) -> Result<(), Failure> {
+        let Some(shared) = self.shared.take() else {
+            return Ok(());
+        };
+        let verdict = shared.state.lock().succeed(self.step, reply);
+        verdict.map_err(|refusal| self.refuse(refusal))
+    }
+
     fn fail(&mut self, failure: Failure) -> Failure {
-        let streak =
-            (self.shared.take()).and_then(|shared| shared.state.lock().fail(self.step, &failure));
-        let Some(calls) = streak else {
-            return failure;
+        let verdict =
+            (self.shared.take()).map(|shared| shared.state.lock().fail(self.step, &failure));
+        let calls = match verdict {
+            Some(Ok(Some(calls))) => calls,
+            Some(Err(refusal)) => return self.refuse(refusal),
+            _ => return failure,
         };
         tracing::debug!(calls, code = %failure.code(), "adding a hint: different calls fail alike");
         failure.with_hint(format!(

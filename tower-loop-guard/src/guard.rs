@@ -29,7 +29,7 @@ pub struct LoopGuard {
 }
 
 impl LoopGuard {
-    /// A guard that allows each run 50 steps.
+    /// A guard that allows each turn of a run 50 steps.
     pub fn new() -> Self {
         Self {
             budgets: Arc::default(),
@@ -42,7 +42,7 @@ impl LoopGuard {
         }
     }
 
-    /// Sets how many calls a run may ask for. The default is 50.
+    /// Sets how many calls a run may ask for in one [turn](Run::user_input). The default is 50.
     #[must_use]
     pub fn max_steps(mut self, steps: u32) -> Self {
         Arc::make_mut(&mut self.budgets).steps = steps;
@@ -140,13 +140,13 @@ impl LoopGuard {
         };
         let decision = shared.state.lock().admit(call, budgets, window);
         match decision {
-            Ok(step) => Ok(StepGuard::new(shared, step)),
+            Ok(step) => Ok(StepGuard::new(shared, step, call.tool)),
             Err(refusal) => Err(refuse(refusal, call.tool, window.is_none()).never_sent()),
         }
     }
 }
 
-fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
+pub(crate) fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
     log(refusal, tool);
     if let Refusal::Repeat { .. } | Refusal::RepeatAfterWarning = refusal {
         metrics::counter!("tool_loop_trips_total", "tool" => tool.to_owned()).increment(1);
@@ -160,10 +160,7 @@ fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
         ),
         Refusal::Repeat { runs } => Failure::new(
             Code::LoopDetected,
-            format!(
-                "this call was not sent: the same call was already made {runs} times, \
-                     and nothing has changed since"
-            ),
+            format!("the same call was already made {runs} times, with no new result"),
         )
         .with_hint(if in_run {
             "Repeating it ends the run."

@@ -10,12 +10,24 @@ const RUNS_ALLOWED: u32 = 2;
 /// At least this many of the latest calls are remembered, and at most twice as many.
 const CALLS_REMEMBERED: usize = 256;
 
+/// How a call's repeats are judged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// It is harmless, so it is always sent, and refused if its result has not changed.
+    Read,
+    /// It goes by its result too. But what has had its effect cannot be refused, so the repeat that
+    /// shows no change is answered, and the next is refused unsent.
+    RepeatableWrite,
+    /// A repeat is refused unsent, whatever its results held.
+    Write,
+}
+
 /// What the end of a call told its run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Learned {
     Read(u64),
-    Written,
-    Replayed,
+    Written(u64),
+    Replayed(u64),
     /// A failure that the same call would meet again.
     Failed(u64),
     /// Nothing was learned, so that asking again is reasonable.
@@ -33,6 +45,16 @@ pub(crate) enum Repeat {
 pub(crate) struct CountedCall {
     pub(crate) call: u64,
     epoch: u64,
+    /// For a read that has repeated too often, what it gets if its result has not changed.
+    pub(crate) if_unchanged: Option<Repeat>,
+}
+
+/// What the end of a call means for its run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Settled {
+    Progress,
+    NoProgress,
+    Refused(Repeat),
 }
 
 /// Makes a call be forgotten once it has not run for `length`.
@@ -67,6 +89,7 @@ impl History {
     pub(crate) fn admit(
         &mut self,
         call: u64,
+        kind: Kind,
         polled: bool,
         window: Option<Window>,
     ) -> Result<CountedCall, Repeat> {
@@ -85,25 +108,28 @@ impl History {
         if lapsed || seen.epoch != epoch {
             (seen.epoch, seen.runs) = (epoch, 0);
         }
-        if seen.runs >= RUNS_ALLOWED && !polled {
-            // Copies sent in one batch cannot have heeded each other's warnings.
-            if seen.warned && seen.running == 0 && window.is_none() {
-                return Err(Repeat::Stop);
+        let if_unchanged = seen.repeat(kind, window.is_none()).filter(|_| !polled);
+        match if_unchanged {
+            Some(repeat) if kind != Kind::Read => {
+                seen.warned = true;
+                return Err(repeat);
             }
-            seen.warned = true;
-            return Err(Repeat::Warn { runs: seen.runs });
+            Some(_) => {}
+            None => (seen.warned, seen.last_run) = (false, window.map(|window| window.now)),
         }
         seen.runs = seen.runs.saturating_add(1);
         seen.running += 1;
-        seen.warned = false;
-        seen.last_run = window.map(|window| window.now);
-        Ok(CountedCall { call, epoch })
+        Ok(CountedCall {
+            call,
+            epoch,
+            if_unchanged,
+        })
     }
 
-    /// Records how a call ended, and tells whether that was progress.
-    pub(crate) fn settle(&mut self, counted: CountedCall, is_read: bool, learned: Learned) -> bool {
+    /// Records how a call ended.
+    pub(crate) fn settle(&mut self, counted: CountedCall, kind: Kind, learned: Learned) -> Settled {
         let Some(seen) = self.calls.get_mut(&counted.call) else {
-            return false;
+            return Settled::NoProgress;
         };
         seen.running = seen.running.saturating_sub(1);
         let result = match learned {
@@ -111,27 +137,54 @@ impl History {
                 seen.runs = seen
                     .runs
                     .saturating_sub((seen.epoch == counted.epoch).into());
-                return false;
+                return Settled::NoProgress;
             }
-            Learned::Replayed => Learned::Written,
+            Learned::Replayed(content) => Learned::Written(content),
             other => other,
         };
-        let changed = seen.result.replace(result).is_some_and(|old| old != result);
-        let first_write = learned == Learned::Written && !seen.written;
-        seen.written |= result == Learned::Written;
-        let progress = first_write || (is_read && changed);
+        let earlier = seen.result.replace(result);
+        if let Some(repeat) = counted.if_unchanged
+            && earlier == Some(result)
+            && counted.epoch == self.epoch
+        {
+            seen.warned = true;
+            return Settled::Refused(repeat);
+        }
+        let changed = earlier.is_some_and(|old| old != result);
+        let first_write = matches!(learned, Learned::Written(_)) && !seen.written;
+        seen.written |= matches!(result, Learned::Written(_));
+        let progress = first_write || (kind != Kind::Write && changed);
         self.epoch += u64::from(progress);
         if progress || changed {
             (seen.epoch, seen.runs) = (self.epoch, seen.running + 1);
         }
-        progress
+        match progress {
+            true => Settled::Progress,
+            false => Settled::NoProgress,
+        }
     }
 
-    /// The user said something, so that even a write made before is new again.
-    pub(crate) fn user_input(&mut self) {
+    /// After this, even a write that was made before is new again.
+    pub(crate) fn forget_repeats(&mut self) {
         self.epoch += 1;
         for seen in self.calls.values_mut() {
             seen.written = false;
         }
+    }
+}
+
+impl CallHistory {
+    /// What one more run would earn, if it is one too many.
+    fn repeat(&self, kind: Kind, in_run: bool) -> Option<Repeat> {
+        let is_too_many = match kind {
+            // The result of one that is still running may yet differ.
+            Kind::RepeatableWrite => self.runs.saturating_sub(self.running) > RUNS_ALLOWED,
+            Kind::Read | Kind::Write => self.runs >= RUNS_ALLOWED,
+        };
+        // Copies sent in one batch cannot have heeded each other's warnings.
+        is_too_many.then_some(match self.warned && self.running == 0 && in_run {
+            true => Repeat::Stop,
+            false => Repeat::Warn { runs: self.runs },
+        })
     }
 }

@@ -3,13 +3,16 @@ use std::hash::Hash;
 use serde::Serialize;
 use tower_classify::Fingerprint;
 
-use crate::{hash::hash, history::Learned};
+use crate::{
+    hash::hash,
+    history::{Kind, Learned},
+};
 
 /// A response as the guard sees it. See [`LoopGuardLayer::replies`](crate::LoopGuardLayer::replies).
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Reply {
-    is_read: bool,
+    kind: Kind,
     content: Option<u64>,
     replayed: bool,
     interim: bool,
@@ -18,9 +21,9 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn new(is_read: bool) -> Self {
+    pub(crate) fn new(kind: Kind) -> Self {
         Self {
-            is_read,
+            kind,
             content: Some(0),
             replayed: false,
             interim: false,
@@ -30,9 +33,10 @@ impl Reply {
     }
 
     /// The part of the response that tells whether a read's result changed. Leave out what is
-    /// fresh each time, such as a request id. A write's result is never looked at.
+    /// fresh each time, such as a request id. A write's result is looked at only if it is
+    /// [repeatable](crate::Call::repeatable).
     pub fn content(mut self, content: &(impl Serialize + ?Sized)) -> Self {
-        if self.is_read {
+        if self.kind != Kind::Write {
             self.content = Fingerprint::of(content).ok().map(|hash| hash.to_u64());
         }
         self
@@ -40,7 +44,7 @@ impl Reply {
 
     /// Like [`content`](Self::content), but by `Hash`, as in [`Call::hashed`](crate::Call::hashed).
     pub fn hashed(mut self, content: impl Hash) -> Self {
-        if self.is_read {
+        if self.kind != Kind::Write {
             self.content = Some(hash(content));
         }
         self
@@ -69,9 +73,9 @@ impl Reply {
         match self.content {
             _ if self.interim => Learned::Nothing,
             None => Learned::Nothing,
-            Some(content) if self.is_read => Learned::Read(content),
-            Some(_) if self.replayed => Learned::Replayed,
-            Some(_) => Learned::Written,
+            Some(content) if self.kind == Kind::Read => Learned::Read(content),
+            Some(content) if self.replayed => Learned::Replayed(content),
+            Some(content) => Learned::Written(content),
         }
     }
 }

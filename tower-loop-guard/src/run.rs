@@ -16,9 +16,18 @@ pub struct Run {
 }
 
 impl Run {
-    /// Reports new input from the user. It is progress, but does not revive a stopped run.
+    /// Reports new input from the user, which begins a turn: the steps and the search for loops start
+    /// afresh, and a stop for a loop, for steps or for time is lifted.
     pub fn user_input(&self) {
-        self.shared.state.lock().user_input();
+        let mut state = self.shared.state.lock();
+        state.usage.begin_turn();
+        state.forget_repeats();
+    }
+
+    /// Starts the search for loops afresh, in the same turn.
+    #[doc(hidden)]
+    pub fn forget_repeats(&self) {
+        self.shared.state.lock().forget_repeats();
     }
 
     /// Charges work that did not pass the layer, such as a model call.
@@ -50,9 +59,10 @@ impl Run {
         self.budgets.bars_spending(usage).is_none()
     }
 
-    /// Refuses every later call. A run that is already stopped keeps its first reason.
+    /// Refuses every later call. A run that is already stopped keeps its first reason, unless a new
+    /// turn would lift that one and not this.
     pub fn stop(&self, reason: Stop) {
-        self.shared.state.lock().usage.stop.get_or_insert(reason);
+        self.shared.state.lock().usage.stop_for(reason);
     }
 
     /// Why the run is stopped. A budget stops it only once something more is asked for.
@@ -65,7 +75,7 @@ impl Run {
         self.shared.state.lock().usage.clone()
     }
 
-    /// Carries a snapshot over after a resume. No count falls, and no stop is lifted.
+    /// Carries a snapshot over after a resume. No count falls, and only a later turn lifts a stop.
     pub fn restore(&self, usage: &Usage) {
         self.shared.state.lock().usage.raise_to(usage);
     }

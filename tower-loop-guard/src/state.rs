@@ -1,12 +1,12 @@
 //! The decisions about one run: its budgets, repeats and hints together.
 
-use tower_classify::{Class, Code, Effect, Failure};
+use tower_classify::{Class, Code, Failure};
 
 use crate::{
     Call, Reply, Stop, Usage,
     budget::Budgets,
     hash::hash,
-    history::{CountedCall, History, Learned, Repeat, Window},
+    history::{CountedCall, History, Kind, Learned, Repeat, Settled, Window},
     streak::Streaks,
 };
 
@@ -26,9 +26,17 @@ pub(crate) struct RunState {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     tool: u64,
-    pub(crate) is_read: bool,
+    pub(crate) kind: Kind,
+    pub(crate) in_run: bool,
     /// Absent if the arguments cannot be compared.
     counted: Option<CountedCall>,
+}
+
+impl Step {
+    /// Whether it may still be refused, once its result is known.
+    pub(crate) fn is_on_trial(&self) -> bool {
+        (self.counted).is_some_and(|counted| counted.if_unchanged.is_some())
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -64,62 +72,73 @@ impl RunState {
             .arguments
             .map(|arguments| {
                 self.history
-                    .admit(hash((tool, arguments)), call.polled, window)
+                    .admit(hash((tool, arguments)), call.kind(), call.polled, window)
             })
             .transpose()
-            .map_err(|repeat| match repeat {
-                Repeat::Warn { runs } => Refusal::Repeat { runs },
-                Repeat::Stop => {
-                    self.usage.stop = Some(Stop::Loop);
-                    Refusal::RepeatAfterWarning
-                }
-            })?;
+            .map_err(|repeat| self.refuse(repeat))?;
         if in_run {
             budgets.count_tool(&mut self.usage, call.tool);
         }
         Ok(Step {
             tool,
-            is_read: call.effect == Effect::Read,
+            kind: call.kind(),
+            in_run,
             counted,
         })
     }
 
-    pub(crate) fn succeed(&mut self, step: Step, reply: Reply) {
+    fn refuse(&mut self, repeat: Repeat) -> Refusal {
+        match repeat {
+            Repeat::Warn { runs } => Refusal::Repeat { runs },
+            Repeat::Stop => {
+                self.usage.stop_for(Stop::Loop);
+                Refusal::RepeatAfterWarning
+            }
+        }
+    }
+
+    pub(crate) fn succeed(&mut self, step: Step, reply: Reply) -> Result<(), Refusal> {
         self.charge(reply.tokens, reply.cost);
         self.streaks.succeed(step.tool);
         self.streaks.succeed(NO_TOOL);
-        self.settle(step, reply.learned());
+        self.settle(step, reply.learned())
     }
 
     /// Gives the number of different calls in a row with this error, if that deserves a hint.
-    pub(crate) fn fail(&mut self, step: Step, failure: &Failure) -> Option<u32> {
+    pub(crate) fn fail(&mut self, step: Step, failure: &Failure) -> Result<Option<u32>, Refusal> {
         let code = failure.code();
         if failure.class() == Class::Retryable || failure.is_outage() || code == Code::InProgress {
             self.abandon(step);
-            return None;
+            return Ok(None);
         }
         let error = hash((code, failure.message()));
-        self.settle(step, Learned::Failed(error));
+        self.settle(step, Learned::Failed(error))?;
         // These two quote the call, so their messages differ where the mistake does not.
         let (tool, error) = match code {
             Code::UnknownTool => (NO_TOOL, hash(code)),
             Code::InvalidArguments => (step.tool, hash(code)),
             _ => (step.tool, error),
         };
-        self.streaks
-            .fail(tool, step.counted.map(|counted| counted.call), error)
+        let call = step.counted.map(|counted| counted.call);
+        Ok(self.streaks.fail(tool, call, error))
     }
 
     pub(crate) fn abandon(&mut self, step: Step) {
-        self.settle(step, Learned::Nothing);
+        if let Some(counted) = step.counted {
+            self.history.settle(counted, step.kind, Learned::Nothing);
+        }
     }
 
-    fn settle(&mut self, step: Step, learned: Learned) {
-        if let Some(counted) = step.counted
-            && self.history.settle(counted, step.is_read, learned)
-        {
-            self.streaks.clear();
+    fn settle(&mut self, step: Step, learned: Learned) -> Result<(), Refusal> {
+        let Some(counted) = step.counted else {
+            return Ok(());
+        };
+        match self.history.settle(counted, step.kind, learned) {
+            Settled::Progress => self.streaks.clear(),
+            Settled::NoProgress => {}
+            Settled::Refused(repeat) => return Err(self.refuse(repeat)),
         }
+        Ok(())
     }
 
     pub(crate) fn charge(&mut self, tokens: u64, cost: u64) {
@@ -127,8 +146,8 @@ impl RunState {
         self.usage.cost = self.usage.cost.saturating_add(cost);
     }
 
-    pub(crate) fn user_input(&mut self) {
-        self.history.user_input();
+    pub(crate) fn forget_repeats(&mut self) {
+        self.history.forget_repeats();
         self.streaks.clear();
     }
 

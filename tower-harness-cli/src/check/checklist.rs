@@ -147,10 +147,10 @@ fn total_budget(Subject { tool, policy, .. }: &Subject<'_>) -> Finding {
         format_duration(policy.run.deadline),
     );
     if tool.time_budget() > policy.run.deadline {
-        return warn(format!("{total}, but a whole run has only {run}"));
+        return warn(format!("{total}, but a whole turn has only {run}"));
     }
     ok(format!(
-        "{total}; attempts: {}; a run has {run}",
+        "{total}; attempts: {}; a turn has {run}",
         tool.max_attempts
     ))
 }

@@ -118,7 +118,10 @@ pub(super) async fn send(
         reached: AtomicBool::new(false),
     });
     let result = run.call(call.with_attachment(script.clone())).await;
-    let reached = script.reached.load(Ordering::Relaxed);
+    // A repeated read reaches its tool before the loop guard refuses it.
+    let is_loop = |it: &Failure| matches!(it.code(), Code::LoopDetected | Code::RunStopped);
+    let reached =
+        script.reached.load(Ordering::Relaxed) && !result.outcome.as_ref().is_err_and(is_loop);
     let verdict = match &result.outcome {
         _ if reached => Verdict::Ran,
         Ok(_) => Verdict::Replayed,

@@ -95,6 +95,11 @@ fn a_loop_is_caught_unless_the_user_speaks() {
         "ran ran LOOP_DETECTED RUN_STOPPED"
     );
     let user = vec![json!({"role": "user", "content": "And now?"})];
+    let stopped = record(&[find(), find(), find(), find(), user.clone(), find()]);
+    assert_eq!(
+        verdicts(Folder::shop(), &stopped, ""),
+        "ran ran LOOP_DETECTED RUN_STOPPED ran"
+    );
     let asked = record(&[find(), find(), user, find(), find()]);
     assert_eq!(verdicts(Folder::shop(), &asked, ""), "ran ran ran ran");
 }

@@ -35,6 +35,8 @@ pub(crate) struct CallContext {
     pub(crate) sequence: Option<u64>,
     /// Stands for the name of its turn, if that has one.
     pub(crate) turn: Option<u64>,
+    /// Set by a gateway, where a new name or idle time takes the place of `Run::user_input`.
+    pub(crate) may_begin_turn: bool,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.

@@ -18,6 +18,9 @@ pub(super) struct Spent {
     /// Whether a stopped run has had its closing turn.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     closed: bool,
+    /// How many of the body's calls of `user_input` have begun their turns.
+    #[serde(default)]
+    inputs: u32,
 }
 
 /// Starts `state` from what the run has spent, and has the saga store what it spends from now on.
@@ -31,12 +34,19 @@ pub(super) fn carry_over(saga: &Saga, state: &RunState, time: Duration) -> Resul
     for (_, tool) in progress.waits.lock().drain() {
         guard.refund(&tool);
     }
+    // The user may have spoken since, through a handle that is not durable.
+    let is_same_turn = guard.usage().turns <= spent.usage.turns;
     guard.restore(&spent.usage);
-    progress.clock.set_left(time.saturating_sub(spent.time));
+    if is_same_turn {
+        progress.clock.set_left(time.saturating_sub(spent.time));
+        progress.closed.fetch_or(spent.closed, Relaxed);
+    } else {
+        progress.clock.set_left(time);
+    }
     progress.retries.fetch_max(spent.retries, Relaxed);
-    progress.closed.fetch_or(spent.closed, Relaxed);
+    progress.inputs.fetch_max(spent.inputs, Relaxed);
     // Trying again the call that the last go ended on is no loop.
-    guard.user_input();
+    guard.forget_repeats();
     saga.carry(move || {
         let left = progress.clock.deadline() - Instant::now();
         let mut usage = guard.usage();
@@ -50,6 +60,7 @@ pub(super) fn carry_over(saga: &Saga, state: &RunState, time: Duration) -> Resul
             retries: progress.retries.load(Relaxed),
             time: time.saturating_sub(left),
             closed: progress.closed.load(Relaxed),
+            inputs: progress.inputs.load(Relaxed),
         })
     });
     Ok(())

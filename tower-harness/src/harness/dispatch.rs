@@ -18,7 +18,16 @@ const UNKNOWN: &str = "unknown";
 const MAX_NAME_SHOWN: usize = 128;
 
 impl Harness {
-    pub(crate) fn dispatch(&self, call: ToolCall, run: Option<Arc<RunState>>) -> CallFuture {
+    pub(crate) fn dispatch(&self, mut call: ToolCall, run: Option<Arc<RunState>>) -> CallFuture {
+        let in_flight = (run.as_ref()).and_then(|run| run.enter_turn(&mut call.context));
+        let outcome = self.invoke(call, run);
+        match in_flight {
+            Some(in_flight) => outcome.inspect(|outcome| in_flight.end(outcome)).boxed(),
+            None => outcome,
+        }
+    }
+
+    fn invoke(&self, call: ToolCall, run: Option<Arc<RunState>>) -> CallFuture {
         let ToolCall {
             name,
             arguments,

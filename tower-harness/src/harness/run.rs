@@ -9,7 +9,7 @@ use crate::{
     run::{COST_SCALE, RunState, cost_units},
 };
 
-/// One task of an agent, with its id, caller, budgets and loop guard. Clones are the same run.
+/// One task or conversation of an agent, with its id, caller, budgets and loop guard. Clones are the same run.
 #[derive(Clone)]
 pub struct Run {
     pub(crate) harness: Harness,
@@ -45,9 +45,12 @@ impl Run {
         join_all(calls.into_iter().map(|call| self.call(call))).await
     }
 
-    /// Reports a new message from the user, after which the same calls are no loop.
+    /// Reports a new message from the user, which begins a turn.
+    ///
+    /// The budgets of steps and time and the search for loops start afresh, and a stop for one of
+    /// them is lifted. The ledger, `max_calls`, tokens, cost and a cancellation belong to the run.
     pub fn user_input(&self) {
-        self.state.guard.user_input();
+        self.state.user_input();
     }
 
     /// Asks whether work outside the tools, such as a model call, may start. It uses no step.
@@ -65,12 +68,12 @@ impl Run {
         self.state.guard.charge(tokens, cost_units(cost));
     }
 
-    /// When the run's time is spent. A wait for approval moves it.
+    /// When this turn's time is spent. A wait for approval moves it.
     pub fn deadline(&self) -> Instant {
         self.state.progress().clock.deadline()
     }
 
-    /// Why the run takes no more calls, if it has refused one for good.
+    /// Why the run takes no more calls, until its next turn or for good.
     pub fn stopped(&self) -> Option<Stop> {
         self.state.guard.stopped()
     }

@@ -57,6 +57,12 @@ pub const RUN_KEY: &str = "tower-harness/run";
 /// The HTTP header that names the run of a call whose `_meta` does not.
 pub const RUN_HEADER: &str = "tower-harness-run";
 
+/// The `_meta` key that names the turn of a call. A new value says that the user has spoken.
+pub const TURN_KEY: &str = "tower-harness/turn";
+
+/// The HTTP header that names the turn of a call whose `_meta` does not.
+pub const TURN_HEADER: &str = "tower-harness-turn";
+
 /// The `_meta` key that gives the milliseconds that a request has left. The gateway honours it, and
 /// sets it for its servers.
 pub const TIMEOUT_KEY: &str = "tower-harness/timeout-ms";

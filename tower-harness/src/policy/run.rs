@@ -7,10 +7,11 @@ use serde::Deserialize;
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct RunPolicy {
-    /// The time that a run may take, less its waits for approval. Five minutes by default.
+    /// The time that one turn of a run may take, less its waits for approval. 15 minutes by default,
+    /// which outlasts the default `settle_after`.
     #[serde(with = "humantime_serde")]
     pub deadline: Duration,
-    /// The tool calls that a run may make. 50 by default.
+    /// The tool calls that one turn may make. 50 by default.
     pub max_steps: u32,
     /// The tokens that a run's model calls may use.
     pub max_tokens: Option<u64>,
@@ -25,7 +26,7 @@ pub struct RunPolicy {
 impl Default for RunPolicy {
     fn default() -> Self {
         Self {
-            deadline: Duration::from_mins(5),
+            deadline: Duration::from_mins(15),
             max_steps: 50,
             max_tokens: None,
             max_cost: None,

@@ -79,7 +79,8 @@ pub struct ToolPolicy {
     /// name in this tool's result or arguments.
     #[serde(default)]
     pub undo_arguments: BTreeMap<String, UndoArgument>,
-    /// The time for one attempt. Ten seconds by default.
+    /// The time for one attempt, which starts again at each report of [`progress`](crate::progress).
+    /// Ten seconds by default.
     #[serde(default = "defaults::timeout", with = "humantime_serde")]
     pub timeout: Duration,
     /// The time for all attempts. Three times `timeout` by default. Recovering a call in doubt may

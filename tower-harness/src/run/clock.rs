@@ -7,7 +7,7 @@ use tower_classify::Fingerprint;
 /// Longer budgets are cut to this, so that no deadline overflows.
 const LONGEST: Duration = Duration::from_hours(24 * 365 * 30);
 
-/// A run's time budget, which stands still while the run waits for a person.
+/// A turn's time budget, which stands still while the run waits for a person.
 pub(crate) struct Clock(Mutex<State>);
 
 struct State {
@@ -45,7 +45,7 @@ impl Clock {
         self.0.lock().deadline()
     }
 
-    /// Sets the time that is left, for a run that is resumed.
+    /// Sets the time that is left, for a new turn or a run that is resumed.
     pub(crate) fn set_left(&self, left: Duration) {
         self.change(|state| {
             state.deadline = Instant::now() + left.min(LONGEST);

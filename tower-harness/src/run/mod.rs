@@ -1,9 +1,10 @@
-//! What is kept of a run in this process: its budgets, its clock and its log.
+//! What is kept of a run in this process: its budgets, its turns, its clock and its log.
 
 mod clock;
 mod log;
 mod report;
 mod state;
+mod turns;
 
 pub use self::report::{ReportedCall, RunReport};
 pub(crate) use self::{

@@ -1,5 +1,6 @@
 use std::{
     collections::HashMap,
+    hash::{BuildHasher, RandomState},
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
@@ -11,8 +12,11 @@ use parking_lot::Mutex;
 use tower_loop_guard::{LoopGuard, Stop};
 use tower_saga::Saga;
 
-use super::{clock::Clock, log::Log};
-use crate::{Code, Failure};
+use super::{clock::Clock, log::Log, turns::Turns};
+use crate::{
+    Code, Failure,
+    call::{CallContext, CallResult},
+};
 
 /// A run that is in use. The loop guard does not forget a run while one of these exists.
 pub(crate) struct RunState {
@@ -21,6 +25,8 @@ pub(crate) struct RunState {
     pub(crate) guard: tower_loop_guard::Run,
     /// Present if the run is durable.
     pub(crate) saga: Option<Saga>,
+    /// How often this go at a durable run has reported input from the user.
+    inputs: AtomicU32,
     progress: Arc<Progress>,
 }
 
@@ -44,6 +50,7 @@ impl RunState {
             caller: caller.filter(|name| !name.is_empty()),
             guard,
             saga: None,
+            inputs: AtomicU32::new(0),
             progress,
         })
     }
@@ -59,8 +66,49 @@ impl RunState {
         &self.progress
     }
 
-    /// Stops the run if its time is spent.
+    /// Begins a turn, unless a resumed run is only going through an input that it has had.
+    pub(crate) fn user_input(&self) {
+        if self.saga.is_some() {
+            let nth = self.inputs.fetch_add(1, Relaxed) + 1;
+            if nth <= self.progress.inputs.fetch_max(nth, Relaxed) {
+                return self.guard.forget_repeats();
+            }
+        }
+        // A count would give one name to two processes' turns.
+        let name = RandomState::new().hash_one(&self.id);
+        self.begin_turn(&mut self.progress.turns.lock(), Some(name));
+    }
+
+    /// Puts a call in its turn, which a gateway's client may begin with it.
+    pub(crate) fn enter_turn(&self, context: &mut CallContext) -> Option<InFlight> {
+        let mut turns = self.progress.turns.lock();
+        if context.may_begin_turn && turns.is_begun_by(context.turn) {
+            self.begin_turn(&mut turns, context.turn);
+        }
+        context.turn = turns.current;
+        context.may_begin_turn.then(|| {
+            turns.begin_call();
+            InFlight {
+                progress: self.progress.clone(),
+                was_admitted: true,
+            }
+        })
+    }
+
+    fn begin_turn(&self, turns: &mut Turns, name: Option<u64>) {
+        tracing::debug!(run = self.id, named = name.is_some(), "a turn begins");
+        turns.begin(name);
+        self.progress.clock.set_left(self.progress.time);
+        self.guard.user_input();
+        if self.guard.stopped().is_none() {
+            self.progress.closed.store(false, Relaxed);
+        }
+    }
+
+    /// Stops the run if the turn's time is spent.
     pub(crate) fn check_time(&self) {
+        // A turn that began between the look and the stop would start out stopped.
+        let _turns = self.progress.turns.lock();
         if self.progress.clock.is_spent() {
             self.guard.stop(Stop::Time);
         }
@@ -106,9 +154,33 @@ impl RunState {
     }
 }
 
+/// Keeps a run from being idle until it is dropped.
+pub(crate) struct InFlight {
+    progress: Arc<Progress>,
+    was_admitted: bool,
+}
+
+impl InFlight {
+    pub(crate) fn end(mut self, outcome: &CallResult) {
+        let code = outcome.as_ref().err().map(Failure::code);
+        self.was_admitted = !matches!(code, Some(Code::RunStopped | Code::BudgetExceeded));
+    }
+}
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.progress.turns.lock().end_call(self.was_admitted);
+    }
+}
+
 /// What the harness keeps of a run, for as long as the loop guard keeps the run.
 pub(crate) struct Progress {
+    /// What each turn gets.
+    time: Duration,
     pub(crate) clock: Clock,
+    turns: Mutex<Turns>,
+    /// The inputs from the user that a durable run has had, in all of its goes.
+    pub(crate) inputs: AtomicU32,
     pub(crate) log: Log,
     pub(crate) retries: AtomicU32,
     /// By step, the tools of a durable run's calls that await a person. The next go is not charged for them.
@@ -121,7 +193,10 @@ pub(crate) struct Progress {
 impl Progress {
     fn new(time: Duration) -> Self {
         Self {
+            time,
             clock: Clock::start(time),
+            turns: Mutex::new(Turns::new()),
+            inputs: AtomicU32::new(0),
             log: Log::default(),
             retries: AtomicU32::new(0),
             waits: Mutex::default(),

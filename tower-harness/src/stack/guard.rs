@@ -8,7 +8,7 @@ use tower_loop_guard::{Call, LoopGuard, LoopGuardLayer, Reply};
 use tower_schema::ArgumentsLayer;
 
 use super::{Stacks, Stage, stage::StageLayer};
-use crate::{Effect, Failure, Invocation, ToolOutput, call::CallFuture, tool::Spec};
+use crate::{Effect, Failure, Invocation, ToolOutput, call::CallFuture, policy::Scope, tool::Spec};
 
 pub(super) fn observe() -> StageLayer {
     StageLayer::new(ObserveLayer::new(observed))
@@ -27,15 +27,20 @@ fn observed(call: &Invocation) -> tower_classify::Call<'_> {
 
 impl Stacks<'_> {
     pub(super) fn loop_guard(&self, tool: &Spec) -> StageLayer {
-        loop_guard(&self.shared.guard, tool.policy.effect, tool.policy.polled)
+        let policy = &tool.policy;
+        let repeatable = policy.scope == Scope::Call;
+        loop_guard(&self.shared.guard, policy.effect, repeatable, policy.polled)
     }
 }
 
-fn loop_guard(guard: &LoopGuard, effect: Effect, polled: bool) -> StageLayer {
+fn loop_guard(guard: &LoopGuard, effect: Effect, repeatable: bool, polled: bool) -> StageLayer {
     let layer = LoopGuardLayer::new(guard.clone(), move |call: &Invocation| {
-        let arguments = (call.arguments(), call.parts.context.sequence);
+        // With no run to begin a turn in, the turn's name keeps its calls apart from the last one's.
+        let turn = call.named_turn().filter(|_| call.run().is_none());
+        let arguments = (call.arguments(), call.parts.context.sequence, turn);
         let step = Call::hashed(call.name(), arguments)
             .effect(effect)
+            .repeatable(repeatable)
             .polled(polled);
         match &call.parts.run {
             Some(run) => step.within(&run.guard),
@@ -67,7 +72,7 @@ pub(crate) fn refuse(call: Invocation, failure: Failure, guard: &LoopGuard) -> C
     let polled = call.arguments().is_null();
     ServiceBuilder::new()
         .layer(observe())
-        .layer(loop_guard(guard, Effect::Read, polled))
+        .layer(loop_guard(guard, Effect::Read, false, polled))
         .service(Stage::from_fn(move |_| ready(Err(failure.clone()))))
         .send(call)
 }

@@ -47,7 +47,7 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
         .option_layer(state.rate.clone())
         .option_layer(state.concurrency.clone())
         // Inside the breaker, so that a hang counts as a failure.
-        .layer(deadline(policy.timeout))
+        .layer(deadline(policy.timeout).renewed_by_progress())
         // Garbage is never cached or recorded as a success.
         .option_layer(result.clone().map(result_schema))
         .service(ToolService::new(tool, spec))

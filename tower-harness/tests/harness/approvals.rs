@@ -44,7 +44,7 @@ async fn waiting_for_a_person_spends_none_of_the_runs_time() {
         sleep(360 * SECOND - started.elapsed()).await;
         approve(run.harness()).await;
         assert!(!is_replay(run.call(refund(10, "a")).await));
-        assert_eq!((run.deadline() - Instant::now()).as_secs(), 291);
+        assert_eq!((run.deadline() - Instant::now()).as_secs(), 891);
     }
 }
 
@@ -227,11 +227,11 @@ async fn a_run_that_tells_its_user_of_a_pending_approval_can_still_wait_overnigh
     model.call(&run, ()).await.unwrap();
 
     sleep(8 * 3600 * SECOND).await;
-    assert_eq!(left(), 275);
+    assert_eq!(left(), 875);
     approve(run.harness()).await;
     assert!(!is_replay(run.call(refund(10, "a")).await));
     sleep(75 * SECOND).await;
-    assert_eq!(left(), 200);
+    assert_eq!(left(), 800);
 }
 
 #[tokio::test(start_paused = true)]

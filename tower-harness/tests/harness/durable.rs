@@ -110,9 +110,9 @@ async fn time_spent_carries_over_and_time_between_goes_does_not_count() {
     let (shop, store) = (Shop::default(), MemoryStore::new());
     let first = process(&shop, &store, "").await;
     for (harness, left) in [
-        (first.clone(), 300),
-        (first, 200),
-        (process(&shop, &store, "").await, 100),
+        (first.clone(), 900),
+        (first, 800),
+        (process(&shop, &store, "").await, 700),
     ] {
         let body = async |run: Run| {
             assert_eq!(run.deadline() - Instant::now(), left * SECOND);

@@ -31,7 +31,7 @@ async fn the_runs_deadline_cuts_a_call_short_and_then_nothing_starts() {
     let shop = Shop::default();
     shop.script("search", [Act::HangBeforeCommit]);
     let run = shop.run(SEARCH).await;
-    sleep(298 * SECOND).await;
+    sleep(898 * SECOND).await;
     assert_eq!(code(run.call(order("search", 7)).await), Code::Timeout);
     assert_eq!(Instant::now(), run.deadline());
     assert_eq!(

@@ -25,6 +25,7 @@ pub(crate) struct Ask {
     pub(crate) argument: u32,
     pub(crate) effect: Effect,
     pub(crate) polled: bool,
+    pub(crate) repeatable: bool,
     pub(crate) takes: Duration,
     pub(crate) result: u32,
     pub(crate) replayed: bool,
@@ -69,6 +70,7 @@ pub(crate) fn describe(ask: &Ask) -> Call<'_> {
     let call = Call::new(ask.tool, &ask.argument)
         .caller(ask.caller)
         .effect(ask.effect)
+        .repeatable(ask.repeatable)
         .polled(ask.polled);
     ask.run.as_ref().map_or(call, |run| call.in_run(run))
 }

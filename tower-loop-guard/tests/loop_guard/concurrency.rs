@@ -6,14 +6,14 @@ use tower::{Service, ServiceBuilder, ServiceExt};
 use tower_classify::Failure;
 use tower_loop_guard::{LoopGuard, LoopGuardLayer};
 
-use crate::agent::{Agent, Ask, RAN, STOPPED, WARNED, describe, read};
+use crate::agent::{Agent, Ask, RAN, STOPPED, WARNED, describe, read, write};
 
 const SECOND: Duration = Duration::from_secs(1);
 
 #[tokio::test(start_paused = true)]
-async fn of_twenty_identical_calls_at_once_two_run() {
+async fn of_twenty_identical_writes_at_once_two_run() {
     let agent = Agent::fresh();
-    let slow = || read(0).with(|ask| ask.takes = SECOND);
+    let slow = || write(0).with(|ask| ask.takes = SECOND);
     let verdicts = join_all((0..20).map(|_| agent.ask(slow()))).await;
     assert_eq!(verdicts[2..], [WARNED; 18]);
     assert_eq!(agent.reached(), 2);
@@ -21,6 +21,15 @@ async fn of_twenty_identical_calls_at_once_two_run() {
     assert_eq!(agent.ask(slow()).await, STOPPED);
     assert_eq!(agent.ask(slow().in_run("other")).await, RAN);
     assert_eq!(agent.ask(slow().with(|ask| ask.caller = "b")).await, RAN);
+}
+
+#[tokio::test(start_paused = true)]
+async fn identical_reads_at_once_are_warned_unless_their_results_differ() {
+    for (results, third) in [([1, 1, 1], WARNED), ([1, 1, 2], RAN)] {
+        let agent = Agent::fresh();
+        let slow = |result| agent.ask(read(0).gives(result).with(|ask| ask.takes = SECOND));
+        assert_eq!(join_all(results.map(slow)).await, [RAN, RAN, third]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 4)]

@@ -9,3 +9,4 @@ mod model;
 mod repeats;
 mod reporting;
 mod retention;
+mod turns;

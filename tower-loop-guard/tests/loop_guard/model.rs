@@ -38,7 +38,13 @@ impl Model {
     fn judge(&mut self, ask: &Ask) -> Result<(), Code> {
         let (name, is_read) = ((ask.tool, ask.argument), ask.effect == Effect::Read);
         let progress = [Event::UserInput, Event::Progress];
-        let repeats = matches!(self.results(name, &progress)[..], [a, b, ..] if a == b);
+        let code = ask.failure.as_ref().map(|failure| failure.code());
+        let result = code
+            .is_none()
+            .then_some(if is_read { ask.result } else { 0 });
+        let is_news = |last| is_read && (code == Some(Code::Timeout) || result != last);
+        let repeats =
+            matches!(self.results(name, &progress)[..], [a, b, ..] if a == b && !is_news(a));
         if self.stopped || repeats && self.latest(&progress).any(|e| e == Event::Warned(name)) {
             self.stopped = true;
             return STOPPED;
@@ -47,11 +53,7 @@ impl Model {
             self.log.push(Event::Warned(name));
             return WARNED;
         }
-        let code = ask.failure.as_ref().map(|failure| failure.code());
         if code != Some(Code::Timeout) {
-            let result = code
-                .is_none()
-                .then_some(if is_read { ask.result } else { 0 });
             let changed = self
                 .results(name, &[])
                 .first()
@@ -84,22 +86,25 @@ async fn the_guard_agrees_with_a_simple_model() {
         let (mut rng, mut model) = (fastrand::Rng::with_seed(seed), Model::default());
         let guard = LoopGuard::new();
         let (agent, run) = (Agent::new(&guard), guard.run("", "run").unwrap());
+        let mut was_stopped = false;
         for step in 0..50 {
             if rng.u32(..15) == 0 {
                 run.user_input();
                 model.log.push(Event::UserInput);
+                model.stopped = false;
             }
             let ask = any_ask(&mut rng);
             let expected = model.judge(&ask);
+            was_stopped |= model.stopped;
             assert_eq!(agent.ask(ask).await, expected, "seed {seed}, step {step}");
         }
-        stops += u32::from(model.stopped);
+        stops += u32::from(was_stopped);
     }
     assert!((50..450).contains(&stops), "{stops} runs were stopped");
 }
 
 #[tokio::test]
-async fn without_progress_no_order_of_calls_runs_one_three_times() {
+async fn without_progress_no_order_of_calls_gets_one_answer_three_times() {
     for seed in 0..200 {
         let (mut rng, agent) = (fastrand::Rng::with_seed(seed), Agent::fresh());
         let mut runs = [0; 8];

@@ -10,7 +10,7 @@ async fn a_warning_spares_other_calls_and_a_stop_spares_none() {
     let agent = Agent::fresh();
     let verdicts = agent.play([1, 1, 1, 2, 1, 3].map(read)).await;
     assert_eq!(verdicts, [RAN, RAN, WARNED, RAN, STOPPED, STOPPED]);
-    assert_eq!(agent.reached(), 3);
+    assert_eq!(agent.reached(), 5);
 }
 
 #[tokio::test]
@@ -62,15 +62,23 @@ async fn new_reads_do_not_hide_a_failing_write() {
 }
 
 #[tokio::test]
-async fn input_from_the_user_clears_a_warning_but_not_a_stop() {
-    let guard = LoopGuard::new();
-    let (agent, run) = (Agent::new(&guard), guard.run("", "run").unwrap());
-    assert_eq!(agent.play([0; 3].map(read)).await, [RAN, RAN, WARNED]);
-    run.user_input();
-    let verdicts = agent.play([0; 4].map(read)).await;
+async fn a_repeated_read_is_answered_if_its_result_has_changed_even_after_a_warning() {
+    let listings = [1, 1, 2, 2, 2, 3, 3, 3, 3].map(|files| read(0).gives(files));
+    let verdicts = Agent::fresh().play(listings).await;
+    assert_eq!(
+        verdicts,
+        [RAN, RAN, RAN, RAN, WARNED, RAN, RAN, WARNED, STOPPED]
+    );
+}
+
+#[tokio::test]
+async fn a_repeatable_write_goes_by_its_results_and_none_that_ran_is_refused() {
+    let agent = Agent::fresh();
+    let click = |page| write(0).gives(page).with(|ask| ask.repeatable = true);
+    assert_eq!(agent.play((1..=5).map(click)).await, [RAN; 5]);
+    let verdicts = agent.play([5; 4].map(click)).await;
     assert_eq!(verdicts, [RAN, RAN, WARNED, STOPPED]);
-    run.user_input();
-    assert_eq!(agent.ask(read(1)).await, STOPPED);
+    assert_eq!(agent.reached(), 7);
 }
 
 #[tokio::test]

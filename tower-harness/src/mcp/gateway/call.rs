@@ -38,6 +38,7 @@ struct ClientCall {
     origin: Arc<Origin>,
     caller: Option<Arc<str>>,
     run: Option<String>,
+    turn: Option<u64>,
     deadline: Option<Instant>,
     is_modern: bool,
     write: Option<Arc<WriteControl>>,
@@ -81,6 +82,7 @@ impl Gateway {
             origin: client.origin.clone(),
             caller: client.caller.clone(),
             run: client.run.take(),
+            turn: client.turn,
             deadline: client.deadline,
             is_modern: client.is_modern,
             write: write.clone(),
@@ -134,6 +136,7 @@ impl ClientCall {
         mut input: RoundInput,
     ) -> Result<ServerResult, ErrorData> {
         call.run = self.run.clone();
+        (call.context.turn, call.context.may_begin_turn) = (self.turn, true);
         call.context.caller = self.caller.as_deref().map(str::to_owned);
 
         let confirmer = match self.is_modern {

@@ -4,7 +4,7 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use http::request::Parts;
+use http::{HeaderValue, request::Parts};
 use rmcp::{
     ErrorData, Peer, RoleServer, ServiceError,
     model::{ClientCapabilities, ElicitRequestParams, InputRequest, ProgressToken, ServerRequest},
@@ -12,16 +12,17 @@ use rmcp::{
 };
 use serde_json::Value;
 use tokio::{sync::mpsc, time::Instant};
+use tower_classify::Fingerprint;
 
 use super::session::Session;
 use crate::mcp::{
-    RUN_HEADER, RUN_KEY, TIMEOUT_KEY,
+    RUN_HEADER, RUN_KEY, TIMEOUT_KEY, TURN_HEADER, TURN_KEY,
     cancel_on_drop::CancelOnDrop,
     no_such_method,
     upstream::{Origin, Question, RequestEvent, Route},
 };
 
-const MAX_RUN_BYTES: usize = 256;
+const MAX_ID_BYTES: usize = 256;
 const EVENT_BUFFER: usize = 1024;
 
 /// Whose request it is. Callers share no record, approval, cached result or budget.
@@ -36,6 +37,7 @@ pub(super) struct Client {
     pub(super) origin: Arc<Origin>,
     pub(super) caller: Option<Arc<str>>,
     pub(super) run: Option<String>,
+    pub(super) turn: Option<u64>,
     pub(super) deadline: Option<Instant>,
     /// Whether it speaks 2026-07-28, and so takes no requests.
     pub(super) is_modern: bool,
@@ -67,10 +69,13 @@ impl Client {
         } else {
             Some(session.log_level())
         };
+        let header = |name| http.and_then(|parts| parts.headers.get(name));
+        let turn = id("turn", meta.get(TURN_KEY), header(TURN_HEADER))?;
         let client = Self {
             context,
             caller: caller.clone(),
-            run: run_id(meta.get(RUN_KEY), http)?,
+            run: id("run", meta.get(RUN_KEY), header(RUN_HEADER))?,
+            turn: turn.and_then(|name| Some(Fingerprint::of(&name).ok()?.to_u64())),
             deadline: timeout.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms))),
             is_modern,
             progress: meta.get_progress_token(),
@@ -79,6 +84,7 @@ impl Client {
                     session: session.id,
                     caller,
                     events,
+                    progressed: Arc::default(),
                 },
                 meta,
                 capabilities,
@@ -172,9 +178,12 @@ async fn send(peer: &Peer<RoleServer>, request: InputRequest) -> Result<Value, E
         .map_err(|error| ErrorData::internal_error(error.to_string(), None))
 }
 
-/// A run id that cannot be used is refused: ignoring it would change what counts as a duplicate.
-fn run_id(in_meta: Option<&Value>, http: Option<&Parts>) -> Result<Option<String>, ErrorData> {
-    let in_header = http.and_then(|parts| parts.headers.get(RUN_HEADER));
+/// An id that cannot be used is refused: ignoring it would change what counts as a duplicate.
+fn id(
+    of: &str,
+    in_meta: Option<&Value>,
+    in_header: Option<&HeaderValue>,
+) -> Result<Option<String>, ErrorData> {
     let id = match (in_meta, in_header) {
         (None | Some(Value::Null), None) => return Ok(None),
         (None | Some(Value::Null), Some(header)) => {
@@ -183,8 +192,8 @@ fn run_id(in_meta: Option<&Value>, http: Option<&Parts>) -> Result<Option<String
         (Some(Value::Number(number)), _) => Some(number.to_string()),
         (Some(value), _) => value.as_str().map(str::to_owned),
     };
-    let id = id.filter(|id| (1..=MAX_RUN_BYTES).contains(&id.len()));
-    let message = || format!("a run id must be a string of 1 to {MAX_RUN_BYTES} bytes");
+    let id = id.filter(|id| (1..=MAX_ID_BYTES).contains(&id.len()));
+    let message = || format!("a {of} id must be a string of 1 to {MAX_ID_BYTES} bytes");
     id.map(Some)
         .ok_or_else(|| ErrorData::invalid_params(message(), None))
 }

@@ -5,7 +5,7 @@
     reason = "logging is part of every protocol version so far"
 )]
 
-use std::{future, pin::pin};
+use std::{convert::Infallible, future, pin::pin};
 
 use futures_util::future::OptionFuture;
 use rmcp::{
@@ -88,6 +88,7 @@ impl Upstream {
                 true => self.closed_before_sending(),
                 false => fault::of_request(error),
             }),
+            never = report_progress(origin) => match never {},
             failure = withdraw_when_unwanted(&departure, write) => Err(failure),
             Some(()) = cancelled => match departure.withdraw() {
                 true => Err(write::withdrawn()),
@@ -153,6 +154,17 @@ impl Upstream {
             meta.insert(TIMEOUT_KEY.into(), millis.into());
         }
         meta
+    }
+}
+
+/// Keeps the attempt alive while the server reports progress. rmcp gives every request a token.
+async fn report_progress(origin: Option<&Origin>) -> Infallible {
+    let Some(origin) = origin else {
+        return future::pending().await;
+    };
+    loop {
+        origin.route.progressed.notified().await;
+        tower_deadline::progress();
     }
 }
 

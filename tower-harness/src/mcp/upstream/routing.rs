@@ -37,6 +37,8 @@ pub(in crate::mcp) struct Route {
     pub(in crate::mcp) session: u64,
     pub(in crate::mcp) caller: Option<Arc<str>>,
     pub(in crate::mcp) events: mpsc::Sender<RequestEvent>,
+    /// Told of progress, whether or not the client wants to hear of it.
+    pub(in crate::mcp) progressed: Arc<Notify>,
 }
 
 /// What a server says to all of its clients.
@@ -94,6 +96,7 @@ impl<T> RoutingTransport<T> {
             ServerNotification::ProgressNotification(progress) => {
                 let token = &progress.params.progress_token;
                 let route = self.in_flight.lock().for_progress(token);
+                route.iter().for_each(|it| it.progressed.notify_one());
                 relay(route, RequestEvent::Progress(progress.params.clone()));
             }
             ServerNotification::LoggingMessageNotification(log) => {

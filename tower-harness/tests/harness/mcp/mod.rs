@@ -1,5 +1,7 @@
 mod approvals;
+mod chats;
 mod client;
+mod errors;
 mod http;
 mod input;
 mod lists;
@@ -8,6 +10,7 @@ mod results;
 mod rig;
 mod servers;
 mod shop;
+mod site;
 #[cfg(target_os = "linux")]
 mod stalls;
 mod starter;
