@@ -151,6 +151,8 @@ pub(crate) struct Request {
     pub(crate) is_on_its_way: bool,
     /// Whether its sender got a result, or a refusal that says that nothing happened.
     pub(crate) is_answered: bool,
+    /// Whether its sender got an error that the tool itself reported.
+    pub(crate) is_own_error: bool,
 }
 
 /// A request for approval, as a reviewer first saw it.

@@ -97,6 +97,7 @@ impl Actor {
     fn draw_action(&mut self, owner: &Owner, last: Option<Tool>) -> Action {
         use Tool::*;
         let tool = match last {
+            _ if self.does(Feature::Repeats, 70) => Click,
             Some(Book) => self
                 .dice
                 .pick(&[Book, Cancel, Cancel, Cancel, Release, Look]),

@@ -6,6 +6,7 @@
 mod dropped;
 mod evidence;
 mod progress;
+mod repeats;
 mod reports;
 mod resume;
 mod twice;
@@ -39,6 +40,7 @@ pub(crate) fn judge(setup: &Setup, history: &History) -> Vec<Violation> {
     for check in [
         twice::check,
         dropped::check,
+        repeats::check,
         unasked::check,
         undo::check,
         resume::check,

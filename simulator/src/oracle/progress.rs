@@ -108,7 +108,11 @@ fn may_conflict(evidence: Evidence<'_>, call: &Call) -> bool {
                 || by.action.arguments.form != action.arguments.form
                 || own.any(|it| is_unclear(it) || overlaps(it))
         });
+    // A click in other words is told once of an answer that was never read.
+    let follows_unread = action.tool == Tool::Click
+        && others().any(|it| evidence.may_lead_to(&it.action, action) && is_unclear(it));
     differs
+        || follows_unread
         || under_old_policy
         || meets_undo
         || reopening_is_unclear

@@ -158,7 +158,9 @@ fn doubts_are_listed(evidence: Evidence<'_>, verdict: &mut Verdict) {
         .filter(|it| !it.is_answered && it.sent < *at)
     {
         let (action, rules) = (&request.action, evidence.setup.rules(request.action.tool));
-        let needs_operator = action.tool != Tool::Look && !rules.keyed && rules.check.is_none();
+        let needs_operator = !matches!(action.tool, Tool::Look | Tool::Click)
+            && !rules.keyed
+            && rules.check.is_none();
         let mut known = listed
             .iter()
             .chain(history.settlements.iter().map(|it| &it.action));

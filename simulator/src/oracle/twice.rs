@@ -7,7 +7,7 @@ pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
     let forward = || {
         evidence
             .effects()
-            .filter(|effect| !evidence.is_undo(effect))
+            .filter(|effect| !evidence.is_undo(effect) && effect.action.tool != Tool::Click)
     };
     for second in forward() {
         let earlier = forward().filter(|first| {

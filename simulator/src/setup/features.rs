@@ -31,6 +31,8 @@ features! {
     OtherAmounts = "other-amounts", 25;
     Coercion = "coercion", 10;
     Forever = "forever", 35;
+    /// A tool with `scope = "call"`.
+    Repeats = "repeats", 15;
     NoRun = "no-run", 20;
     Callers = "callers", 12;
     Reopening = "reopening", 40;

@@ -32,6 +32,8 @@ pub(crate) enum Tool {
     Release,
     /// A write that nothing reverses.
     Ship,
+    /// A write that is meant to repeat.
+    Click,
     /// A read.
     Look,
 }
@@ -43,6 +45,7 @@ impl Tool {
             Self::Cancel => "cancel",
             Self::Release => "release",
             Self::Ship => "ship",
+            Self::Click => "click",
             Self::Look => "look",
         }
     }
@@ -53,13 +56,14 @@ impl Tool {
             Self::Cancel,
             Self::Release,
             Self::Ship,
+            Self::Click,
             Self::Look,
         ];
         all.into_iter().find(|tool| tool.name() == name)
     }
 
     fn takes_extras(self) -> bool {
-        matches!(self, Self::Book | Self::Ship)
+        matches!(self, Self::Book | Self::Ship | Self::Click)
     }
 }
 
@@ -113,6 +117,7 @@ impl Setup {
             (Tool::Cancel, has(Feature::Reopening) || has(Feature::Sagas)),
             (Tool::Release, has(Feature::SecondReopener)),
             (Tool::Ship, has(Feature::Sagas) && dice.percent(50)),
+            (Tool::Click, has(Feature::Repeats)),
             (Tool::Look, has(Feature::Reads)),
         ];
         let offered = tools.into_iter().filter(|(_, is_offered)| *is_offered);

@@ -75,7 +75,7 @@ impl Rules {
         }
         let is_gated = takes(Feature::Approvals);
         rules.whole_identity = takes(Feature::WholeIdentity);
-        rules.forever = takes(Feature::Forever);
+        rules.forever = takes(Feature::Forever) && tool != Tool::Click;
         rules.keyed = takes(Feature::Keys);
         rules.has_undo = tool == Tool::Book && features.has(Feature::Sagas);
         rules.reopened_by = match tool {
@@ -149,6 +149,7 @@ impl Rules {
         let (is_book, has_check) = (self.tool == Tool::Book, self.check.is_some());
         let reopeners: Vec<_> = self.reopened_by.iter().map(|by| by.name()).collect();
         line(self.forever, format_args!(r#"scope = "forever""#));
+        line(self.tool == Tool::Click, format_args!(r#"scope = "call""#));
         line(
             !reopeners.is_empty(),
             format_args!("reopened_by = {reopeners:?}"),

@@ -60,6 +60,9 @@ impl Link {
         sleep(LATENCY).await;
         self.life.hang_if_ended().await;
         let rules = self.world.setup.rules(self.tool);
+        self.world.state().history.requests[id].is_own_error = answer
+            .as_ref()
+            .is_err_and(|it| it.code() == Code::ToolError);
         self.world.state().history.requests[id].is_answered = match &answer {
             Ok(result) => result.get("ticket").is_some(),
             Err(failure) if failure.code() == Code::ToolError => rules.errors_change_nothing,
@@ -151,6 +154,7 @@ impl Link {
             effect: None,
             is_on_its_way: fault == Some(Fault::CommitsLate),
             is_answered: false,
+            is_own_error: false,
         });
         Ok(id)
     }
