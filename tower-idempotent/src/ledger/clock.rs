@@ -83,6 +83,10 @@ impl StoreClock {
         let readings = self.0.lock();
         let (mut age, mut floor) = (record.age(), Duration::ZERO);
         for step in &readings.steps {
+            // The calendar may now show again the times from before an earlier step.
+            if !step.is_forward {
+                floor = Duration::ZERO;
+            }
             let predates = match step.is_forward {
                 true => record.written_at < step.seen.time,
                 false => record.written_at > record.read_at + LEAST_STEP,

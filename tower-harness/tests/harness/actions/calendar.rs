@@ -45,6 +45,20 @@ async fn a_jump_does_not_make_a_live_owner_dead() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_jump_that_is_taken_back_does_not_age_later_claims() {
+    let world = World::default();
+    let harness = world.harness(&write("pay", "auto", &[BY_ORDER])).await;
+    for (earlier, hours) in [(1, 0), (2, 1), (3, -1)] {
+        world.store.step_calendar(hours).await;
+        assert_eq!(send(&harness, order("pay", earlier)).await, Told::Ran);
+        sleep(MINUTE).await;
+    }
+    world.downstream.set("pay", Act::AnswerAfter(5 * SECOND));
+    let twin = || send(&harness, order("pay", 7));
+    assert_eq!(tokio::join!(twin(), twin()), (Told::Ran, Told::Replayed));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_step_back_does_not_reorder_a_booking_and_its_cancellation() {
     let calls = [
         ("book", Told::Ran),

@@ -33,7 +33,7 @@ struct Conditions {
     writes: usize,
     struck: bool,
     /// From this moment on, the calendar is off by so many hours.
-    step: Option<(SystemTime, i32)>,
+    steps: Vec<(SystemTime, i32)>,
     kills: u32,
 }
 
@@ -81,18 +81,19 @@ impl FaultyStore {
         let key = Key {
             space: "clock",
             group: 0,
-            id: 0,
+            id: self.conditions.lock().steps.len() as u128,
         };
         let probe = self.records.insert(key, Entry::new(1, String::new())).await;
         let Ok(Written::Stored { at }) = probe else {
-            panic!("the calendar can be stepped only once");
+            panic!("each step has a key of its own");
         };
-        self.conditions.lock().step = Some((at, hours));
+        self.conditions.lock().steps.push((at, hours));
     }
 
     fn on_calendar(&self, time: SystemTime) -> SystemTime {
-        let step = self.conditions.lock().step.filter(|(at, _)| time >= *at);
-        let hours = step.map_or(0, |(_, hours)| hours);
+        let steps = &self.conditions.lock().steps;
+        let taken = steps.iter().filter(|(at, _)| time >= *at);
+        let hours: i32 = taken.map(|(_, hours)| hours).sum();
         let by = Duration::from_secs(3600) * hours.unsigned_abs();
         if hours < 0 { time - by } else { time + by }
     }
