@@ -125,7 +125,7 @@ impl Keys {
         self.intent(call, context.sequence).repeatable(
             self.recipe().words(call.arguments()),
             self.window,
-            None,
+            call.named_turn(),
             has_left.unwrap_or_else(|| Arc::new(|| false)),
         )
     }

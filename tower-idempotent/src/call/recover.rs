@@ -119,8 +119,9 @@ where
                     };
                 }
                 _ => {
-                    repeat.doubt = None;
-                    return Ok(None);
+                    // The doubt of an action that repeats can lapse, but not for the call that left it.
+                    let doubt = repeat.doubt.take().filter(|_| self.target.repeats());
+                    return doubt.map_or(Ok(None), Err);
                 }
             }
         }
@@ -214,7 +215,10 @@ where
             ended.body.approval = Some(consent.approval.clone());
         }
         match ledger.in_time(ledger.end_doubt(&mut ended)).await {
-            Ok(_) => ControlFlow::Continue(()),
+            Ok(is_recorded) => {
+                repeat.doubt.take_if(|_| is_recorded);
+                ControlFlow::Continue(())
+            }
             Err(_) => repeat.give_up(&found),
         }
     }

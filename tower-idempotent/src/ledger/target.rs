@@ -73,13 +73,17 @@ impl Target {
 
     /// Says that this is the call that was `looked_up`, though a gate may have changed it since.
     pub(crate) fn go_on_from(&mut self, looked_up: &Self) {
-        if self.witness.is_some() {
+        if self.repeats() {
             let repeats = &mut Arc::make_mut(&mut self.action).repeats;
             repeats.clone_from(&looked_up.action.repeats);
             if self.key == looked_up.key {
                 self.witness.clone_from(&looked_up.witness);
             }
         }
+    }
+
+    pub(crate) fn repeats(&self) -> bool {
+        self.witness.is_some()
     }
 
     pub(super) fn has_looked(&self) {

@@ -207,6 +207,29 @@ async fn a_tools_own_error_is_freed_by_another_writes_success_in_any_process() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_named_turn_frees_a_tools_own_error_and_no_lost_answer() {
+    for (act, told) in [(Act::OwnError, Told::Ran), (Act::Lose, HELD)] {
+        let (world, harness) = set_up("auto").await;
+        world.leave_in_doubt(&harness, save(1, "x"), act).await;
+        assert_eq!(send(&harness, save(1, "x")).await, HELD);
+        harness.run("run").unwrap().user_input();
+        assert_eq!(send(&harness, save(1, "x")).await, told);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_window_that_ends_during_a_call_does_not_send_it_again() {
+    let world = World::default();
+    let policy = checked_write("save", "auto", &[CALL]);
+    let harness = world.harness_with("run.window = '1s'", &policy).await;
+    world.downstream.set("save_applied", Act::Miss);
+    world
+        .leave_in_doubt(&harness, save(1, "x"), Act::Lose)
+        .await;
+    assert_eq!(world.count("save"), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lost_cancel_keeps_a_booking_in_question_after_its_record_is_taken() {
     let world = World::default();
     let policy = write("book", "auto", &[BY_ORDER, "reopened_by = ['cancel']"])

@@ -1,6 +1,7 @@
 use http::StatusCode;
 use rmcp::{model::CallToolRequest, service::PeerRequestOptions};
 use serde_json::json;
+use tower_harness::mcp::Gateway;
 
 use super::{rig::*, shop::Shop};
 
@@ -97,9 +98,9 @@ async fn the_doubt_of_a_client_without_runs_never_expires() {
     assert_eq!(shop.books().effects.len(), 1);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_write_outlives_its_client_and_its_result_is_kept() {
-    let (shop, gateway) = guarded(&(refund_table("auto") + "timeout = '1m'")).await;
+/// Has a refund succeed after its client has gone.
+async fn outlive_a_client(keys: &str) -> (Shop, Gateway) {
+    let (shop, gateway) = guarded(&(refund_table("auto") + "timeout = '1m'\n" + keys)).await;
     let client = connect(&gateway, OLD, User::default()).await;
     shop.books().holds = true;
     let request = CallToolRequest::new(refund("")).into();
@@ -110,7 +111,26 @@ async fn a_write_outlives_its_client_and_its_result_is_kept() {
     client.cancel().await.unwrap();
     tokio::time::sleep(std::time::Duration::from_secs(20)).await;
     shop.books().holds = false;
+    (shop, gateway)
+}
 
+#[tokio::test(start_paused = true)]
+async fn a_write_that_repeats_gives_the_result_that_its_client_missed_once() {
+    let (shop, gateway) = outlive_a_client("scope = 'call'").await;
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    let client = connect(&gateway, NEW, User::default()).await;
+    for (told, effects) in [("replayed", 1), ("ok", 2)] {
+        let result = client.call_tool(refund("")).await.unwrap();
+        assert_eq!(
+            (verdict(&result), shop.books().effects.len()),
+            (told, effects)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_outlives_its_client_and_its_result_is_kept() {
+    let (shop, gateway) = outlive_a_client("").await;
     let client = connect(&gateway, NEW, User::default()).await;
     assert_eq!(
         verdict(&client.call_tool(refund("again")).await.unwrap()),
