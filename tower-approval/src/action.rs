@@ -135,7 +135,8 @@ impl Action {
     }
 
     /// Asks about a `Confirm` through the caller's own channel, as well as in the queue.
-    /// A `Review` never uses it.
+    /// A `Review` never uses it. The person gets at least five minutes to answer, however short the
+    /// layer's [`wait`](crate::ApprovalLayer::wait) is, unless the call's deadline comes first.
     ///
     /// Of the calls for one action in one process, one asks at a time. A failure with `INPUT_REQUIRED`
     /// reaches the caller unchanged, and the repeat is asked about under the same

@@ -18,6 +18,8 @@ use crate::{
 /// Changes made by other processes are found by polling, less often as the wait grows.
 const FIRST_POLL: Duration = Duration::from_millis(20);
 const SLOWEST_POLL: Duration = Duration::from_secs(1);
+/// The least time that a person gets for a question that is in front of them.
+const TIME_TO_ANSWER: Duration = Duration::from_mins(5);
 
 pub(crate) enum Grant {
     /// The approval is there to be taken.
@@ -92,6 +94,7 @@ impl Wait<'_> {
                         waiting = self.hooks.while_waiting.as_mut().map(|begin| begin());
                     }
                     if let Some(ask) = self.hooks.approver.take_if(|_| turn.is_some()) {
+                        self.until = self.until.max(Instant::now() + TIME_TO_ANSWER);
                         question = Box::pin(async move { (id, ask(request).await) });
                     }
                 }

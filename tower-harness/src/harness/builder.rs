@@ -13,7 +13,7 @@ type Options<T> = Box<dyn FnOnce(T) -> T + Send>;
 /// Collects the tools of a [`Harness`].
 #[must_use]
 pub struct HarnessBuilder {
-    policy: Policy,
+    pub(crate) policy: Policy,
     tools: Vec<Tool>,
     store: Option<Arc<dyn Store>>,
     ledger: Options<Ledger>,

@@ -28,6 +28,7 @@ mod error;
 mod fault;
 mod gateway;
 mod listing;
+mod presence;
 mod request_text;
 mod starter;
 mod tool_result;

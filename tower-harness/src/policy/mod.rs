@@ -2,6 +2,7 @@
 //!
 //! A policy file and the builder methods fill the same structs.
 
+mod approval;
 mod check;
 mod complaints;
 mod defaults;
@@ -16,7 +17,7 @@ mod store;
 mod tool;
 mod undo;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 pub use tower_approval::Risk;
@@ -25,6 +26,7 @@ use tower_schema::Limits;
 pub(crate) use self::complaints::Complaints;
 use self::file::Origin;
 pub use self::{
+    approval::ApprovalPolicy,
     defaults::ToolDefaults,
     error::{Fault, PolicyError},
     error_rule::ErrorRule,
@@ -91,29 +93,6 @@ impl Policy {
     pub fn tool(mut self, name: impl Into<String>, policy: ToolPolicy) -> Self {
         self.tools.insert(name.into(), policy);
         self
-    }
-}
-
-/// The `[approval]` table.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ApprovalPolicy {
-    /// How long a call waits for a decision before it returns `APPROVAL_PENDING`. Five minutes by
-    /// default.
-    #[serde(with = "humantime_serde")]
-    pub wait: Duration,
-    /// How long a request, or an approval that was not used, lasts. 24 hours by default.
-    #[serde(with = "humantime_serde")]
-    pub expires_after: Duration,
-}
-
-impl Default for ApprovalPolicy {
-    fn default() -> Self {
-        Self {
-            wait: Duration::from_mins(5),
-            expires_after: Duration::from_hours(24),
-        }
     }
 }
 

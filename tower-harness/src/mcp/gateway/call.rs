@@ -178,7 +178,7 @@ impl ClientCall {
         }
         match result.outcome {
             Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
-            Err(failure) => render::failure_or_request(&failure, had_input),
+            Err(failure) => render::failure_or_request(&failure, self.remote.as_deref(), had_input),
         }
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use tower::service_fn;
 use tower_schema::Schema;
 
-use super::remote_tool::RemoteTool;
+use super::{notice, remote_tool::RemoteTool};
 use crate::{
     Effect, Harness, Policy, Tool, ToolDefinition,
     mcp::{SetupError, definition, tool_result, upstream::Upstream},
@@ -174,6 +174,7 @@ impl Catalog {
                 .tools
                 .get(name)
                 .is_some_and(|it| it.effect == Effect::Read),
+            takes_notice: notice::is_possible(policy.tools.get(name)),
             output,
         });
         let called = remote.clone();
@@ -206,6 +207,9 @@ fn describe(definition: &ToolDefinition, entry: Option<&CatalogTool>) -> model::
     };
     let mut tool = offered.clone();
     (tool.name, tool.input_schema) = (name.into(), schema.into());
+    if let Some(schema) = tool.output_schema.take_if(|_| remote.takes_notice) {
+        tool.output_schema = notice::make_room(&schema).map(Arc::new);
+    }
     // A client may skip its own prompt on this hint, so it must not contradict the policy.
     if let Some(hints) = tool.annotations.as_mut().filter(|_| !remote.is_read) {
         hints.read_only_hint = hints.read_only_hint.and(Some(false));

@@ -19,6 +19,7 @@ use crate::mcp::{
     RUN_HEADER, RUN_KEY, TIMEOUT_KEY, TURN_HEADER, TURN_KEY,
     cancel_on_drop::CancelOnDrop,
     no_such_method,
+    presence::Presence,
     upstream::{Origin, Question, RequestEvent, Route},
 };
 
@@ -34,6 +35,7 @@ pub struct Caller(pub Arc<str>);
 
 pub(super) struct Client {
     pub(super) context: RequestContext<RoleServer>,
+    pub(super) presence: Presence,
     pub(super) origin: Arc<Origin>,
     pub(super) caller: Option<Arc<str>>,
     pub(super) run: Option<String>,
@@ -55,6 +57,7 @@ impl Client {
         let mut capabilities = context.client_capabilities().unwrap_or_default();
         // Extensions need the gateway's part too. A task would outlive its call, and the ledger.
         capabilities.extensions = None;
+        let presence = Presence::take(&mut context.extensions);
         let (meta, extensions) = (
             mem::take(&mut context.meta),
             mem::take(&mut context.extensions),
@@ -73,6 +76,7 @@ impl Client {
         let turn = id("turn", meta.get(TURN_KEY), header(TURN_HEADER))?;
         let client = Self {
             context,
+            presence,
             caller: caller.clone(),
             run: id("run", meta.get(RUN_KEY), header(RUN_HEADER))?,
             turn: turn.and_then(|name| Some(Fingerprint::of(&name).ok()?.to_u64())),

@@ -50,9 +50,7 @@ impl Gateway {
         let answer = loop {
             let event = tokio::select! {
                 biased;
-                answer = &mut exchange.work => break answer,
-                Some(event) = exchange.events.recv() => event,
-                Some(()) = asking.next(), if !asking.is_empty() => continue,
+                // First, or an approval that comes at the same moment would be acted on.
                 () = self.unwanted(client, write.is_some()) => {
                     let Some(write) = &write else {
                         tracing::debug!("dropped a request that its client no longer wants");
@@ -63,6 +61,9 @@ impl Gateway {
                     drop((asking, exchange.events));
                     return exchange.work.await;
                 }
+                answer = &mut exchange.work => break answer,
+                Some(event) = exchange.events.recv() => event,
+                Some(()) = asking.next(), if !asking.is_empty() => continue,
             };
             let Some(question) = client.relay(event).await else {
                 continue;
@@ -96,11 +97,11 @@ impl Gateway {
     }
 
     async fn unwanted(&self, client: &Client, is_write: bool) {
-        let gone = client.context.ct.cancelled();
-        if is_write {
-            self.hub.closing.run_until_cancelled(gone).await;
-        } else {
-            gone.await;
+        // A read goes on without its socket, since its client may resume the stream.
+        tokio::select! {
+            () = client.context.ct.cancelled() => {}
+            () = client.presence.ended(), if is_write => {}
+            () = self.hub.closing.cancelled(), if is_write => {}
         }
     }
 }

@@ -29,7 +29,7 @@ use tower::Service;
 use tower_classify::Fingerprint;
 
 use super::{Caller, Gateway};
-use crate::mcp::{SetupError, environment, request_text::RequestText};
+use crate::mcp::{SetupError, environment, presence::Presence, request_text::RequestText};
 
 const MIN_TOKEN_LENGTH: usize = 16;
 /// Many clients do not open a new session when theirs has expired.
@@ -174,6 +174,9 @@ where
             let (caller, service) = &callers[&hash];
             request.extensions_mut().insert(caller.clone());
             let ends_session = request.method() == Method::DELETE;
+            let presence = Presence::default();
+            let present = presence.end_on_drop();
+            request.extensions_mut().insert(presence);
             let mut response = service.handle(keeping_text(request)).await;
             // The Python client takes rmcp's 202 for a failure.
             if ends_session && response.status() == StatusCode::ACCEPTED {
@@ -186,7 +189,13 @@ where
                     let frames = BodyStream::new(body).take_until(stop.cancelled_owned());
                     BoxBody::new(StreamBody::new(frames))
                 }),
-                None => response,
+                // The body is dropped when its socket closes or its session ends.
+                None => response.map(|body| {
+                    BoxBody::new(body.map_frame(move |frame| {
+                        let _ = &present;
+                        frame
+                    }))
+                }),
             })
         })
     }

@@ -10,12 +10,13 @@ mod held;
 mod http;
 mod hub;
 mod info;
+mod notice;
 mod remote_tool;
 mod render;
 mod rounds;
 mod session;
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use rmcp::ServerHandler;
 
@@ -25,7 +26,11 @@ use super::{
     SetupError,
     upstream::{Announcements, Upstream},
 };
-use crate::{Harness, HarnessBuilder};
+use crate::{BuildError, Harness, HarnessBuilder};
+
+/// A client that gives up first shows its model a bare time-out in place of `APPROVAL_PENDING`. The
+/// OpenAI Agents SDK does so after five seconds, and a call that is approved needs some of those.
+const APPROVAL_WAIT: Duration = Duration::from_secs(2);
 
 /// An MCP server that puts the harness in front of other MCP servers.
 ///
@@ -43,7 +48,7 @@ impl Gateway {
     /// Give a [`Policy`](crate::Policy), or a builder that has no tools. A server that is down is
     /// tried again with backoff, and its tools appear when it is up.
     pub async fn start(harness: impl Into<HarnessBuilder>) -> Result<Self, SetupError> {
-        let (harness, announcements) = (harness.into().build().await?, Announcements::default());
+        let (harness, announcements) = (build(harness.into()).await?, Announcements::default());
         let policy = harness.policy();
         let upstream = |(name, server): (&String, _)| {
             Upstream::new(name, server, policy.folder(), &announcements)
@@ -69,7 +74,7 @@ impl Gateway {
         server: impl ServerHandler,
         harness: impl Into<HarnessBuilder>,
     ) -> Result<Self, SetupError> {
-        let (harness, announcements) = (harness.into().build().await?, Announcements::default());
+        let (harness, announcements) = (build(harness.into()).await?, Announcements::default());
         let upstream = Upstream::local(server, &announcements);
         Self::over(harness, vec![upstream], announcements).await
     }
@@ -104,6 +109,11 @@ impl Gateway {
             .iter()
             .find(|upstream| upstream.is_local())
     }
+}
+
+async fn build(mut harness: HarnessBuilder) -> Result<Harness, BuildError> {
+    harness.policy.approval.default_wait_to(APPROVAL_WAIT);
+    harness.build().await
 }
 
 impl Clone for Gateway {

@@ -23,6 +23,8 @@ pub(super) struct RemoteTool {
     /// Its name at the server, without the prefix.
     pub(super) name: Cow<'static, str>,
     pub(super) is_read: bool,
+    /// Whether its listed `outputSchema` has room for a notice.
+    pub(super) takes_notice: bool,
     pub(super) output: Option<Schema>,
 }
 

@@ -7,7 +7,7 @@ use rmcp::{
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::remote_tool::RemoteTool;
+use super::{notice, remote_tool::RemoteTool};
 use crate::{
     Code, Failure, ToolOutput,
     mcp::{fault, tool_result::UnsuccessfulAnswer},
@@ -25,9 +25,8 @@ pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallTool
         Value::Object(_) => CallToolResult::structured(value.clone()),
         _ => CallToolResult::success(vec![ContentBlock::text(value.to_string())]),
     });
-    let mut notes = output.notes().peekable();
-    let is_fresh = notes.peek().is_none();
-    result.content.extend(notes.map(ContentBlock::text));
+    let notes: Vec<_> = output.notes().collect();
+    result.content.extend(notes.iter().map(ContentBlock::text));
     for (key, applies) in [
         ("replayed", output.is_replay()),
         ("edited", output.edited_arguments().is_some()),
@@ -40,20 +39,25 @@ pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallTool
 
     // A status check, an operator or a fallback may have supplied the result. If it does not fit
     // the tool's outputSchema, a client would discard it unless it comes as an error.
-    match tool.filter(|tool| !is_fresh || !tool.is_read) {
-        Some(tool) if tool.check(&result).is_err() => {
-            let code = if tool.is_read {
-                Code::InvalidResult
-            } else {
-                Code::ResultUnavailable
-            };
-            let misfit = Failure::new(code, "what follows is not in the tool's usual form");
-            let mut error = failure(&misfit);
-            error.content.append(&mut result.content);
-            error
+    match tool.filter(|tool| !notes.is_empty() || !tool.is_read) {
+        Some(tool) if tool.check(&result).is_err() => misfit(result, tool),
+        _ if notes.is_empty() => result,
+        _ => {
+            notice::add(&mut result, &notes.join("\n"));
+            result
         }
-        _ => result,
     }
+}
+
+fn misfit(mut result: CallToolResult, tool: &RemoteTool) -> CallToolResult {
+    let code = match tool.is_read {
+        true => Code::InvalidResult,
+        false => Code::ResultUnavailable,
+    };
+    let misfit = Failure::new(code, "what follows is not in the tool's usual form");
+    let mut error = failure(&misfit);
+    error.content.append(&mut result.content);
+    error
 }
 
 pub(super) fn failure(failure: &Failure) -> CallToolResult {
@@ -85,6 +89,7 @@ pub(super) fn failure(failure: &Failure) -> CallToolResult {
 /// Like [`failure`], but what the client's program must act on stays in the protocol's own form.
 pub(super) fn failure_or_request(
     failed: &Failure,
+    tool: Option<&RemoteTool>,
     had_input: bool,
 ) -> Result<ServerResult, ErrorData> {
     if let Some(UnsuccessfulAnswer::InputRequired(asked)) = fault::source(failed) {
@@ -95,10 +100,15 @@ pub(super) fn failure_or_request(
         ErrorCode::INVALID_PARAMS => had_input,
         _ => false,
     };
-    match fault::source(failed).filter(is_for_program) {
-        Some(error) => Err(error.clone()),
-        None => Ok(failure(failed).into()),
+    if let Some(error) = fault::source(failed).filter(is_for_program) {
+        return Err(error.clone());
     }
+    let mut result = failure(failed);
+    // A tool's own error may have structured content, which says nothing of a doubt or an edit.
+    if tool.is_some_and(|tool| tool.takes_notice) {
+        notice::add(&mut result, &format!("Error {failed}"));
+    }
+    Ok(result.into())
 }
 
 /// The failure of anything but a tool call. A server's own error passes unchanged.

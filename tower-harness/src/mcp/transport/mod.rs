@@ -26,7 +26,7 @@ use tokio_util::codec::FramedRead;
 
 pub(super) use self::{child::ChildProcess, incoming::ANSWER_TOO_LONG};
 use self::{codec::LineCodec, incoming::Incoming, writer::LineWriter};
-use super::departure::Departure;
+use super::{departure::Departure, presence::Presence};
 
 /// What a pipe holds on Linux, so that one read can empty it.
 const READ_SIZE: usize = 64 << 10;
@@ -46,6 +46,7 @@ struct LineTransport<R> {
     unsent: HashMap<RequestId, Departure>,
     /// Reading does not wait for them: the peer may not read until its own lines have been read.
     refusals: JoinSet<io::Result<()>>,
+    presence: Presence,
 }
 
 impl<R: AsyncRead> LineTransport<R> {
@@ -55,6 +56,7 @@ impl<R: AsyncRead> LineTransport<R> {
             writer: LineWriter::spawn(output),
             unsent: HashMap::new(),
             refusals: JoinSet::new(),
+            presence: Presence::default(),
         }
     }
 
@@ -110,10 +112,19 @@ impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTra
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
         loop {
-            let line = self.lines.next().await?;
-            let line = line.inspect_err(|error| tracing::warn!(%error, "cannot read a line"));
-            match incoming::interpret::<Role>(line.ok()?) {
-                Incoming::Deliver(message) => return Some(message),
+            let Ok(Some(line)) = (self.lines.next().await.transpose())
+                .inspect_err(|error| tracing::warn!(%error, "cannot read a line"))
+            else {
+                self.presence.end();
+                return None;
+            };
+            match incoming::interpret::<Role>(line) {
+                Incoming::Deliver(mut message) => {
+                    if let JsonRpcMessage::Request(sent) = &mut message {
+                        sent.request.extensions_mut().insert(self.presence.clone());
+                    }
+                    return Some(message);
+                }
                 Incoming::Refuse(id) => self.refuse::<Role>(id),
                 Incoming::Skip => {}
             }
