@@ -36,7 +36,7 @@ pub(crate) fn approver_failed(failure: Failure) -> Failure {
     }
     Failure::new(
         Code::ApprovalUnavailable,
-        "nobody could be asked for approval",
+        "the question for approval got no answer",
     )
     .never_sent()
     .with_source(failure)

@@ -4,7 +4,7 @@ use crate::{Class, Route};
 
 /// Declares each code once, with everything that follows from it.
 macro_rules! codes {
-    ($($(#[$doc:meta])* $variant:ident = $name:literal, $class:ident, $route:ident, $advice:literal;)*) => {
+    ($($(#[$doc:meta])* $variant:ident = $name:literal, $class:ident, $route:ident, $advice:expr;)*) => {
         /// The stable name of a kind of failure, for programs and metric labels.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -46,29 +46,28 @@ macro_rules! codes {
     };
 }
 
+/// It must hold for any tool, whether or not a repeat or a look-up can end the doubt.
+const IN_DOUBT: &str = "It may still have taken effect, so do not try it in another form. \
+    Find out with a tool that reads, if one can show it, or else tell the user.";
+
 codes! {
     /// The time ran out. `Retryable` if the request was never sent.
-    Timeout = "TIMEOUT", Ambiguous, StatusCheck,
-        "It may still have taken effect. Check its status before you try anything like it again.";
+    Timeout = "TIMEOUT", Ambiguous, StatusCheck, IN_DOUBT;
     /// The call was cancelled after it had started.
-    Cancelled = "CANCELLED", Ambiguous, StatusCheck,
-        "It may still have taken effect. Check its status before you try anything like it again.";
+    Cancelled = "CANCELLED", Ambiguous, StatusCheck, IN_DOUBT;
     /// The service failed in a way that does not tell whether the effect happened.
-    Failed = "FAILED", Ambiguous, StatusCheck,
-        "It may still have taken effect. Check its status before you try anything like it again.";
+    Failed = "FAILED", Ambiguous, StatusCheck, IN_DOUBT;
     /// The service answered with something other than a valid result.
-    InvalidResult = "INVALID_RESULT", Ambiguous, StatusCheck,
-        "The answer cannot be used, but the call may have taken effect. Check its status first.";
+    InvalidResult = "INVALID_RESULT", Ambiguous, StatusCheck, IN_DOUBT;
     /// The tool itself reported an error, and the message is its own.
-    ToolError = "TOOL_ERROR", Ambiguous, StatusCheck,
-        "Part of it may have taken effect. Check its status before you try anything like it again.";
+    ToolError = "TOOL_ERROR", Ambiguous, StatusCheck, IN_DOUBT;
 
     /// The service did not take the request.
     Unavailable = "UNAVAILABLE", Retryable, Runtime,
         "Nothing was changed. Send the same call again later.";
     /// The service asked for fewer requests.
     RateLimited = "RATE_LIMITED", Retryable, Runtime,
-        "Nothing was changed. Wait, then send the same call again.";
+        "Nothing was changed. Send the same call again later.";
     /// The state store is down or full, so nothing ran.
     StoreUnavailable = "STORE_UNAVAILABLE", Retryable, Runtime,
         "This call was not sent. Send the same call again later.";
@@ -102,29 +101,28 @@ codes! {
     CircuitOpen = "CIRCUIT_OPEN", Retryable, Runtime,
         "This call was not sent. Take another way, or send it again later.";
     /// The same action is running, or has only just lost its answer.
-    InProgress = "IN_PROGRESS", Ambiguous, StatusCheck,
-        "Check status first. Do not send a changed version of this call.";
+    InProgress = "IN_PROGRESS", Ambiguous, StatusCheck, IN_DOUBT;
     /// The same action was sent earlier, and nobody knows what became of it.
     OutcomeUnknown = "OUTCOME_UNKNOWN", Ambiguous, Person,
         "Do not try this action again. Tell the user that a person must find out whether it happened.";
     /// The action is done, but its result was too large to keep or cannot be read.
     ResultUnavailable = "RESULT_UNAVAILABLE", Ambiguous, StatusCheck,
-        "The action is done. Do not repeat it; look its result up if you need it.";
+        "Count it as done, and do not repeat it. If you need its result, use a tool that reads, or ask the user.";
     /// The same action was already asked for with other values.
     Conflict = "CONFLICT", Fatal, Model,
-        "This call was not sent. Look up the earlier action, and tell the user if it was wrong.";
+        "This call was not sent, and cannot change the earlier action. Tell the user if that one was wrong.";
     /// A person refused the action.
     Denied = "DENIED", Fatal, Model,
         "Do not ask again. Tell the user, or take another way.";
     /// A person has yet to decide.
     ApprovalPending = "APPROVAL_PENDING", Retryable, Person,
-        "Tell the user that it awaits approval. The same call, unchanged, picks up the decision later.";
+        "This call was not sent. Tell the user that it awaits approval. Once that is decided, send the same call again, unchanged.";
     /// No decision could be had: the request expired, or the approver failed.
     ApprovalUnavailable = "APPROVAL_UNAVAILABLE", Retryable, Person,
-        "Nothing ran, and nobody refused it. The same call asks again.";
+        "This call was not sent, and nobody refused it. If the user still wants it, send the same call again.";
     /// The tool needs input from the user before it can go on.
     InputRequired = "INPUT_REQUIRED", Retryable, Person,
-        "Send the same call again with the input that it asks for.";
+        "It cannot go on without the user. Tell them what it needs.";
     /// The call repeats earlier ones that made no progress.
     LoopDetected = "LOOP_DETECTED", Fatal, Model,
         "Use the result that you have, take another way, or ask the user.";

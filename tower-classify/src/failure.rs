@@ -34,6 +34,7 @@ struct Inner {
     code: Code,
     class: Class,
     message: Cow<'static, str>,
+    next_step: Option<Cow<'static, str>>,
     hint: Option<Cow<'static, str>>,
     retry_after: Option<Duration>,
     retries_allowed: bool,
@@ -54,6 +55,7 @@ impl Failure {
             code,
             class: code.class(),
             message: message.into(),
+            next_step: None,
             hint: None,
             retry_after: None,
             retries_allowed: true,
@@ -84,6 +86,7 @@ impl Failure {
     /// Sets the class, where it is better known than the code implies.
     #[must_use]
     pub fn with_class(mut self, class: Class) -> Self {
+        self.0.next_step.take_if(|_| class != self.0.class);
         self.0.class = class;
         self.0.unclassified = false;
         self
@@ -93,6 +96,15 @@ impl Failure {
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
         self.0.retry_after = Some(wait);
+        self
+    }
+
+    /// Replaces the code's [advice](Self::advice), where that cannot work or more is known.
+    ///
+    /// Say whether anything has happened, and then what to do. A later change of class drops it.
+    #[must_use]
+    pub fn with_next_step(mut self, step: impl Into<Cow<'static, str>>) -> Self {
+        self.0.next_step = Some(step.into());
         self
     }
 
@@ -187,6 +199,11 @@ impl Failure {
         &self.0.message
     }
 
+    /// What [`with_next_step`](Self::with_next_step) has put in place of the advice.
+    pub fn next_step(&self) -> Option<&str> {
+        self.0.next_step.as_deref()
+    }
+
     /// The sentence that [`with_hint`](Self::with_hint) added.
     pub fn hint(&self) -> Option<&str> {
         self.0.hint.as_deref()
@@ -202,7 +219,7 @@ impl Failure {
         self.guide().route()
     }
 
-    /// What a model should do next.
+    /// What a model should do next, going by the code and the class.
     pub fn advice(&self) -> &'static str {
         self.guide().advice()
     }
@@ -308,7 +325,8 @@ impl fmt::Display for Failure {
         } else {
             "."
         };
-        write!(f, "{}: {message}{stop} {}", self.code(), self.advice())?;
+        let step = self.next_step().unwrap_or(self.advice());
+        write!(f, "{}: {message}{stop} {step}", self.code())?;
         if let (Some(wait), Class::Retryable) = (self.retry_after(), self.class()) {
             write!(f, " Wait at least {} s.", wait.as_secs_f64().ceil())?;
         }

@@ -19,6 +19,8 @@ pub(crate) struct StoredFailure {
     #[serde(with = "ClassName")]
     class: Class,
     message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_step: Option<String>,
     hint: Option<String>,
     retry_after: Option<Duration>,
 }
@@ -39,6 +41,7 @@ impl<'a, T> From<&'a Result<T, Failure>> for StoredOutcome<&'a T> {
                 code: failure.code().as_str().to_owned(),
                 class: failure.class(),
                 message: failure.message().to_owned(),
+                next_step: failure.next_step().map(str::to_owned),
                 hint: failure.hint().map(str::to_owned),
                 retry_after: failure.retry_after(),
             }),
@@ -54,6 +57,9 @@ impl<T> From<StoredOutcome<T>> for Result<T, Failure> {
         };
         let code = Code::from_name(&stored.code).unwrap_or(Code::Failed);
         let mut failure = Failure::new(code, stored.message).with_class(stored.class);
+        if let Some(step) = stored.next_step {
+            failure = failure.with_next_step(step);
+        }
         if let Some(hint) = stored.hint {
             failure = failure.with_hint(hint);
         }

@@ -74,7 +74,47 @@ fn a_model_reads_the_code_the_cause_the_next_step_and_any_hint() {
         .with_hint("Try the archive.");
     assert_eq!(
         failure.to_string(),
-        "RATE_LIMITED: too many searches. Nothing was changed. Wait, then send the same call again. \
+        "RATE_LIMITED: too many searches. Nothing was changed. Send the same call again later. \
          Wait at least 2 s. Try the archive.",
     );
+}
+
+#[test]
+fn every_code_in_every_class_gives_one_step_that_its_class_allows() {
+    for &code in Code::ALL {
+        for class in [Class::Retryable, Class::Fatal, Class::Ambiguous] {
+            let failure = Failure::new(code, "the cause")
+                .with_class(class)
+                .with_retry_after(Duration::from_secs(1));
+            let text = failure.to_string().to_lowercase();
+            let times = |words: &str| text.matches(words).count();
+
+            assert!(text.starts_with(&format!("{code}: the cause. ").to_lowercase()));
+            assert!(failure.advice().len() > 20 && text.ends_with('.'), "{text}");
+            for words in ["same call again", "wait ", "tell the user", "taken effect"] {
+                assert!(times(words) <= 1, "{text}");
+            }
+            // A model may have no way to ask for one.
+            assert_eq!(times("status"), 0, "{text}");
+            if class != Class::Retryable {
+                assert_eq!(times("send the same call") + times("wait "), 0, "{text}");
+            }
+            let says_nothing_happened = times("nothing was changed") + times("not sent") > 0;
+            match class {
+                Class::Ambiguous => assert!(!says_nothing_happened, "{text}"),
+                _ => assert_eq!(times("taken effect"), 0, "{text}"),
+            }
+        }
+    }
+}
+
+#[test]
+fn a_next_step_replaces_the_advice_until_the_class_changes() {
+    let failure =
+        Failure::fatal("no such shelf").with_next_step("Nothing was moved. Pick another.");
+    assert_eq!(
+        failure.clone().with_class(Class::Fatal).to_string(),
+        "REJECTED: no such shelf. Nothing was moved. Pick another."
+    );
+    assert!(!failure.after_effect().to_string().contains("Nothing"));
 }

@@ -65,10 +65,14 @@ impl ToolOutput {
         });
         let edit = self.edit.as_ref().map(|arguments| {
             format!(
-                "EDITED: it did not run as you wrote it, but as a reviewer approved it: {arguments}"
+                "EDITED: it did not run as you wrote it, but as a reviewer approved it: {arguments}. \
+                 Go by that, and do not make up the difference."
             )
         });
-        let degraded = self.degraded.as_ref().map(|how| format!("DEGRADED: {how}"));
+        let degraded = self
+            .degraded
+            .as_ref()
+            .map(|how| format!("DEGRADED: {how} Say so if you pass it on."));
         [replay, edit, degraded].into_iter().flatten()
     }
 }

@@ -155,7 +155,8 @@ impl History {
                  or settle those in doubt and set `generation = {}` in the tool's policy",
                 self.tool,
                 self.generation.saturating_add(1),
-            ))),
+            ))
+            .with_next_step("This call was not sent, and no other call of this tool will be. Tell the user.")),
         }
     }
 

@@ -53,12 +53,12 @@ fn explain(tool: &Spec, failure: Failure) -> Failure {
     if respelled.is_empty() {
         return failure;
     }
-    let message = format!(
-        "{}, which may be only another spelling. If you mean that action, write it as you did then. If it is \
-         another, a person must set `exact = {respelled:?}` in the tool's policy",
-        failure.message()
+    let message = format!("{}, which may be only another spelling", failure.message());
+    let step = format!(
+        "This call was not sent. If you mean that action, write it as you did then. If it is another, \
+         tell the user that the tool's policy needs `exact = {respelled:?}`."
     );
-    failure.with_message(message)
+    failure.with_message(message).with_next_step(step)
 }
 
 impl Stacks<'_> {

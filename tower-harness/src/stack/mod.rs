@@ -8,6 +8,7 @@ mod fallback;
 mod guard;
 mod ledger;
 mod log;
+pub(crate) mod next_step;
 mod rate;
 mod resources;
 mod sender;
@@ -42,6 +43,7 @@ impl Stacks<'_> {
     fn read(&self, tool: &Arc<Spec>) -> Stage {
         ServiceBuilder::new()
             .layer(guard::observe())
+            .layer(next_step::layer(tool))
             // Outside the schema, so that a malformed call uses a step.
             .layer(self.loop_guard(tool))
             .layer(guard::argument_schema(tool))
@@ -56,6 +58,7 @@ impl Stacks<'_> {
         let is_recorded = move |call: &Invocation| has_identity || call.is_step();
         ServiceBuilder::new()
             .layer(guard::observe())
+            .layer(next_step::layer(tool))
             .layer(self.loop_guard(tool))
             // A person never sees invalid arguments.
             .layer(guard::argument_schema(tool))

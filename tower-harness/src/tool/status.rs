@@ -10,6 +10,7 @@ use crate::{
     Failure, Invocation, Tool, ToolDefinition, ToolOutput,
     identity::Keys,
     policy::{Identity, ToolPolicy},
+    stack::next_step,
     tool::Spec,
 };
 
@@ -57,13 +58,24 @@ async fn look_up(
             "status": "in_doubt",
             "next": "It was done, but a later call may have reversed it.",
         }),
-        Status::Done => json!({ "status": "done", "result": output.map(ToolOutput::into_value) }),
+        Status::Done => {
+            let mut done = json!({ "status": "done", "result": null });
+            if let Some(mut output) = output {
+                let change = record.change().map(|json| serde_json::from_str(json.get()));
+                output.edit = change.and_then(Result::ok).map(Arc::new).or(output.edit);
+                if let Some(notes) = output.notes().reduce(|all, note| all + "\n" + &note) {
+                    done["notice"] = notes.into();
+                }
+                done["result"] = output.into_value();
+            }
+            done
+        }
         Status::NotDone => json!({ "status": "not_done" }),
         Status::Running => json!({ "status": "running" }),
         Status::Undone => json!({ "status": "undone" }),
         _ => json!({
             "status": "in_doubt",
-            "next": "It may have happened. Repeating the same call is safe; a changed one is not.",
+            "next": next_step::in_doubt(&tool.policy),
         }),
     })
 }

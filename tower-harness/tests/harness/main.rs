@@ -11,6 +11,7 @@ mod late;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod messages;
 mod model;
 mod numbers;
 mod policy;

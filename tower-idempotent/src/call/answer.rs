@@ -78,22 +78,25 @@ impl Found {
             Admission::Replay => return result_unavailable(tool),
             Admission::Run | Admission::Wait => return still_running(tool),
             Admission::InQuestion => match reopening {
-                Reopening::InDoubt => (
-                    Code::InProgress,
-                    format!(
-                        "was done, but a later `{by}` that would reverse it is in doubt: send that one again, or have it settled"
-                    ),
-                ),
+                Reopening::InDoubt => {
+                    let what =
+                        format!("was done, but a later `{by}` that would reverse it is in doubt");
+                    let step = format!(
+                        "This call was not sent. Tell the user that it must first be learned whether that `{by}` happened."
+                    );
+                    return failure(Code::InProgress, tool, &what).with_next_step(step);
+                }
                 Reopening::Alike => (
                     Code::Conflict,
                     format!(
                         "was done, and a later `{by}` gave its values another way, so it may or may not stand"
                     ),
                 ),
-                _ => (
-                    Code::InProgress,
-                    "was done, but a rollback has begun to reverse it".into(),
-                ),
+                _ => {
+                    let what = "was done, but a rollback has begun to reverse it";
+                    let step = "This call was not sent. Do not count on the action; tell the user.";
+                    return failure(Code::InProgress, tool, what).with_next_step(step);
+                }
             },
             Admission::Recover if self.is_overtaken() => (
                 Code::OutcomeUnknown,
@@ -103,7 +106,7 @@ impl Found {
             ),
             Admission::Recover if self.quiet < FRESH_DOUBT => (
                 Code::InProgress,
-                "was already sent and may have taken effect, so check status first".into(),
+                "was already sent, and no answer has confirmed it".into(),
             ),
             Admission::Recover => (
                 Code::OutcomeUnknown,
@@ -159,16 +162,19 @@ pub(crate) fn still_running(tool: &str) -> Failure {
         tool,
         "is still running for an earlier call",
     )
+    .with_next_step(
+        "This call was not sent. Send the same call again later, unchanged, to get its result.",
+    )
 }
 
 /// Says when a status check's "not applied" will count, so that the caller need not poll.
 pub(super) fn still_settling(failure: Failure, time: Duration) -> Failure {
-    let hint = format!(
-        "A status check has found nothing yet. Send the same call again in {} s: \
+    let step = format!(
+        "It may still take effect, though there is no sign of it yet. Send the same call again in {} s: \
          it will run only if the first never arrived.",
         time.as_secs_f64().ceil()
     );
-    failure.with_retry_after(time).with_hint(hint)
+    failure.with_retry_after(time).with_next_step(step)
 }
 
 pub(crate) fn result_unavailable(tool: &str) -> Failure {

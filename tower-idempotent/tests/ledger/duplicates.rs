@@ -106,7 +106,7 @@ async fn time_alone_never_runs_a_doubt_again() {
         (failure.code(), failure.class()),
         (Code::InProgress, Class::Ambiguous)
     );
-    assert!(failure.message().contains("check status first"));
+    assert!(failure.message().contains("was already sent"));
     for time in [secs(300), DAY * 365] {
         sleep(time).await;
         assert_eq!(code_of(&stack, refund(7, 10)).await, Code::OutcomeUnknown);

@@ -41,6 +41,35 @@ fn a_write_finishes_after_the_client_has_closed_its_end() {
     assert_eq!(site.effects(), 1);
 }
 
+#[test]
+fn a_write_that_is_approved_after_the_client_has_closed_its_end_is_not_sent() {
+    let site = Site::new("[approval]\nwait = '1h'");
+    let policy = site.read("harness.toml");
+    site.write(
+        "harness.toml",
+        &policy.replace("'auto'\nidentity", "'review'\nidentity"),
+    );
+    let approvals = |words: &[&str]| {
+        let mut command = program();
+        command.current_dir(site.0.path()).arg("approvals");
+        command.args(words).output().unwrap()
+    };
+    let waiting = || serde_json::from_slice(&approvals(&["list", "--json"]).stdout).ok();
+    let mut gateway = site.start();
+    gateway.send(&refund("broken"));
+    until(|| waiting().is_some());
+    let request: serde_json::Value = waiting().unwrap();
+
+    drop(gateway.child.stdin.take());
+    thread::sleep(Duration::from_millis(300));
+    let approved = approvals(&["approve", request["id"].as_str().unwrap()]);
+    assert!(approved.status.success() && gateway.child.wait().unwrap().success());
+    assert_eq!(site.effects(), 0);
+
+    assert!(site.start().ask(&refund("broken")).contains("refunded"));
+    assert_eq!(site.effects(), 1);
+}
+
 #[cfg(unix)]
 #[test]
 fn a_write_finishes_and_is_answered_after_a_signal() {

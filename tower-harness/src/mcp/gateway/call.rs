@@ -126,7 +126,10 @@ impl ClientCall {
                     return Err(error);
                 }
                 let message = format!("the tool did not get the input it needs: {}", error.message);
-                Ok(render::failure(&Failure::fatal(message)).into())
+                let failure = Failure::fatal(message).with_next_step(
+                    "It cannot go on without that input. Tell the user, or take another way.",
+                );
+                Ok(render::failure(&failure).into())
             })
     }
 

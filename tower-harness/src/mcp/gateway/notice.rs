@@ -98,15 +98,17 @@ fn target(schema: &JsonObject) -> Option<&str> {
 
 /// The paths to the subschemas that apply to the same value as `schema`.
 fn in_place(schema: &JsonObject) -> impl Iterator<Item = String> {
-    schema.iter().flat_map(|(key, value)| match (&**key, value) {
-        ("if" | "then" | "else" | "not", _) => vec![key.clone()],
-        ("allOf" | "anyOf" | "oneOf", Value::Array(list)) => {
-            (0..list.len()).map(|at| format!("{key}/{at}")).collect()
-        }
-        ("dependentSchemas" | "dependencies", Value::Object(map)) => map
-            .keys()
-            .map(|name| format!("{key}/{}", name.replace('~', "~0").replace('/', "~1")))
-            .collect(),
-        _ => Vec::new(),
-    })
+    schema
+        .iter()
+        .flat_map(|(key, value)| match (&**key, value) {
+            ("if" | "then" | "else" | "not", _) => vec![key.clone()],
+            ("allOf" | "anyOf" | "oneOf", Value::Array(list)) => {
+                (0..list.len()).map(|at| format!("{key}/{at}")).collect()
+            }
+            ("dependentSchemas" | "dependencies", Value::Object(map)) => map
+                .keys()
+                .map(|name| format!("{key}/{}", name.replace('~', "~0").replace('/', "~1")))
+                .collect(),
+            _ => Vec::new(),
+        })
 }

@@ -50,11 +50,13 @@ pub(super) fn output(output: &ToolOutput, tool: Option<&RemoteTool>) -> CallTool
 }
 
 fn misfit(mut result: CallToolResult, tool: &RemoteTool) -> CallToolResult {
-    let code = match tool.is_read {
-        true => Code::InvalidResult,
-        false => Code::ResultUnavailable,
+    let cause = "what follows is not in the tool's usual form";
+    let misfit = match tool.is_read {
+        true => Failure::new(Code::InvalidResult, cause)
+            .with_next_step("Nothing was changed. Use it as far as it goes."),
+        false => Failure::new(Code::ResultUnavailable, cause)
+            .with_next_step("The action is done. Do not repeat it."),
     };
-    let misfit = Failure::new(code, "what follows is not in the tool's usual form");
     let mut error = failure(&misfit);
     error.content.append(&mut result.content);
     error

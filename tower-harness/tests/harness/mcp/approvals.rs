@@ -158,3 +158,29 @@ async fn a_gateway_in_front_of_another_lets_it_ask_too() {
     assert_eq!(client.service().questions.lock().len(), 2);
     assert_eq!(shop.books().effects.len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn pending_comes_before_a_client_s_five_seconds_unless_the_policy_sets_a_wait() {
+    for (setting, seconds) in [("", 2), ("approval.wait = '5m'", 300)] {
+        let (_, gateway) = guarded(&format!("{setting}\n{}", refund_table("review"))).await;
+        let client = connect(&gateway, OLD, User::default()).await;
+        let started = tokio::time::Instant::now();
+        let result = client.call_tool(refund("")).await.unwrap();
+        assert_eq!(verdict(&result), "APPROVAL_PENDING");
+        assert_eq!(started.elapsed().as_secs(), seconds);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_user_has_time_to_confirm_however_short_the_wait() {
+    for version in VERSIONS {
+        for setting in ["", "approval.wait = '0s'"] {
+            let (shop, gateway) = guarded(&format!("{setting}\n{}", refund_table("confirm"))).await;
+            let mut user = User::saying("accept");
+            user.thinks = std::time::Duration::from_secs(40);
+            let client = connect(&gateway, version, user).await;
+            assert_eq!(verdict(&client.call_tool(refund("")).await.unwrap()), "ok");
+            assert_eq!(shop.books().effects.len(), 1);
+        }
+    }
+}

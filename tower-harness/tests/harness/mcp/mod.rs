@@ -4,6 +4,8 @@ mod client;
 mod errors;
 mod http;
 mod input;
+mod labels;
+mod leaving;
 mod lists;
 mod properties;
 mod results;

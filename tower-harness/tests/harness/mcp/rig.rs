@@ -104,6 +104,7 @@ pub(super) async fn until(mut holds: impl AsyncFnMut() -> bool) {
 #[derive(Default)]
 pub(super) struct User {
     pub(super) answer: Option<Value>,
+    pub(super) thinks: Duration,
     pub(super) questions: Mutex<Vec<String>>,
     pub(super) heard: Mutex<Vec<ServerNotification>>,
     pub(super) version: ProtocolVersion,
@@ -129,6 +130,7 @@ impl Service<RoleClient> for User {
         self.questions
             .lock()
             .push(request["params"]["message"].to_string());
+        tokio::time::sleep(self.thinks).await;
         Ok(ClientResult::ElicitResult(
             from_value(self.answer.clone().unwrap()).unwrap(),
         ))

@@ -179,7 +179,7 @@ impl ServerHandler for Shop {
             "answer" if arguments["with"]["code"].is_number() => {
                 return Err(from_value(arguments["with"].clone()).unwrap());
             }
-            "answer" => arguments["with"].clone(),
+            "answer" | "answer_too" => arguments["with"].clone(),
             "was_refunded" => {
                 let applied = self
                     .books()
