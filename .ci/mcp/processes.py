@@ -6,6 +6,7 @@ import re
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 GATEWAY = os.environ["GATEWAY"]
@@ -14,7 +15,7 @@ TOKEN = "a-token-for-this-check-only"
 
 
 @contextlib.contextmanager
-def listening(*command):
+def listening(*command: str | Path) -> Iterator[str]:
     """Runs a server on loopback, and yields the URL that it prints."""
     with tempfile.NamedTemporaryFile("r") as log, open(log.name, "w") as output:
         environment = {**os.environ, "TOWER_HARNESS_TOKEN": TOKEN}
@@ -35,5 +36,5 @@ def listening(*command):
             server.wait(60)
 
 
-def gateway(policy):
+def gateway(policy: str | Path) -> contextlib.AbstractContextManager[str]:
     return listening(GATEWAY, "gateway", "--policy", policy, "--listen", "127.0.0.1:0")
