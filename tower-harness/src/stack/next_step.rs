@@ -5,12 +5,18 @@ use std::sync::Arc;
 use futures_util::TryFutureExt;
 
 use super::stage::StageLayer;
-use crate::{Class, Code, Effect, Failure, policy::ToolPolicy, tool::Spec};
+use crate::{
+    Class, Code, Effect, Failure,
+    policy::{Scope, ToolPolicy},
+    tool::Spec,
+};
 
 const SAFE_TO_REPEAT: &str = "It may still have taken effect. Send the same call again, unchanged: \
     that cannot do it twice.";
 const BY_THE_ERROR: &str = "Nothing was changed. Unless the error says that it will pass, change \
     the call or take another way.";
+const MEND_FIRST: &str = "Part of it may have taken effect. Put right what the error names before you \
+    try again, or take another way.";
 const NO_USABLE_ANSWER: &str = "Nothing was changed. Ask for something else, or take another way.";
 
 pub(super) fn layer(tool: &Arc<Spec>) -> StageLayer {
@@ -30,6 +36,7 @@ fn step(tool: &ToolPolicy, failure: &Failure) -> Option<&'static str> {
         // A read's doubts count as retryable, but a missing file or a malformed answer will recur.
         (Class::Retryable, Code::ToolError) => Some(BY_THE_ERROR),
         (Class::Retryable, Code::InvalidResult) => Some(NO_USABLE_ANSWER),
+        (Class::Ambiguous, Code::ToolError) if tool.scope == Scope::Call => Some(MEND_FIRST),
         (Class::Ambiguous, code) if may_pass(code) && repeat_ends_doubt(tool) => {
             Some(SAFE_TO_REPEAT)
         }

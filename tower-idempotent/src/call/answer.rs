@@ -67,8 +67,8 @@ impl Found {
             Admission::Unread => {
                 let what =
                     "was done just before, with other wording, and its answer was never read";
-                let hint = "This call was not sent. If you mean to do it once more, send it again.";
-                return failure(Code::Conflict, tool, what).with_hint(hint);
+                let step = "This call was not sent. If you mean to do it once more, send it again.";
+                return failure(Code::Conflict, tool, what).with_next_step(step);
             }
             Admission::Conflict => return self.conflict(),
             Admission::Undone => (
@@ -123,22 +123,26 @@ impl Found {
         let (what, when) = match (self.admission, self.body.state, self.body.spell) {
             (Admission::InQuestion, ..) => {
                 let what = "was running for an identical call, whose outcome is no longer known";
-                let hint = "Look at what it has changed before you send it again.";
+                let step =
+                    "It may have taken effect. Look at what has changed before you send it again.";
                 return Some(
-                    failure(Code::OutcomeUnknown, &self.body.action.tool, what).with_hint(hint),
+                    failure(Code::OutcomeUnknown, &self.body.action.tool, what)
+                        .with_next_step(step),
                 );
             }
             _ if wait.is_zero() => return None,
             (_, Status::InDoubt, Some(_)) => (
-                "has just ended in an error, which may have left a change behind",
+                "has just ended in an error",
                 format!("once another write has succeeded, or {later}"),
             ),
             (_, Status::InDoubt, None) => ("was just sent, and lost its answer", later),
             _ => return None,
         };
-        let hint = format!("It may have taken effect. The same call can be sent again {when}.");
+        let step = format!(
+            "It may have taken effect, so look first if you can. If it is still needed, the same call can run again {when}."
+        );
         let refusal = failure(Code::InProgress, &self.body.action.tool, what);
-        Some(refusal.with_hint(hint).with_retry_after(wait))
+        Some(refusal.with_next_step(step).with_retry_after(wait))
     }
 
     fn conflict(&self) -> Failure {

@@ -3,7 +3,7 @@
 //! Those clients also check that content against the tool's `outputSchema`, so the schema is listed
 //! with room for the labels.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, mem};
 
 use rmcp::model::{CallToolResult, JsonObject};
 use serde_json::{Value, json};
@@ -56,9 +56,9 @@ pub(super) fn add(result: &mut CallToolResult, notice: &str) {
 /// `schema`, such that what it accepted is also accepted with a notice. `None` if that cannot be said
 /// by declaring a property, as of an array: the tool is then listed without a schema.
 pub(super) fn make_room(schema: &JsonObject) -> Option<JsonObject> {
+    schema.get("type").filter(|&it| it == "object")?;
     let mut root = Value::Object(schema.clone());
     let (mut left, mut seen) = (vec![String::new()], HashSet::new());
-    let mut is_object = false;
     while let Some(pointer) = left.pop() {
         if !seen.insert(pointer.clone()) {
             continue;
@@ -66,8 +66,6 @@ pub(super) fn make_room(schema: &JsonObject) -> Option<JsonObject> {
         let Value::Object(part) = root.pointer_mut(&pointer)? else {
             continue;
         };
-        let is_whole = pointer.is_empty() || Some(pointer.as_str()) == target(schema);
-        is_object |= is_whole && part.get("type").is_some_and(|it| it == "object");
         let has_own_base = !pointer.is_empty() && part.contains_key("$id");
         if has_own_base || UNYIELDING.iter().any(|&it| part.contains_key(it)) {
             return None;
@@ -79,16 +77,13 @@ pub(super) fn make_room(schema: &JsonObject) -> Option<JsonObject> {
         let is_closed = ["additionalProperties", "unevaluatedProperties"]
             .iter()
             .any(|&it| part.contains_key(it));
-        if is_whole || is_closed {
+        if pointer.is_empty() || is_closed {
             let properties = part.entry("properties").or_insert_with(|| json!({}));
             let properties = properties.as_object_mut()?;
             properties.insert(KEY.to_owned(), json!({ "type": "string" }));
         }
     }
-    match root {
-        Value::Object(root) if is_object => Some(root),
-        _ => None,
-    }
+    root.as_object_mut().map(mem::take)
 }
 
 /// The JSON pointer of a `$ref` within the same document.

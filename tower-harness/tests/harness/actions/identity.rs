@@ -214,7 +214,7 @@ async fn a_conflict_of_spellings_points_to_exact() {
     let (first, second) = (target(r#""README""#), target(r#""readme""#));
     let (result, _) = after(json!({ "target": {} }), &[BY_ALL], &first, &second).await;
     let failure = result.outcome.unwrap_err();
-    assert!(failure.message().contains("exact"), "{failure}");
+    assert!(failure.to_string().contains("exact"), "{failure}");
 }
 
 #[tokio::test(start_paused = true)]

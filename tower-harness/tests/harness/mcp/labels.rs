@@ -60,7 +60,7 @@ async fn a_label_fits_whatever_schema_the_tool_has() {
             true,
         ),
         (
-            json!({ "$ref": "#/$defs/a", "$defs": { "a": closed() } }),
+            json!({ "type": "object", "$ref": "#/$defs/a", "$defs": { "a": closed() } }),
             true,
         ),
         (

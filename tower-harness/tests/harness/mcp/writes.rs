@@ -24,7 +24,9 @@ async fn a_reworded_write_is_replayed_in_every_pair_of_versions() {
         let second = client.call_tool(refund("it arrived broken")).await.unwrap();
         assert_eq!((verdict(&first), verdict(&second)), ("ok", "replayed"));
         assert_eq!(first.content[0], second.content[0]);
-        assert_eq!(first.structured_content, second.structured_content);
+        let mut replayed = second.structured_content.clone().unwrap();
+        let notice = replayed.as_object_mut().unwrap().remove("HARNESS_NOTICE");
+        assert!(notice.is_some() && first.structured_content == Some(replayed));
         assert!(text(&second).contains("REPLAYED"));
         assert_eq!(shop.books().effects.len(), 1);
     }
@@ -185,7 +187,11 @@ async fn no_answer_after_the_effect_makes_anything_send_a_write_again() {
         remote.network.lock().after_effect = StatusCode::from_u16(status).ok();
 
         let lost = client.call_tool(refund("")).await.unwrap();
-        assert!(text(&lost).contains("status"), "{status}: {}", text(&lost));
+        assert!(
+            text(&lost).contains("may still have taken effect"),
+            "{status}: {}",
+            text(&lost)
+        );
         assert_eq!(
             verdict(&client.call_tool(refund("again")).await.unwrap()),
             "IN_PROGRESS"
