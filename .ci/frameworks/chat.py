@@ -17,6 +17,8 @@ import with_langchain
 import with_openai_agents
 import with_pydantic_ai
 from langchain_openai import ChatOpenAI
+from mcp import Client
+from mcp.client.oauth import BearerAuth
 from openai import AsyncOpenAI
 from processes import GATEWAY, TOKEN, gateway
 from pydantic import SecretStr
@@ -57,6 +59,15 @@ def frameworks(api: str) -> dict[str, Reply]:
 
 def output_of(command: list[str], folder: Path | None = None) -> str:
     return subprocess.check_output(command, cwd=folder, text=True, timeout=60)
+
+
+async def until_shop_is_up(url: str) -> None:
+    async with Client(url, auth=BearerAuth(TOKEN)) as client:
+        for _ in range(600):
+            if (await client.list_tools(cache_mode="bypass")).tools:
+                return
+            await asyncio.sleep(0.2)
+    raise AssertionError("the shop did not start")
 
 
 async def converse(reply: Reply, url: str, folder: Path) -> None:
@@ -103,6 +114,7 @@ async def main() -> None:
             with tempfile.TemporaryDirectory() as folder:
                 shutil.copy(HERE / "shop.py", folder)
                 with gateway(shutil.copy(HERE / "harness.toml", folder)) as url:
+                    await until_shop_is_up(url)
                     await converse(reply, url, Path(folder))
             print(f"{name}: ok", flush=True)
 
