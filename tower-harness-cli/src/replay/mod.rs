@@ -1,5 +1,6 @@
 mod arguments_text;
 mod recording;
+mod shape;
 pub(crate) mod stand_in;
 mod summary;
 mod transcript;

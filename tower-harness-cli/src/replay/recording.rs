@@ -9,6 +9,8 @@ use tower_harness::{
     format::{Entry, RecordedResult, entries},
 };
 
+use super::shape;
+
 pub(super) struct Recording {
     pub(super) line: usize,
     pub(super) id: Value,
@@ -66,6 +68,7 @@ struct Pairing {
 
 impl Pairing {
     fn add(&mut self, message: &Value) -> Result<()> {
+        let message = &*shape::known(message)?;
         if !self.turn_is_open {
             self.turn = self.steps.len();
         }

@@ -315,3 +315,55 @@ fn a_number_is_judged_as_the_recording_wrote_it() {
         );
     }
 }
+
+#[test]
+fn a_custom_tool_call_is_counted() {
+    let call = |name, input| json!({"type": "custom_tool_call", "call_id": "c", "name": name, "input": input});
+    let output = json!({"type": "custom_tool_call_output", "call_id": "c", "output": "done"});
+    let refund = vec![call("refund", r#"{"order": 7}"#), output.clone()];
+    let patch = vec![
+        call("patch", "*** Begin Patch"),
+        json!({"type": "reasoning", "summary": []}),
+        output,
+    ];
+    let runs = record(&[refund.clone(), refund, patch]);
+    assert_eq!(
+        verdicts(Folder::shop(), &runs, ""),
+        "ran replayed UNKNOWN_TOOL"
+    );
+}
+
+#[test]
+fn a_shape_that_may_hide_a_call_is_an_error() {
+    for (message, cause) in [
+        (
+            json!({"type": "local_shell_call", "call_id": "c"}),
+            "the type",
+        ),
+        (
+            json!({"type": "ai", "data": {"tool_calls": [{}]}}),
+            "the type",
+        ),
+        (
+            json!({"role": "assistant", "content": [{"type": "tool-call"}]}),
+            "/content/0",
+        ),
+        (
+            json!({"role": "assistant", "content": [{"toolUse": {}}]}),
+            "/content/0",
+        ),
+        (
+            json!({"kind": "response", "parts": [{"part_kind": "tool-call"}]}),
+            "/parts/0",
+        ),
+        (
+            json!({"role": "assistant", "content": "", "toolCalls": [{}]}),
+            "/toolCalls",
+        ),
+    ] {
+        let folder = Folder::shop().with("runs.jsonl", record(&[vec![message]]));
+        folder
+            .run(REPLAY)
+            .assert_fails_with(&format!("line 1: in messages[0], {cause}"));
+    }
+}
