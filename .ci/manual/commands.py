@@ -63,7 +63,10 @@ async def refund_once():
     page = ROOT / "docs/mcp.md"
     config, sample = (next(code for source, code in blocks(kind) if source == page) for kind in ["json", "python"])
     policy = Path("harness.toml").resolve()
-    policy.write_text(policy.read_text().replace('wait = "30s"', 'wait = "100ms"'))
+    # A refund pays, so it gets the scope that the policy's comment asks for.
+    text = policy.read_text().replace('\nscope = "call"', '\nscope = "run"')
+    policy.write_text(text.replace('wait = "30s"', 'wait = "100ms"'))
+    config = config.replace("/path/to/tower-harness", shutil.which("tower-harness"))
     (server,) = json.loads(config.replace("/path/to/harness.toml", str(policy)))["mcpServers"].values()
 
     async with Client(StdioServerParameters(**server)) as client:

@@ -1,4 +1,4 @@
-//! What operators write: policies, `mcpServers` files, `${VAR}`, store URLs, ids and page tokens.
+//! What operators write: policies, `${VAR}`, store URLs, ids and page tokens.
 //!
 //! Every server and URL here is one that must be refused, so nothing is started or connected to.
 
@@ -8,33 +8,22 @@ use std::{fmt::Debug, fmt::Display, str::FromStr};
 
 use fuzz::{block_on, spell, splice};
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
-use tower_harness::{
-    Policy, RecordRef,
-    mcp::{StarterPolicy, parse_servers},
-    policy::ServerPolicy,
-};
+use tower_harness::{Policy, RecordRef, mcp::StarterPolicy, policy::ServerPolicy};
 use tower_state_store::StoreError;
 
-const WORDS: &str = "é|\u{feff}|\r\n|${|$${|:-|PATH|%40|0000000000000000|18446744073709551615|\"999999y\"|\"0s\"|\"all\"|\nrisk = |\ntimeout = |\nmax_attempts = |\nfallback = |\nreopened_by = |[\"pay\"]|\"url\":|\"disabled\":true";
+const WORDS: &str = "é|\u{feff}|\r\n|${|$${|:-|PATH|%40|0000000000000000|18446744073709551615|\"999999y\"|\"0s\"|\"all\"|\nrisk = |\ntimeout = |\nmax_attempts = |\nfallback = |\nreopened_by = |[\"pay\"]";
 const POLICY: &str = "[run]\nmax_steps = 5\n[tools.find]\neffect = \"read\"\nrisk = \"auto\"\n\
     [tools.pay]\neffect = \"write\"\nrisk = \"review\"\nirreversible = true\nidentity = [\"id\"]\n";
-const SERVERS: &str = r#"{"mcpServers":{"a":{"command":"a","args":["b"],"env":{"C":"d"}}}}"#;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = check(Unstructured::new(bytes));
 });
 
 fn check(mut input: Unstructured<'_>) -> Result<()> {
-    match input.int_in_range(0..=4)? {
+    match input.int_in_range(0..=3)? {
         0 => policy(&splice(&mut input, POLICY, WORDS)?),
-        1 => {
-            let servers = parse_servers(&splice(&mut input, SERVERS, WORDS)?);
-            for server in servers.iter().flat_map(|it| it.values()) {
-                assert_ne!(server.command.is_some(), server.url.is_some());
-            }
-        }
-        2 => block_on(variables(&spell(input.take_rest(), WORDS))),
-        3 => block_on(password(&spell(input.take_rest(), WORDS))),
+        1 => block_on(variables(&spell(input.take_rest(), WORDS))),
+        2 => block_on(password(&spell(input.take_rest(), WORDS))),
         _ => {
             let text = spell(input.take_rest(), WORDS);
             round_trip::<tower_approval::RequestId>(&text);

@@ -1,6 +1,6 @@
 //! Reads JSON files, with errors that give the file, the line and the cause.
 
-use std::{collections::HashMap, fmt::Display, fs, path::Path};
+use std::{collections::HashMap, fmt::Display, fs, io, path::Path};
 
 use anyhow::{Context, Error, Result, anyhow};
 use serde_json::{Value, value::RawValue};
@@ -18,6 +18,14 @@ pub(crate) fn error_at(file: &Path, line: usize, cause: impl Display) -> Error {
 
 pub(crate) fn without_mark(text: &str) -> &str {
     text.trim_start_matches(BYTE_ORDER_MARK)
+}
+
+/// Reads UTF-8, or the UTF-16 that Windows PowerShell writes.
+pub(crate) fn read_text(file: &Path) -> io::Result<String> {
+    match encoding_rs::UTF_8.decode(&fs::read(file)?) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(io::Error::other("it is not UTF-8; save it as that")),
+    }
 }
 
 /// Parses `text`, which starts at `first_line` of `file`.
@@ -46,9 +54,8 @@ pub(crate) struct ToolsFile<'a> {
 
 impl<'a> ToolsFile<'a> {
     pub(crate) fn read(path: &'a Path) -> Result<Self> {
-        let text = fs::read_to_string(path)
+        let text = read_text(path)
             .with_context(|| format!("{}: cannot read the tools", path.display()))?;
-        let text = without_mark(&text).to_owned();
         let tools = format::definitions(&parse(path, 1, &text)?)
             .map_err(|error| error_at(path, line_of(&text, error.pointer()), &error))?;
         Ok(Self { path, text, tools })
@@ -102,8 +109,12 @@ fn line_of(text: &str, pointer: &str) -> usize {
     line_at(text, found.as_ptr().addr() - text.as_ptr().addr())
 }
 
-fn line_at(text: &str, offset: usize) -> usize {
-    1 + text[..offset].matches('\n').count()
+pub(crate) fn line_at(text: &str, offset: usize) -> usize {
+    1 + text
+        .bytes()
+        .take(offset)
+        .filter(|&byte| byte == b'\n')
+        .count()
 }
 
 fn child<'a>(json: &'a str, key: &str) -> Option<&'a RawValue> {

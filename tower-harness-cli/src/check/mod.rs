@@ -38,10 +38,35 @@ impl Check {
         // The verdict comes first, so that a closed pipe cannot pass an unsafe policy.
         verdict?;
         let (tools, warnings) = printed?;
+        let unenforced = unenforced(&policy);
+        terminal::lines(&unenforced)?;
+        let warnings = warnings + unenforced.len();
+        let reservation = if unenforced.is_empty() {
+            ""
+        } else {
+            ", but a gateway does not enforce all of it"
+        };
         terminal::line(format!(
-            "The policy is safe. Tools: {tools}. Warnings: {warnings}."
+            "The policy is safe{reservation}. Tools: {tools}. Warnings: {warnings}."
         ))
     }
+}
+
+/// A line for each key of a gateway's policy that only an agent with the harness in it can honour.
+fn unenforced(policy: &Policy) -> Vec<String> {
+    if policy.servers.is_empty() {
+        return Vec::new();
+    }
+    let budgets = [
+        ("max_cost", policy.run.max_cost.is_some()),
+        ("max_tokens", policy.run.max_tokens.is_some()),
+    ];
+    let budgets = budgets.into_iter().filter(|&(_, is_set)| is_set);
+    let budgets = budgets.map(|(key, _)| (format!("run.{key}"), "sees no model calls"));
+    let undos = policy.tools.iter().filter(|(_, tool)| tool.undo.is_some());
+    let undos = undos.map(|(name, _)| (format!("tools.{name}.undo"), "never rolls a run back"));
+    let line = |(key, why)| format!("warn  {key}: nothing enforces it at a gateway, which {why}");
+    budgets.chain(undos).map(line).collect()
 }
 
 /// Returns how many tools and warnings there were.

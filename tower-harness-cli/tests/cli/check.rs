@@ -137,3 +137,41 @@ fn a_bad_file_gets_its_name_line_and_cause() {
         .run("check --policy policy.toml --tools gone.json")
         .assert_fails_with("gone.json: cannot read");
 }
+
+#[test]
+fn what_a_gateway_does_not_enforce_is_named() {
+    let policy = format!(
+        "{POLICY}undo = 'charge'\n[tools.charge]\neffect = 'write'\nrisk = 'review'\nidentity = ['order']\n\
+         [run]\nmax_cost = 1.0\nmax_tokens = 100\n"
+    );
+    let check = |policy: String| {
+        Folder::shop()
+            .with("harness.toml", policy)
+            .run("check")
+            .success()
+    };
+    let report = check(format!("{policy}[servers.shop]\ncommand = 'shop'"));
+    for key in ["run.max_cost", "run.max_tokens", "tools.refund.undo"] {
+        assert!(
+            report.contains(&format!("{key}: nothing enforces it")),
+            "{report}"
+        );
+    }
+    assert!(!report.contains("The policy is safe."));
+    assert!(!check(policy).contains("enforce"));
+}
+
+#[test]
+fn tools_that_powershell_saved_are_read() {
+    let folder = Folder::shop();
+    let text = std::fs::read_to_string(folder.path().join("tools.json")).unwrap();
+    let bytes: Vec<_> = format!("\u{feff}{text}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let report = folder.run(CHECK).success();
+    assert_eq!(
+        folder.with("tools.json", bytes).run(CHECK).success(),
+        report
+    );
+}

@@ -53,20 +53,24 @@ impl Folder {
 
     pub(crate) fn run(&self, arguments: &str) -> Output {
         let mut command = Command::new(env!("CARGO_BIN_EXE_tower-harness"));
-        let output = command
-            .args(arguments.split_whitespace())
-            .current_dir(self.path())
-            .output()
-            .unwrap();
-        Output {
+        Output::of(
+            command
+                .args(arguments.split_whitespace())
+                .current_dir(self.path()),
+        )
+    }
+}
+
+impl Output {
+    pub(crate) fn of(command: &mut Command) -> Self {
+        let output = command.output().unwrap();
+        Self {
             passed: output.status.success(),
             stdout: String::from_utf8(output.stdout).unwrap(),
             stderr: String::from_utf8(output.stderr).unwrap(),
         }
     }
-}
 
-impl Output {
     #[track_caller]
     pub(crate) fn success(self) -> String {
         assert!(self.passed, "{}", self.stderr);

@@ -1,6 +1,6 @@
 //! Asking servers for their tools, with no gateway.
 
-use std::{collections::BTreeMap, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use futures_util::future::try_join_all;
 use rmcp::model::Tool;
@@ -20,7 +20,11 @@ pub async fn list_tools(policy: &Policy) -> Result<Vec<Tool>, SetupError> {
         let cause = "the policy names none, so there are no tools to list";
         return Err(SetupError::setting("servers", cause));
     }
-    let offers = offers(&policy.servers, policy.folder()).await?;
+    let offers = policy
+        .servers
+        .iter()
+        .map(|(name, server)| offer(name, server, policy.folder()));
+    let offers = try_join_all(offers).await?;
     let mut tools = Vec::new();
     for (server, offered) in policy.servers.values().zip(offers) {
         tools.extend(offered.iter().cloned().map(|mut tool| {
@@ -31,17 +35,15 @@ pub async fn list_tools(policy: &Policy) -> Result<Vec<Tool>, SetupError> {
     Ok(tools)
 }
 
-/// The tools of each server, in the servers' order. Relative paths start at `folder`.
-pub(super) async fn offers(
-    servers: &BTreeMap<String, ServerPolicy>,
+/// The tools of one server. Relative paths start at `folder`.
+pub(super) async fn offer(
+    name: &str,
+    server: &ServerPolicy,
     folder: &Path,
-) -> Result<Vec<Arc<[Tool]>>, SetupError> {
-    let inspect = async |(name, server): (&String, &ServerPolicy)| {
-        let upstream = Upstream::new(name, server, folder, &Announcements::default())?;
-        upstream.inspect().await.map_err(|failure| {
-            let name = name.clone();
-            SetupError::Server { name, failure }
-        })
-    };
-    try_join_all(servers.iter().map(inspect)).await
+) -> Result<Arc<[Tool]>, SetupError> {
+    let upstream = Upstream::new(name, server, folder, &Announcements::default())?;
+    upstream.inspect().await.map_err(|failure| {
+        let name = name.to_owned();
+        SetupError::Server { name, failure }
+    })
 }

@@ -49,7 +49,7 @@ pub use self::{
 };
 // For the `tower-harness` program's `init`.
 #[doc(hidden)]
-pub use self::starter::{StarterPolicy, parse_servers};
+pub use self::starter::StarterPolicy;
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.

@@ -8,8 +8,8 @@ const PROTOCOLS: [&str; 3] = ["2025-06-18", "2025-11-25", "2026-07-28"];
 
 /// A `[servers.NAME]` table: an MCP server behind a gateway.
 ///
-/// In `command`, `args`, `env`, `url` and `headers`, `${NAME}` stands for one of the gateway's
-/// environment variables, `${NAME:-text}` has a default, and `$${` is a literal `${`.
+/// In `command`, `args`, `env`, `env_file`, `cwd`, `url` and `headers`, `${NAME}` stands for one of the
+/// gateway's environment variables, `${NAME:-text}` has a default, and `$${` is a literal `${`.
 #[derive(Clone, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
@@ -20,12 +20,19 @@ pub struct ServerPolicy {
     pub args: Vec<String>,
     /// Its environment. Besides these it inherits only `PATH`, `HOME` and the like.
     pub env: BTreeMap<String, String>,
+    /// A file of `NAME=value` lines with more variables. Those in `env` take precedence.
+    pub env_file: Option<PathBuf>,
     /// The folder that it runs in. The policy's by default.
     pub cwd: Option<PathBuf>,
     /// Where the server speaks streamable HTTP.
     pub url: Option<String>,
     /// Sent with each request to `url`.
     pub headers: BTreeMap<String, String>,
+    /// If given, only these of its tools are served. Names are the server's own, with no `prefix`,
+    /// and may have the wildcards `*` and `?`.
+    pub include_tools: Option<Vec<String>>,
+    /// These of its tools are not served, even if `include_tools` has them.
+    pub exclude_tools: Vec<String>,
     /// Put before the names of its tools and prompts, in the policy too.
     pub prefix: String,
     /// The protocol version to speak. By default, the newest that the server has.
@@ -85,6 +92,7 @@ impl ServerPolicy {
         for (key, is_set) in [
             ("args", !self.args.is_empty()),
             ("env", !self.env.is_empty()),
+            ("env_file", self.env_file.is_some()),
             ("cwd", self.cwd.is_some()),
         ] {
             table.when(
@@ -102,9 +110,12 @@ impl Default for ServerPolicy {
             command: None,
             args: Vec::new(),
             env: BTreeMap::new(),
+            env_file: None,
             cwd: None,
             url: None,
             headers: BTreeMap::new(),
+            include_tools: None,
+            exclude_tools: Vec::new(),
             prefix: String::new(),
             protocol: None,
             start_timeout: Duration::from_secs(30),

@@ -75,10 +75,10 @@ fn init_copies_no_secret() {
     let (output, said) = init(&site, &["servers.json", "--output", "-"]);
     let policy = String::from_utf8(output.stdout).unwrap();
     assert!(
-        policy.contains(r#"API_KEY = "${API_KEY}""#) && policy.contains(r#"MODE = "test""#),
+        policy.contains(r#"API_KEY = "${SHOP_API_KEY}""#) && policy.contains(r#"MODE = "test""#),
         "{policy}"
     );
-    assert!(said.contains("Set DSN") && !(policy + &said).contains("hunter2"));
+    assert!(said.contains("Set SHOP_DSN") && !(policy + &said).contains("hunter2"));
 }
 
 #[test]
@@ -173,4 +173,21 @@ fn init_copies_only_the_arguments_that_it_knows_to_be_harmless() {
         let words: Vec<_> = command.split(' ').collect();
         assert_eq!(copied(words[0], &words[1..]), words[1..]);
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_program_is_looked_up_on_its_own_path() {
+    let site = Site::new("");
+    std::fs::create_dir(site.0.path().join("bin")).unwrap();
+    let command = shop::command();
+    std::os::unix::fs::symlink(&command[0], site.0.path().join("bin/shop")).unwrap();
+    let path = site.0.path().join("bin");
+    let server = json!({ "command": "shop", "args": command[1..], "env": { "PATH": path } });
+    site.write(
+        "servers.json",
+        &json!({ "mcpServers": { "shop": server } }).to_string(),
+    );
+    let (_, said) = init(&site, &["servers.json", "--force"]);
+    assert!(said.contains("(tools: 2)"), "{said}");
 }

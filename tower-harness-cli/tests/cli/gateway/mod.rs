@@ -1,3 +1,4 @@
+mod clients;
 mod http;
 mod init;
 mod lines;

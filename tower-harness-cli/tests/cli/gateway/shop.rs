@@ -106,11 +106,14 @@ fn serve() {
                 let schema =
                     json!({ "type": "object", "properties": { "order": {}, "reason": {} } });
                 let check = Path::new("offer_check").exists();
-                let tools: Vec<_> = ["refund", "environment"]
+                let mut tools: Vec<_> = ["refund", "environment"]
                     .into_iter()
                     .chain(check.then_some("refund_applied"))
                     .map(|name| json!({ "name": name, "inputSchema": schema }))
                     .collect();
+                if Path::new("hints").exists() {
+                    tools[1]["annotations"] = json!({ "readOnlyHint": true });
+                }
                 reply(&request, json!({ "tools": tools }));
             }
             "tools/call" => {

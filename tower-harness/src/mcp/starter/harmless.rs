@@ -92,7 +92,9 @@ fn without_references(text: &str) -> String {
     let mut rest = parts.next().unwrap_or_default().to_owned();
     for part in parts {
         match part.split_once('}') {
-            Some((name, after)) if !name.contains(":-") => rest.push_str(after),
+            Some((name, after)) if !name.trim_end_matches(":-").contains(":-") => {
+                rest.push_str(after)
+            }
             _ => rest.extend(["${", part]),
         }
     }
@@ -153,6 +155,6 @@ fn is_plain(text: &str) -> bool {
     is_word && !has_login && !has_key
 }
 
-fn lists(words: &str, word: &str) -> bool {
+pub(super) fn lists(words: &str, word: &str) -> bool {
     words.split(' ').any(|listed| listed == word)
 }

@@ -2,20 +2,23 @@
 
 mod harmless;
 mod secrets;
-mod servers_file;
 mod tools;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     fmt::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     sync::Arc,
+    time::Duration,
 };
 
+use futures_util::future::join_all;
+use humantime_serde::re::humantime::format_duration;
 use rmcp::model::Tool;
+use tokio::time::Instant;
 use toml::Value;
 
-pub use self::servers_file::parse_servers;
+use self::secrets::Secrets;
 use super::{SetupError, listing};
 use crate::policy::ServerPolicy;
 
@@ -23,12 +26,15 @@ const HEAD: &str = r#"# A starter policy. Read every table before you rely on it
 #
 # The servers' own hints chose which tools are reads, and a server can be wrong. The gateway goes
 # by this file alone. A tool that is not listed is never retried, and every call to it needs review.
-# An attempt gets ten seconds: give a slower tool a line such as timeout = "2m".
+#
+# With scope = "call", doing a write again is a new action, as saving a file or making a commit is,
+# and the reviewer is told of the repeat. For a tool that changes nothing, write effect = "read" and
+# risk = "auto", and drop its other keys.
 
 [run]
-deadline = "5m"   # for a client that names its runs
-max_steps = 50
-window = "10m"    # for one that does not: how long a finished write suppresses its duplicates
+deadline = "12h"    # for each turn of a client that names its runs
+max_steps = 5000
+window = "10m"      # how long a write whose answer was lost is kept from being sent again
 
 [store]
 url = "sqlite:harness.db"   # gateways that share the work need one postgres:// database
@@ -37,47 +43,106 @@ url = "sqlite:harness.db"   # gateways that share the work need one postgres:// 
 wait = "30s"   # then APPROVAL_PENDING, before the client's own timeout
 "#;
 
+/// As long as the more patient clients wait, so that the gateway cuts no tool short.
+const TIMEOUT: Duration = Duration::from_mins(10);
+
+/// The first start of `npx` or `uvx` includes a download.
+const SLOW_START: Duration = Duration::from_mins(2);
+
 /// A commented policy that errs toward review. `Display` gives its TOML.
 #[derive(Debug)]
 pub struct StarterPolicy {
     servers: BTreeMap<String, (ServerPolicy, Arc<[Tool]>)>,
-    variables: BTreeSet<String>,
+    left_out: BTreeMap<String, SetupError>,
+    secrets: Secrets,
+    /// Each is a server's name and its own name for a tool.
+    confirmed: BTreeSet<(String, String)>,
+    timeout: Duration,
 }
 
 impl StarterPolicy {
     /// Asks each server for its tools. Relative paths start at `folder`.
     ///
-    /// Servers whose tools clash get a prefix. A value is copied only if it is evidently no
-    /// secret: for any other, the policy names an environment variable.
+    /// A server that cannot be asked is left out, and it is an error only if all are. Servers whose
+    /// tools clash get a prefix. A value is copied only if it is evidently no secret: for any other,
+    /// the policy names an environment variable.
     pub async fn discover(
-        servers: BTreeMap<String, ServerPolicy>,
+        mut servers: BTreeMap<String, ServerPolicy>,
         folder: &Path,
     ) -> Result<Self, SetupError> {
-        let offers = listing::offers(&servers, folder).await?;
-        let offering = |((name, server), tools)| (name, (server, tools));
+        let offers = servers
+            .iter_mut()
+            .map(|(name, server)| offer(name, server, folder));
+        let offers = join_all(offers).await;
         let mut starter = Self {
-            servers: servers.into_iter().zip(offers).map(offering).collect(),
-            variables: BTreeSet::new(),
+            secrets: Secrets::beside(servers.values()),
+            servers: BTreeMap::new(),
+            left_out: BTreeMap::new(),
+            confirmed: BTreeSet::new(),
+            timeout: TIMEOUT,
         };
-        let (mut taken, mut secrets) = (BTreeSet::new(), secrets::Secrets::default());
-        for (name, (server, tools)) in &mut starter.servers {
+        let mut taken = BTreeSet::new();
+        for ((name, mut server), offer) in servers.into_iter().zip(offers) {
+            let tools = match offer {
+                Ok(tools) => tools,
+                Err(error) => {
+                    starter.left_out.insert(name, error);
+                    continue;
+                }
+            };
             let named = |prefix: &str, tool: &Tool| format!("{prefix}{}", tool.name);
             while tools
                 .iter()
                 .any(|tool| taken.contains(&named(&server.prefix, tool)))
             {
-                server.prefix = format!("{}_{}", secrets::identifier(name), server.prefix);
+                server.prefix = format!("{}_{}", secrets::identifier(&name), server.prefix);
             }
             taken.extend(tools.iter().map(|tool| named(&server.prefix, tool)));
-            secrets.withhold(name, server);
+            starter.secrets.withhold(&name, &mut server);
+            starter.servers.insert(name, (server, tools));
         }
-        starter.variables = secrets.into_variables();
+        if starter.servers.is_empty() && !starter.left_out.is_empty() {
+            let causes: Vec<_> = starter.left_out.values().map(|it| it.to_string()).collect();
+            return Err(SetupError::setting(
+                "no server could be asked for its tools",
+                causes.join("\n"),
+            ));
+        }
         Ok(starter)
+    }
+
+    /// Makes a read need a yes if `asks` holds for its server's name and its own.
+    pub fn confirm(&mut self, asks: impl Fn(&str, &str) -> bool) {
+        for (server, (_, tools)) in &self.servers {
+            let tools = tools.iter().filter(|tool| asks(server, &tool.name));
+            self.confirmed
+                .extend(tools.map(|tool| (server.clone(), tool.name.to_string())));
+        }
+    }
+
+    /// Gives an attempt at least this long.
+    pub fn allow_time(&mut self, time: Duration) {
+        self.timeout = self.timeout.max(time);
+    }
+
+    /// The servers that could not be asked, and why.
+    pub fn left_out(&self) -> &BTreeMap<String, SetupError> {
+        &self.left_out
     }
 
     /// The environment variables that stand for secrets, and must be set for the gateway.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
-        self.variables.iter().map(String::as_str)
+        self.secrets.variables()
+    }
+
+    /// The text that one of those variables replaced.
+    pub fn withheld(&self, variable: &str) -> Option<&str> {
+        self.secrets.value(variable)
+    }
+
+    /// All the environment variables that the policy names.
+    pub fn references(&self) -> BTreeSet<String> {
+        secrets::references(self.servers.values().map(|(server, _)| server))
     }
 
     /// The number of tools that the servers offer.
@@ -86,18 +151,42 @@ impl StarterPolicy {
     }
 }
 
+/// Waits out a slow start, and leaves a server that came near its `start_timeout` the longer one.
+async fn offer(
+    name: &str,
+    server: &mut ServerPolicy,
+    folder: &Path,
+) -> Result<Arc<[Tool]>, SetupError> {
+    let (given, started) = (server.start_timeout, Instant::now());
+    server.start_timeout = given.max(SLOW_START);
+    let tools = listing::offer(name, server, folder).await;
+    if started.elapsed() < given / 2 {
+        server.start_timeout = given;
+    }
+    tools
+}
+
 impl fmt::Display for StarterPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(HEAD)?;
+        let timeout = format_duration(self.timeout);
+        writeln!(
+            f,
+            "\n[defaults]\ntimeout = \"{timeout}\"   # for one attempt; a tool's own table may say otherwise"
+        )?;
         for (name, (server, _)) in &self.servers {
             writeln!(f, "\n[servers.{}]", key(name))?;
             write_server(f, server)?;
         }
-        for (server, offered) in self.servers.values() {
+        for (name, (server, offered)) in &self.servers {
             let mut written = BTreeSet::new();
             for tool in offered.iter().filter(|tool| written.insert(&tool.name)) {
                 f.write_char('\n')?;
-                tools::write(f, &key(&format!("{}{}", server.prefix, tool.name)), tool)?;
+                let key = key(&format!("{}{}", server.prefix, tool.name));
+                let confirm = self
+                    .confirmed
+                    .contains(&(name.clone(), tool.name.to_string()));
+                tools::write(f, &key, tool, confirm)?;
             }
         }
         Ok(())
@@ -107,19 +196,29 @@ impl fmt::Display for StarterPolicy {
 fn write_server(f: &mut fmt::Formatter<'_>, server: &ServerPolicy) -> fmt::Result {
     let table = |map: &BTreeMap<String, String>| (!map.is_empty()).then(|| map.clone().into());
     let text = |text: &str| (!text.is_empty()).then(|| text.into());
-    let cwd = server.cwd.as_ref().map(|cwd| cwd.to_string_lossy());
-    let entries: [(_, Option<Value>); 8] = [
+    let list = |list: &[String]| (!list.is_empty()).then(|| list.to_vec().into());
+    let path = |path: &Option<PathBuf>| text(&path.as_ref()?.to_string_lossy());
+    let start_timeout =
+        Some(server.start_timeout).filter(|&it| it != ServerPolicy::default().start_timeout);
+    let entries: [(_, Option<Value>); _] = [
         ("command", server.command.as_deref().and_then(text)),
-        (
-            "args",
-            (!server.args.is_empty()).then(|| server.args.clone().into()),
-        ),
+        ("args", list(&server.args)),
         ("env", table(&server.env)),
-        ("cwd", cwd.as_deref().and_then(text)),
+        ("env_file", path(&server.env_file)),
+        ("cwd", path(&server.cwd)),
         ("url", server.url.as_deref().and_then(text)),
         ("headers", table(&server.headers)),
+        (
+            "include_tools",
+            server.include_tools.clone().map(Into::into),
+        ),
+        ("exclude_tools", list(&server.exclude_tools)),
         ("prefix", text(&server.prefix)),
         ("protocol", server.protocol.as_deref().and_then(text)),
+        (
+            "start_timeout",
+            start_timeout.map(|it| format_duration(it).to_string().into()),
+        ),
     ];
     for (key, value) in entries {
         value.map_or(Ok(()), |value| writeln!(f, "{key} = {value}"))?;

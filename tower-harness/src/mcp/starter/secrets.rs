@@ -1,20 +1,36 @@
 //! Keeps credentials out of a starter policy, which is meant to be committed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use super::harmless::{Arguments, is_harmless, is_reference};
 use crate::policy::ServerPolicy;
 
-/// The values that were replaced, by the variable that stands for each.
-#[derive(Default)]
-pub(super) struct Secrets(BTreeMap<String, String>);
+pub(super) struct Secrets {
+    /// The values that were replaced, by the variable that stands for each.
+    values: BTreeMap<String, String>,
+    /// The user's own variables, which keep their meaning.
+    reserved: BTreeSet<String>,
+}
 
 impl Secrets {
+    pub(super) fn beside<'a>(servers: impl Iterator<Item = &'a ServerPolicy>) -> Self {
+        Self {
+            values: BTreeMap::new(),
+            reserved: references(servers),
+        }
+    }
+
+    /// Each variable is named for its server, so that one's `PATH` or `HTTPS_PROXY` is not the
+    /// gateway's too.
     pub(super) fn withhold(&mut self, server_name: &str, server: &mut ServerPolicy) {
         let own = |what: &str| identifier(&format!("{server_name}_{what}")).to_uppercase();
         for (name, value) in &mut server.env {
             if !is_harmless(name, value) {
-                self.replace(identifier(name), value);
+                let is_own = name.starts_with(&own(""));
+                self.replace(if is_own { identifier(name) } else { own(name) }, value);
             }
         }
         for (name, value) in &mut server.headers {
@@ -35,16 +51,53 @@ impl Secrets {
 
     fn replace(&mut self, mut variable: String, value: &mut String) {
         // Two servers may want different values under one name.
-        while self.0.get(&variable).is_some_and(|other| other != value) {
+        while self.reserved.contains(&variable)
+            || self
+                .values
+                .get(&variable)
+                .is_some_and(|other| other != value)
+        {
             variable.push_str("_2");
         }
         let reference = format!("${{{variable}}}");
-        self.0.insert(variable, std::mem::replace(value, reference));
+        self.values
+            .insert(variable, std::mem::replace(value, reference));
     }
 
-    pub(super) fn into_variables(self) -> BTreeSet<String> {
-        self.0.into_keys().collect()
+    pub(super) fn variables(&self) -> impl Iterator<Item = &str> {
+        self.values.keys().map(String::as_str)
     }
+
+    pub(super) fn value(&self, variable: &str) -> Option<&str> {
+        self.values.get(variable).map(String::as_str)
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.variables()).finish()
+    }
+}
+
+/// The variables that `servers` name.
+pub(super) fn references<'a>(servers: impl Iterator<Item = &'a ServerPolicy>) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    for server in servers {
+        let paths = server
+            .cwd
+            .iter()
+            .chain(&server.env_file)
+            .filter_map(|path| path.to_str());
+        let texts = (server.command.iter().chain(&server.args).chain(&server.url))
+            .chain(server.env.values())
+            .chain(server.headers.values());
+        for text in texts.map(String::as_str).chain(paths) {
+            let text = text.replace("$${", "");
+            let references = text.split("${").skip(1);
+            names.extend(references.filter_map(|it| Some(it.split_once([':', '}'])?.0.into())));
+        }
+    }
+    names
 }
 
 pub(super) fn identifier(name: &str) -> String {

@@ -6,6 +6,7 @@ use rmcp::model::Tool;
 use toml::Value;
 use tower_schema::Schema;
 
+use super::harmless::lists;
 use crate::mcp::definition;
 
 /// A tool whose name has one of these is not taken for a read, whatever its server says.
@@ -13,9 +14,23 @@ const ACTIONS: &str = "add approve book buy cancel charge create delete deploy d
     insert kill move pay publish purge push refund remove rename reset run send set transfer update \
     upload write";
 
-const FREE_TEXT: [&str; 5] = ["reason", "note", "notes", "memo", "justification"];
+/// Last words of an argument that holds prose. `content` and `text` are not among them, since two
+/// versions of a file are two actions.
+const PROSE: &str = "body comment description explanation justification memo message note notes reason subject summary";
 
-pub(super) fn write(f: &mut fmt::Formatter<'_>, key: &str, tool: &Tool) -> fmt::Result {
+/// Beside one of these, a `body` is the content of a file or a request.
+const TARGETS: &str = "endpoint file filename filepath key path uri url";
+
+const BESIDE_RISK: &str =
+    r#"if it sends or pays, it needs an identity and scope = "run" before "auto""#;
+
+/// `confirm` says that the user's client asks before each call.
+pub(super) fn write(
+    f: &mut fmt::Formatter<'_>,
+    key: &str,
+    tool: &Tool,
+    confirm: bool,
+) -> fmt::Result {
     let first_line = tool
         .description
         .as_deref()
@@ -39,51 +54,90 @@ pub(super) fn write(f: &mut fmt::Formatter<'_>, key: &str, tool: &Tool) -> fmt::
     let hints = tool.annotations.clone().unwrap_or_default();
     let says_read = hints.read_only_hint == Some(true);
     if says_read && hints.destructive_hint != Some(true) && !sounds_like_action(&tool.name) {
-        return writeln!(
+        writeln!(
             f,
-            "effect = \"read\"   # the server says that it changes nothing\nrisk = \"auto\""
-        );
+            "effect = \"read\"   # the server says that it changes nothing"
+        )?;
+        return match confirm {
+            true => writeln!(f, "risk = \"confirm\"   # as your client's settings ask"),
+            false => writeln!(f, "risk = \"auto\""),
+        };
     }
     let why = if says_read {
-        "the server calls it a read, but it does not look like one; if it is, drop `identity`"
+        "the server calls it a read, but it does not look like one"
     } else if hints.idempotent_hint == Some(true) {
-        "the server says that a repeat is harmless; if so, use \"idempotent\" and drop `identity`"
+        "the server says that a repeat is harmless"
     } else if hints.read_only_hint.is_none() {
-        "the server does not say; if it changes nothing, use \"read\" and drop `identity`"
+        "the server does not say"
     } else {
         "the server says that it changes something"
     };
     writeln!(f, "effect = \"write\"   # {why}")?;
-    writeln!(f, "risk = \"review\"    # or \"confirm\", or \"auto\"")?;
-    writeln!(f, "identity = \"all\"")?;
+    writeln!(f, "risk = \"review\"    # {BESIDE_RISK}")?;
+    writeln!(f, "scope = \"call\"\nidentity = \"all\"")?;
 
     let definition = definition(tool.name.to_string(), tool);
-    let arguments = definition.argument_names();
-    let those = |fits: fn(&str) -> bool| {
-        let names: Vec<_> = arguments
-            .iter()
-            .copied()
-            .filter(|name| fits(name))
-            .collect();
-        (!names.is_empty()).then(|| printable(&Value::from(names).to_string(), 200))
-    };
-    if let Some(ids) = those(|name| name == "id" || name.ends_with("_id") || name.ends_with("Id")) {
-        writeln!(
-            f,
-            "# identity = {ids}   # better, if these say which action it is"
-        )?;
+    let is_id = |name: &&str| *name == "id" || name.ends_with("_id") || name.ends_with("Id");
+    let ids: Vec<_> = definition
+        .argument_names()
+        .into_iter()
+        .filter(is_id)
+        .collect();
+    if !ids.is_empty() {
+        let ids = printable(&Value::from(ids).to_string(), 200);
+        writeln!(f, "# identity = {ids}   # if these say which action it is")?;
     }
-    if let Some(texts) = those(|name| FREE_TEXT.contains(&name)) {
-        writeln!(
-            f,
-            "# free_text = {texts}   # if a rewording is the same action"
-        )?;
+    let prose = prose(tool);
+    if !prose.is_empty() {
+        writeln!(f, "free_text = {}", Value::from(prose))?;
     }
     Ok(())
 }
 
+/// The arguments that a model may reword and still mean the same action.
+fn prose(tool: &Tool) -> Vec<&str> {
+    let properties = tool.input_schema.get("properties");
+    let properties = || {
+        properties
+            .and_then(|it| it.as_object())
+            .into_iter()
+            .flatten()
+    };
+    let ends_in = |list: &str, name: &str| words(name).last().is_some_and(|word| lists(list, word));
+    let has_target = properties().any(|(name, _)| ends_in(TARGETS, name));
+    let is_text = |schema: &serde_json::Value| {
+        let is_constrained = ["enum", "const", "format", "pattern"]
+            .iter()
+            .any(|&key| schema.get(key).is_some());
+        let mut variants = schema["anyOf"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .chain([schema]);
+        let allows_text = |it: &serde_json::Value| match it["type"].as_array() {
+            Some(types) => types.contains(&"string".into()),
+            None => it["type"] == "string",
+        };
+        !is_constrained && variants.any(allows_text)
+    };
+    properties()
+        .filter(|(name, schema)| ends_in(PROSE, name) && is_text(schema))
+        .filter(|(name, _)| !(has_target && ends_in("body", name)))
+        .map(|(name, _)| name.as_str())
+        .collect()
+}
+
 /// Only the verb counts, which comes first or after the name of a service: `get_run` is a read.
 fn sounds_like_action(name: &str) -> bool {
+    let words = words(name);
+    let mut verbs = words
+        .iter()
+        .take_while(|word| !lists("get list read search find show", word));
+    verbs.any(|word| lists(ACTIONS, word))
+}
+
+/// The words of a name in any style, in lower case.
+fn words(name: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut after_lowercase = false;
     for c in name.chars() {
@@ -93,9 +147,7 @@ fn sounds_like_action(name: &str) -> bool {
         spaced.extend(c.to_lowercase().filter(|c| c.is_alphanumeric()));
         after_lowercase = c.is_lowercase();
     }
-    let looks = |word: &&str| ["get", "list", "read", "search", "find", "show"].contains(word);
-    let mut verbs = spaced.split_whitespace().take_while(|word| !looks(word));
-    verbs.any(|word| ACTIONS.split_whitespace().any(|action| action == word))
+    spaced.split_whitespace().map(Into::into).collect()
 }
 
 /// A server's text, made safe to put in a comment.

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    io,
+    env, io,
     path::{self, Path, PathBuf},
     time::Duration,
 };
@@ -65,7 +65,11 @@ fn expand(key: &'static str, text: &str) -> Result<String, Misconfigured> {
 
 impl ChildCommand {
     fn new(command: &str, server: &ServerPolicy, folder: &Path) -> Result<Self, Misconfigured> {
-        let cwd = folder.join(server.cwd.as_deref().unwrap_or(Path::new("")));
+        let locate = |key, path: &Path| match path.to_str() {
+            Some(text) => expand(key, text).map(|path| folder.join(path)),
+            None => Ok(folder.join(path)),
+        };
+        let cwd = locate("cwd", server.cwd.as_deref().unwrap_or(Path::new("")))?;
         let cwd = path::absolute(cwd).map_err(|error| ("cwd", error.to_string()))?;
         if !cwd.is_dir() {
             return Err(("cwd", format!("{} is not a folder", cwd.display())));
@@ -75,19 +79,49 @@ impl ChildCommand {
         // Platforms disagree on which folder a relative program starts at.
         let is_path = command.components().count() > 1;
         let args = server.args.iter().map(|arg| expand("args", arg));
-        let variable =
-            |(name, value): (&String, &String)| Ok((name.clone(), expand("env", value)?));
+        let mut env = match &server.env_file {
+            Some(file) => environment::from_file(&locate("env_file", file)?)
+                .map_err(|cause| ("env_file", cause))?,
+            None => BTreeMap::new(),
+        };
+        for (name, value) in &server.env {
+            env.insert(name.clone(), expand("env", value)?);
+        }
         Ok(Self {
             written,
             program: if is_path { cwd.join(command) } else { command },
             args: args.collect::<Result<_, _>>()?,
-            env: server.env.iter().map(variable).collect::<Result<_, _>>()?,
+            env,
             cwd,
         })
     }
 
+    /// Looks the program up as a shell does, on the child's own `PATH`. Windows by itself tries
+    /// only `.exe`, and `npx` is `npx.cmd` there. What is not found is left for the system to refuse.
+    fn executable(&self) -> PathBuf {
+        let is_path =
+            |name: &str| name == "PATH" || cfg!(windows) && name.eq_ignore_ascii_case("PATH");
+        let own = self.env.iter().find(|(name, _)| is_path(name));
+        let path = own
+            .map(|(_, path)| path.into())
+            .or_else(|| env::var_os("PATH"));
+        let find = |program: PathBuf| which::which_in(program, path.as_ref(), &self.cwd).ok();
+        // `which` takes its extensions from `PATHEXT`, which some clients do not pass on.
+        let extensions: &[_] = if cfg!(windows) {
+            &["", "exe", "cmd", "bat"]
+        } else {
+            &[""]
+        };
+        let mut candidates = extensions
+            .iter()
+            .map(|it| self.program.with_added_extension(it));
+        candidates
+            .find_map(find)
+            .unwrap_or_else(|| self.program.clone())
+    }
+
     pub(super) fn spawn(&self) -> io::Result<ChildProcess> {
-        let mut command = Command::new(&self.program);
+        let mut command = Command::new(self.executable());
         command
             .args(&self.args)
             .env_clear()

@@ -9,6 +9,7 @@ mod request;
 mod routing;
 mod subscriptions;
 mod supervise;
+mod tool_filter;
 mod write;
 
 use std::{path::Path, sync::Arc, time::Duration};
@@ -20,7 +21,9 @@ use rmcp::{
 };
 use tokio::sync::{Mutex, Notify, broadcast, watch};
 
-use self::{connect::Connection, endpoint::Endpoint, subscriptions::Subscriptions};
+use self::{
+    connect::Connection, endpoint::Endpoint, subscriptions::Subscriptions, tool_filter::ToolFilter,
+};
 pub(super) use self::{
     questions::Question,
     request::{MAX_PAGES, Origin},
@@ -34,6 +37,7 @@ use crate::{Failure, policy::ServerPolicy};
 pub(super) struct Upstream {
     pub(super) name: String,
     pub(super) prefix: String,
+    filter: ToolFilter,
     endpoint: Endpoint,
     protocol: Option<ProtocolVersion>,
     start_timeout: Duration,
@@ -112,6 +116,7 @@ impl Upstream {
         Self {
             name: name.to_owned(),
             prefix: policy.prefix.clone(),
+            filter: ToolFilter::new(policy),
             endpoint,
             protocol: ProtocolVersion::KNOWN_VERSIONS
                 .iter()
@@ -199,6 +204,7 @@ impl Upstream {
             Err(rmcp::ServiceError::McpError(_)) if !has_tools => Vec::new(),
             Err(error) => return Err(fault::of_request(error)),
         };
+        let tools = self.filter.apply(tools);
         let mut offer = self.offer.write();
         offer.info = info;
         if *offer.tools != *tools {

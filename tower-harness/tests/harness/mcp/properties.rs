@@ -1,11 +1,7 @@
-//! Seeded properties of `${VAR}` and of `mcpServers` files.
+//! Seeded properties of `${VAR}`.
 
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
-use serde_json::json;
-use tower_harness::{
-    mcp::{StarterPolicy, parse_servers},
-    policy::ServerPolicy,
-};
+use proptest::{prelude::*, test_runner::RngSeed};
+use tower_harness::{mcp::StarterPolicy, policy::ServerPolicy};
 
 /// What a child process gets for `argument`, or why none was started.
 #[tokio::main(flavor = "current_thread")]
@@ -41,17 +37,5 @@ proptest! {
     ) {
         let seen = received(&format!("${{NOT_SET_ANYWHERE:-{default}}}{}", text.replace("${", "$${")));
         prop_assert_eq!(seen, Ok(format!("{default}{text}")));
-    }
-
-    #[test]
-    fn a_servers_file_is_read_as_written_or_refused_if_cut(
-        name in any::<String>(),
-        args in vec("[^$]{0,8}", 0..4),
-        cut in any::<prop::sample::Index>(),
-    ) {
-        let text = json!({"mcpServers": {&name: {"command": "shop", "args": args}}}).to_string();
-        prop_assert_eq!(&parse_servers(&text).unwrap()[&name].args, &args);
-        let end = text.floor_char_boundary(cut.index(text.len()));
-        prop_assert!(parse_servers(&text[..end]).is_err());
     }
 }

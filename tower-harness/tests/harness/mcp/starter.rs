@@ -1,7 +1,7 @@
 use serde_json::json;
 use tower_harness::{
     Effect, Policy,
-    mcp::{Gateway, StarterPolicy, parse_servers},
+    mcp::{Gateway, StarterPolicy},
     policy::Risk,
 };
 
@@ -83,25 +83,63 @@ async fn a_starter_policy_names_variables_in_place_of_credentials() {
     assert!(!format!("{starter} {starter:?}").contains("hunter2"));
 }
 
-#[test]
-fn a_client_s_configuration_is_read_as_people_save_it() {
-    let json = "\u{feff}{\r\n\"theme\": 1, \"mcpServers\": {\"a\": {\"command\": \"x\", \"args\": [\"${env:A}\"]},\r\n\
-        \"b\": {\"type\": \"http\", \"url\": \"http://localhost\"}, \"c\": {\"command\": \"y\", \"disabled\": true}}}";
-    let servers = parse_servers(json).unwrap();
-    assert!(servers.keys().eq(["a", "b"]));
-    assert_eq!(servers["a"].args, ["${A}"]);
-
-    for (bad, expected) in [
-        ("{}", "mcpServers"),
-        ("{\n\"mcpServers\": {,", "line 2"),
-        (r#"{"mcpServers": {}}"#, "no server"),
-        (r#"{"mcpServers": {"a": {}}}"#, "`command` or `url`"),
-        (
-            r#"{"mcpServers": {"a": {"type": "sse", "url": "u"}}}"#,
-            "SSE",
+#[tokio::test]
+async fn a_starter_policy_takes_prose_for_free_text_and_a_file_s_content_for_none() {
+    let shop = Shop::new("shop");
+    let text = json!({ "type": "string" });
+    let tool = |name, properties| json!({ "name": name, "inputSchema": { "type": "object", "properties": properties } });
+    let optional = json!({ "anyOf": [text, { "type": "null" }] });
+    let reason = json!({ "type": "string", "enum": ["fraud"] });
+    shop.books().extra_tools = vec![
+        tool(
+            "mail",
+            json!({ "to": text, "subject": text, "htmlBody": optional, "message_id": text }),
         ),
-    ] {
-        let error = parse_servers(bad).unwrap_err().to_string();
-        assert!(error.contains(expected), "{error}");
-    }
+        tool(
+            "save",
+            json!({ "path": text, "content": text, "body": text, "commit_message": text }),
+        ),
+        tool(
+            "flag",
+            json!({ "reason": reason, "message": { "type": "object" } }),
+        ),
+    ];
+    let remote = Remote::new(&shop, NEW).await;
+    let servers = [("shop".to_owned(), remote.policy.clone())].into();
+    let starter = StarterPolicy::discover(servers, ".".as_ref())
+        .await
+        .unwrap()
+        .to_string();
+    let policy: Policy = starter.parse().unwrap();
+    assert_eq!(policy.tools["mail"].free_text, ["htmlBody", "subject"]);
+    assert_eq!(policy.tools["save"].free_text, ["commit_message"]);
+    assert!(policy.tools["flag"].free_text.is_empty());
+    assert!(starter.contains(
+        r#"risk = "review"    # if it sends or pays, it needs an identity and scope = "run""#
+    ));
+}
+
+#[tokio::test]
+async fn a_server_s_lists_of_tools_hold_for_those_that_it_adds_later() {
+    let shop = Shop::new("shop");
+    shop.books().extra_tools = vec![tool("get_a", &[])];
+    let mut remote = Remote::new(&shop, NEW).await;
+    remote.policy.include_tools = Some(vec!["get_?".into()]);
+    remote.policy.exclude_tools = vec!["*_b".into()];
+    let mut policy = Policy::new();
+    policy.servers.insert("shop".into(), remote.policy.clone());
+    let harness =
+        tower_harness::Harness::builder(policy).store(tower_state_store::MemoryStore::new());
+    let client = connect(
+        &Gateway::start(harness).await.unwrap(),
+        NEW,
+        User::default(),
+    )
+    .await;
+    assert_eq!(tool_names(&client).await, ["get_a"]);
+
+    shop.books().extra_tools = ["get_a", "get_b", "get_c", "put_a"]
+        .map(|name| tool(name, &[]))
+        .into();
+    assert_eq!(tool_names(&client).await, ["get_a", "get_c"]);
 }
