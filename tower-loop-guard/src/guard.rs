@@ -156,14 +156,15 @@ pub(crate) fn refuse(refusal: Refusal, tool: &str, in_run: bool) -> Failure {
         Refusal::RepeatAfterWarning => Stop::Loop.into(),
         Refusal::ToolBudget => Failure::new(
             Code::BudgetExceeded,
-            format!("the run may not call `{tool}` any more, but other tools still work"),
-        ),
+            format!("the run may not call `{tool}` any more"),
+        )
+        .with_next_step("This call was not sent. Other tools still work, so go on without it."),
         Refusal::Repeat { runs } => Failure::new(
             Code::LoopDetected,
             format!("the same call was already made {runs} times, with no new result"),
         )
         .with_hint(if in_run {
-            "Repeating it ends the run."
+            "Repeating it stops all calls until the user's next message."
         } else {
             "It can be made again after a while."
         }),

@@ -147,7 +147,7 @@ async fn only_a_call_in_a_run_is_warned_that_a_repeat_ends_it() {
         harness.answer(call.clone()).await;
         let text = harness.answer(call).await.text();
         assert!(text.starts_with("Error LOOP_DETECTED"), "{text}");
-        assert_eq!(text.contains("ends the run"), ends);
+        assert_eq!(text.contains("stops all calls"), ends);
     }
 }
 
