@@ -1,6 +1,7 @@
 //! Fixtures for the tests that span several crates.
 
 pub mod desk;
+pub mod mistakes;
 pub mod refunds;
 pub mod stories;
 pub mod trips;
@@ -24,6 +25,10 @@ mod testing {}
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/sagas.md")]
 mod sagas {}
+
+#[cfg(all(doctest, feature = "sqlx"))]
+#[doc = include_str!("../../docs/transactions.md")]
+mod transactions {}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../README.md")]

@@ -2,13 +2,15 @@
 //!
 //! Start at [`BreakerLayer::http`].
 
+use std::fmt::Write;
+
 use tower_classify::{
     ClassifyLayer, Failure,
     http::{HttpClassify, HttpClassifyLayer, HttpRequest, HttpResponse},
 };
 use tower_layer::Layer;
 
-use crate::{Breaker, BreakerLayer, Circuit, Judge, PerKey};
+use crate::{Breaker, BreakerLayer, Circuit, Judge, PerKey, options::Guards};
 
 /// The judge of [`BreakerLayer::http`] and its gRPC twin.
 #[derive(Clone, Debug)]
@@ -47,14 +49,18 @@ impl BreakerLayer {
 impl BreakerLayer<Circuit, Http> {
     /// Keeps a circuit for each host that a client calls, named like `example.com` or
     /// `example.com:8080`.
+    #[track_caller]
     pub fn per_host<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
         self.per_name(|request| {
             let head = request.head();
-            let host = head.host.unwrap_or_default().to_ascii_lowercase();
-            match head.port {
-                Some(port) => format!("{host}:{port}"),
-                None => host,
+            let host = head.host.unwrap_or_default();
+            let mut name = String::with_capacity(host.len() + ":65535".len());
+            name.push_str(host);
+            name.make_ascii_lowercase();
+            if let Some(port) = head.port {
+                let _ = write!(name, ":{port}");
             }
+            name
         })
     }
 
@@ -62,6 +68,7 @@ impl BreakerLayer<Circuit, Http> {
     ///
     /// Add it with `Router::layer` or `Router::route_layer`: outside the router, no route is known.
     #[cfg(feature = "axum")]
+    #[track_caller]
     pub fn per_route<B>(self) -> BreakerLayer<PerName<axum::extract::Request<B>>, Http> {
         self.per_name(|request: &axum::extract::Request<B>| {
             let route = request.extensions().get::<axum::extract::MatchedPath>();
@@ -72,10 +79,12 @@ impl BreakerLayer<Circuit, Http> {
 
     /// Keeps a circuit for each gRPC method, named like `/shop.Shop/Refund`.
     #[cfg(feature = "grpc")]
+    #[track_caller]
     pub fn per_method<Request: HttpRequest>(self) -> BreakerLayer<PerName<Request>, Http> {
         self.per_name(|request| request.head().path.to_owned())
     }
 
+    #[track_caller]
     fn per_name<Request>(
         self,
         name: fn(&Request) -> String,
@@ -84,7 +93,7 @@ impl BreakerLayer<Circuit, Http> {
     }
 }
 
-impl<S, C: Clone> Layer<S> for BreakerLayer<C, Http> {
+impl<S, C: Guards<S>> Layer<S> for BreakerLayer<C, Http> {
     type Service = Breaker<HttpClassify<S>, C, Http>;
 
     fn layer(&self, inner: S) -> Self::Service {

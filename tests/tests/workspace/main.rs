@@ -2,6 +2,7 @@
 
 mod approval_attempts;
 mod approval_stack;
+mod classes;
 mod clients;
 mod contract;
 mod durability;
@@ -9,6 +10,9 @@ mod grpc;
 mod http;
 mod idempotency_key;
 mod layer_logs;
+mod matrix;
 mod metrics;
+mod misuse;
 mod saga_kills;
+mod servers;
 mod stack;

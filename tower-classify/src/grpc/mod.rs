@@ -8,10 +8,12 @@ mod relay;
 mod render;
 mod status;
 
+#[doc(hidden)]
+pub use relay::is_passed_on;
 pub(crate) use relay::seal;
 pub use render::response;
 use status::classify_headers;
 pub use status::classify_status;
-pub(crate) use status::{classify_response, has_status, recognise};
+pub(crate) use status::{classify_response, recognise};
 
 const PUSHBACK: &str = "grpc-retry-pushback-ms";

@@ -11,7 +11,7 @@ use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::{
-    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody,
+    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, declared,
     protocol::Protocol, status, transport,
 };
 use crate::{BoxError, Class, Failure};
@@ -21,13 +21,24 @@ pub(super) struct RequestFacts {
     pub(super) keyed: bool,
     /// Whether the request has an effect, and its client may go on to another URL afterwards.
     pub(super) redirectable: bool,
+    /// Whether it has an effect, and middleware beneath may follow a redirect without a trace.
+    pub(super) hides_redirects: bool,
     pub(super) redirects: Option<RedirectWatch>,
 }
 
 impl RequestFacts {
+    fn failure_of(&self, error: BoxError) -> Failure {
+        let failure = transport::classify(error, self.redirectable);
+        if self.hides_redirects {
+            failure.after_effect()
+        } else {
+            failure
+        }
+    }
+
     /// If so, the status is that of a later request, and ours was carried out.
     fn was_redirected(&self) -> bool {
-        self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
+        self.hides_redirects || self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
     }
 }
 
@@ -36,7 +47,8 @@ pin_project! {
     pub struct HttpClassifyFuture<F, B: Body> {
         #[pin]
         inner: F,
-        response: Option<Response<Buffered<B>>>,
+        // Boxed, because few responses have to wait for their body, and every future is moved.
+        response: Option<Box<Response<Buffered<B>>>>,
         timeout: Option<Pin<Box<Sleep>>>,
         rules: HttpClassifyLayer,
         facts: RequestFacts,
@@ -69,7 +81,7 @@ where
         let (rules, facts) = (&*this.rules, this.facts);
 
         let mut response = match this.response.take() {
-            Some(response) => response,
+            Some(response) => *response,
             None => {
                 let Poll::Ready(result) = this.inner.poll(cx) else {
                     facts
@@ -78,17 +90,17 @@ where
                         .for_each(RedirectWatch::on_pending);
                     return Poll::Pending;
                 };
-                let mut response = result
-                    .map_err(|error| transport::classify(error.into(), facts.redirectable))?;
+                let mut response = result.map_err(|error| facts.failure_of(error.into()))?;
                 if is_success(&response, rules) {
                     // A layer beneath may have made a success of a failure.
                     response.extensions_mut().remove::<Failure>();
                     return Poll::Ready(Ok(response.hand_on(Buffered::new)));
                 }
+                let is_classified = is_classified(&response, rules, facts);
                 if let Some(watch) = &mut facts.redirects {
-                    watch.on_response(response.target());
+                    watch.on_response(response.target(), is_classified);
                 }
-                if rules.passes_responses && is_classified(&response, rules, facts) {
+                if rules.passes_responses && is_classified {
                     if let Some(failure) = response.extensions_mut().get_mut::<Failure>()
                         && facts.was_redirected()
                     {
@@ -107,7 +119,7 @@ where
             let start = || Box::pin(sleep(ahead.timeout));
             let timeout = this.timeout.get_or_insert_with(start);
             if timeout.as_mut().poll(cx).is_pending() {
-                *this.response = Some(response);
+                *this.response = Some(Box::new(response));
                 return Poll::Pending;
             }
         }
@@ -166,8 +178,14 @@ fn verdict<B: Body<Data = Bytes>>(
     let is_classified = is_classified(response, rules, facts);
     let mut failure = match response.extensions_mut().remove::<Failure>() {
         Some(earlier) if is_classified => earlier,
-        Some(earlier) => with_caution_of(&earlier, rules.protocol.classify(response, facts.keyed)?),
-        None => rules.protocol.classify(response, facts.keyed)?,
+        earlier => {
+            let failure = rules.protocol.classify(response, facts.keyed)?;
+            let failure = declared::apply(rules.declaration.as_ref(), response, failure);
+            match earlier {
+                Some(earlier) => with_caution_of(&earlier, failure),
+                None => failure,
+            }
+        }
     };
     if facts.was_redirected() {
         failure = failure.after_effect();
@@ -206,14 +224,8 @@ fn conclude<B: Body<Data = Bytes>>(
             None => return Ok(response),
         },
     };
-    let (mut head, body) = response.into_parts();
-    head.headers
-        .extend(body.trailers().cloned().unwrap_or_default());
-    Err(failure.with_source(ErrorResponse {
-        status: head.status,
-        headers: head.headers,
-        body: body.bytes().clone(),
-    }))
+    let (head, body) = response.into_parts();
+    Err(failure.with_source(ErrorResponse::new(head.status, head.headers, &body)))
 }
 
 impl<F, B: Body> fmt::Debug for HttpClassifyFuture<F, B> {

@@ -7,8 +7,8 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use super::{
-    Buffered, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody, future::RequestFacts,
-    protocol::Protocol,
+    Buffered, ErrorResponse, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody,
+    declared::Declaration, future::RequestFacts, protocol::Protocol, redirect,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
 
@@ -16,7 +16,7 @@ impl ClassifyLayer<()> {
     /// Turns an HTTP client's error responses and transport errors into classified failures.
     ///
     /// It reads the status, `Retry-After` and its kin, and up to 16 KiB of an error's body. The
-    /// response is the failure's source, as an [`ErrorResponse`](super::ErrorResponse).
+    /// response is the failure's source, as an [`ErrorResponse`].
     ///
     /// ```
     /// use tower::{ServiceBuilder, ServiceExt};
@@ -55,6 +55,7 @@ pub struct HttpClassifyLayer {
     pub(super) protocol: Protocol,
     pub(super) content_types: Option<Arc<[String]>>,
     pub(super) passes_responses: bool,
+    pub(super) declaration: Option<Declaration>,
     follows_redirects: bool,
     #[cfg(feature = "grpc")]
     pub(super) trailers_wait: std::time::Duration,
@@ -66,6 +67,7 @@ impl HttpClassifyLayer {
             protocol,
             content_types: None,
             passes_responses: false,
+            declaration: None,
             follows_redirects: true,
             #[cfg(feature = "grpc")]
             trailers_wait: std::time::Duration::ZERO,
@@ -85,6 +87,26 @@ impl HttpClassifyLayer {
     #[must_use]
     pub fn pass_responses(mut self) -> Self {
         self.passes_responses = true;
+        self
+    }
+
+    /// Declares more answers to mean that nothing happened, for a service that you know.
+    ///
+    /// `is_definite` is asked about each answer that would leave doubt. The layers above take this
+    /// one's word, so it goes beneath them all. Doubt stays after a redirect, and where the server
+    /// itself states it.
+    ///
+    /// ```
+    /// # use tower_classify::ClassifyLayer;
+    /// // No proxy lies in between, and this service says 503 only before it begins.
+    /// let classify = ClassifyLayer::http().definite(|answer| answer.status == 503);
+    /// ```
+    #[must_use]
+    pub fn definite(
+        mut self,
+        is_definite: impl Fn(&ErrorResponse) -> bool + Send + Sync + 'static,
+    ) -> Self {
+        self.declaration = Some(Declaration(Arc::new(is_definite)));
         self
     }
 
@@ -114,8 +136,14 @@ impl<S> Layer<S> for HttpClassifyLayer {
     type Service = HttpClassify<S>;
 
     fn layer(&self, inner: S) -> HttpClassify<S> {
+        if matches!(self.protocol, Protocol::Http) {
+            crate::misuse::warn_over_grpc::<S>(
+                "a layer's `http()` preset takes every gRPC status for a success: use its `grpc()`",
+            );
+        }
         HttpClassify {
             inner,
+            hides_redirects: redirect::is_middleware_in::<S>(),
             rules: self.clone(),
         }
     }
@@ -125,6 +153,7 @@ impl<S> Layer<S> for HttpClassifyLayer {
 #[derive(Clone, Debug)]
 pub struct HttpClassify<S> {
     inner: S,
+    hides_redirects: bool,
     rules: HttpClassifyLayer,
 }
 
@@ -144,12 +173,14 @@ where
         self.inner.poll_ready(cx).map_err(Failure::from_ready_error)
     }
 
+    #[inline(always)]
     fn call(&mut self, mut request: Request) -> Self::Future {
         let head = request.head();
         let redirectable = self.rules.follows_redirects && head.effect() != Effect::Read;
         let facts = RequestFacts {
             keyed: head.is_keyed(),
             redirectable,
+            hides_redirects: self.hides_redirects && head.effect() != Effect::Read,
             redirects: redirectable.then(|| request.watch_redirects()).flatten(),
         };
         HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), facts)

@@ -3,11 +3,15 @@
 //! Start at [`ClassifyLayer::http`](crate::ClassifyLayer::http) for a client and
 //! [`RespondLayer::http`](crate::RespondLayer::http) for a server.
 
+mod broken;
 mod buffered;
+mod declared;
 mod error_response;
 mod future;
 mod layer;
 mod message;
+#[cfg(feature = "reqwest-middleware")]
+mod middleware;
 mod problem;
 mod protocol;
 mod provider;
@@ -20,11 +24,15 @@ pub(crate) mod stated;
 pub(crate) mod status;
 mod transport;
 
+#[doc(hidden)]
+pub use broken::broken_request;
 pub use buffered::Buffered;
 pub use error_response::ErrorResponse;
 pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};
 pub use message::{Head, HttpRequest, HttpResponse, WithBody};
+#[doc(hidden)]
+pub use problem::of_server;
 pub use problem::problem;
 pub use redirect::{RedirectWatch, Target};
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};

@@ -1,8 +1,16 @@
 use std::{
     fmt,
-    hash::{DefaultHasher, Hash, Hasher},
+    hash::BuildHasher,
     sync::{Arc, Weak},
 };
+
+/// Whether `S` has tower-http's `FollowRedirect` in it.
+///
+/// That hands on the error of a later request as if it were the first one's, so only its presence
+/// says that a refused connection may have followed an effect.
+pub(super) fn is_middleware_in<S>() -> bool {
+    std::any::type_name::<S>().contains("tower_http::follow_redirect::")
+}
 
 /// The parts of a URL that reach the server, hashed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,9 +19,8 @@ pub struct Target(u64);
 impl Target {
     /// `origin` is the scheme, the host, and the port if the URL names one.
     pub fn new(origin: (&str, &str, Option<u16>), path: &str, query: Option<&str>) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (origin, path, query.unwrap_or("")).hash(&mut hasher);
-        Self(hasher.finish())
+        let hasher = foldhash::quality::FixedState::default();
+        Self(hasher.hash_one((origin, path, query.unwrap_or(""))))
     }
 }
 
@@ -45,7 +52,10 @@ impl RedirectWatch {
             .is_some_and(|it| it.strong_count() == 0);
     }
 
-    pub(super) fn on_response(&mut self, target: Option<Target>) {
+    /// A layer beneath that has classified the response had a watch of its own. Ours may have taken
+    /// its wait for the body for a further request.
+    pub(super) fn on_response(&mut self, target: Option<Target>, is_classified: bool) {
+        self.went_on &= !is_classified;
         self.went_on |= target.is_some_and(|target| target != self.target);
     }
 

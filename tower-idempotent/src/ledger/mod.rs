@@ -12,6 +12,8 @@ mod reopen;
 mod repeats;
 mod saga;
 mod target;
+#[cfg(feature = "http")]
+mod transaction;
 mod write;
 
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
@@ -20,8 +22,6 @@ use serde::Serialize;
 use serde_json::value::to_raw_value;
 use tower_state_store::{Store, StoreError};
 
-#[cfg(feature = "http")]
-pub(crate) use self::target::key_of;
 pub(crate) use self::{
     claim::Claim,
     enter::Entered,
@@ -33,6 +33,8 @@ pub use self::{
     page::{Page, PageToken},
     reopen::UnrecordedCall,
 };
+#[cfg(feature = "http")]
+pub(crate) use self::{target::key_of, transaction::Delegation};
 use crate::{
     LedgerError,
     body::{Json, millis},
