@@ -19,6 +19,8 @@ pub(crate) struct StoredFailure {
     #[serde(with = "ClassName")]
     class: Class,
     message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    next_step: Option<String>,
     hint: Option<String>,
     retry_after: Option<Duration>,
 }
@@ -39,6 +41,7 @@ impl<'a, T> From<&'a Result<T, Failure>> for StoredOutcome<&'a T> {
                 code: failure.code().as_str().to_owned(),
                 class: failure.class(),
                 message: failure.message().to_owned(),
+                next_step: failure.next_step().map(str::to_owned),
                 hint: failure.hint().map(str::to_owned),
                 retry_after: failure.retry_after(),
             }),
@@ -56,6 +59,9 @@ impl<T> From<StoredOutcome<T>> for Result<T, Failure> {
         let failure = Failure::new(code, stored.message).with_class(stored.class);
         // Like the failure that it replays, it is a sub-call's to a handler.
         let mut failure = Failure::from_error(failure);
+        if let Some(step) = stored.next_step {
+            failure = failure.with_next_step(step);
+        }
         if let Some(hint) = stored.hint {
             failure = failure.with_hint(hint);
         }

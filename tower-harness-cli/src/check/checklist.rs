@@ -78,7 +78,7 @@ impl<'a> Subject<'a> {
         let listed = policy.tools.get(name);
         Self {
             policy,
-            tool: listed.cloned().unwrap_or_else(ToolPolicy::unlisted),
+            tool: policy.for_tool(name),
             listed: listed.is_some(),
             tools_given,
             definition,
@@ -92,6 +92,9 @@ impl<'a> Subject<'a> {
             topic,
             finding,
         };
+        if !self.tool.enabled {
+            return vec![item("switched off", ok("neither listed nor callable"))];
+        }
         let mut faults: Vec<_> = faults.iter().copied().map(key_and_finding).collect();
         let mut items = Vec::new();
         for &(topic, keys, judge) in TOPICS {
@@ -144,10 +147,10 @@ fn total_budget(Subject { tool, policy, .. }: &Subject<'_>) -> Finding {
         format_duration(policy.run.deadline),
     );
     if tool.time_budget() > policy.run.deadline {
-        return warn(format!("{total}, but a whole run has only {run}"));
+        return warn(format!("{total}, but a whole turn has only {run}"));
     }
     ok(format!(
-        "{total}; attempts: {}; a run has {run}",
+        "{total}; attempts: {}; a turn has {run}",
         tool.max_attempts
     ))
 }
@@ -168,6 +171,10 @@ fn duplicates(Subject { tool, .. }: &Subject<'_>) -> Finding {
     let scope = match tool.scope {
         Scope::Run => "once a run",
         Scope::Forever => "once ever",
+        Scope::Call if tool.effect == Effect::Write && tool.risk == Risk::Auto => {
+            return warn("meant to repeat: after a success, the same call runs again unasked");
+        }
+        Scope::Call => return ok("meant to repeat: after a success, the same call runs again"),
     };
     match &tool.identity {
         Some(Identity::All) => ok(format!("{scope} for the same arguments")),
@@ -182,6 +189,9 @@ fn ambiguous_retries(Subject { tool, .. }: &Subject<'_>) -> Finding {
         (Effect::Read | Effect::Idempotent, ..) => ok("allowed, since a repeat is harmless"),
         (_, Some(key), _) => ok(format!("only with the same key, in `{key}`")),
         (_, None, Some(check)) => ok(format!("only once `{check}` says that it was not applied")),
+        (_, None, None) if tool.scope == Scope::Call => {
+            ok("never; a repeat is refused for `run.window`, and is then a new action")
+        }
         (_, None, None) => {
             warn("never; with no `key_argument` or `status_check`, a person settles doubt")
         }

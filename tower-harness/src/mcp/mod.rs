@@ -28,6 +28,7 @@ mod error;
 mod fault;
 mod gateway;
 mod listing;
+mod presence;
 mod request_text;
 mod starter;
 mod tool_result;
@@ -48,7 +49,7 @@ pub use self::{
 };
 // For the `tower-harness` program's `init`.
 #[doc(hidden)]
-pub use self::starter::{StarterPolicy, parse_servers};
+pub use self::starter::StarterPolicy;
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.
@@ -57,9 +58,19 @@ pub const RUN_KEY: &str = "tower-harness/run";
 /// The HTTP header that names the run of a call whose `_meta` does not.
 pub const RUN_HEADER: &str = "tower-harness-run";
 
+/// The `_meta` key that names the turn of a call. A new value says that the user has spoken.
+pub const TURN_KEY: &str = "tower-harness/turn";
+
+/// The HTTP header that names the turn of a call whose `_meta` does not.
+pub const TURN_HEADER: &str = "tower-harness-turn";
+
 /// The `_meta` key that gives the milliseconds that a request has left. The gateway honours it, and
 /// sets it for its servers.
 pub const TIMEOUT_KEY: &str = "tower-harness/timeout-ms";
+
+/// The `_meta` key in which a server's error result states its class: `retryable`, `fatal` or
+/// `ambiguous`.
+pub const CLASS_KEY: &str = "tower-harness/class";
 
 fn implementation() -> Implementation {
     Implementation::new("tower-harness", env!("CARGO_PKG_VERSION"))

@@ -2,18 +2,22 @@
 //!
 //! A policy file and the builder methods fill the same structs.
 
+mod approval;
 mod check;
 mod complaints;
+mod defaults;
 mod error;
+mod error_rule;
 mod file;
 mod identity;
 mod run;
 mod server;
+mod stated;
 mod store;
 mod tool;
 mod undo;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 pub use tower_approval::Risk;
@@ -22,7 +26,10 @@ use tower_schema::Limits;
 pub(crate) use self::complaints::Complaints;
 use self::file::Origin;
 pub use self::{
+    approval::ApprovalPolicy,
+    defaults::ToolDefaults,
     error::{Fault, PolicyError},
+    error_rule::ErrorRule,
     identity::{Identity, Scope},
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
@@ -66,7 +73,10 @@ pub struct Policy {
     pub gateway: GatewayPolicy,
     /// The MCP servers behind a gateway, by name.
     pub servers: BTreeMap<String, ServerPolicy>,
-    /// The tools, by name. A tool that is not listed is never retried, and every call needs review.
+    /// What holds for every tool that does not say otherwise.
+    pub defaults: ToolDefaults,
+    /// The tools, by name, as they were written: [`for_tool`](Self::for_tool) fills the defaults in.
+    /// A tool that is not listed is never retried, and every call needs review.
     pub tools: BTreeMap<String, ToolPolicy>,
     #[serde(skip)]
     origin: Option<Origin>,
@@ -83,29 +93,6 @@ impl Policy {
     pub fn tool(mut self, name: impl Into<String>, policy: ToolPolicy) -> Self {
         self.tools.insert(name.into(), policy);
         self
-    }
-}
-
-/// The `[approval]` table.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-#[non_exhaustive]
-pub struct ApprovalPolicy {
-    /// How long a call waits for a decision before it returns `APPROVAL_PENDING`. Five minutes by
-    /// default.
-    #[serde(with = "humantime_serde")]
-    pub wait: Duration,
-    /// How long a request, or an approval that was not used, lasts. 24 hours by default.
-    #[serde(with = "humantime_serde")]
-    pub expires_after: Duration,
-}
-
-impl Default for ApprovalPolicy {
-    fn default() -> Self {
-        Self {
-            wait: Duration::from_mins(5),
-            expires_after: Duration::from_hours(24),
-        }
     }
 }
 

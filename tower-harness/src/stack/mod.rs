@@ -8,6 +8,7 @@ mod fallback;
 mod guard;
 mod ledger;
 mod log;
+pub(crate) mod next_step;
 mod rate;
 mod resources;
 mod sender;
@@ -42,6 +43,7 @@ impl Stacks<'_> {
     fn read(&self, tool: &Arc<Spec>) -> Stage {
         ServiceBuilder::new()
             .layer(guard::observe())
+            .layer(next_step::layer(tool))
             // Outside the schema, so that a malformed call uses a step.
             .layer(self.loop_guard(tool))
             .layer(guard::argument_schema(tool))
@@ -56,9 +58,12 @@ impl Stacks<'_> {
         let is_recorded = move |call: &Invocation| has_identity || call.is_step();
         ServiceBuilder::new()
             .layer(guard::observe())
+            .layer(next_step::layer(tool))
             .layer(self.loop_guard(tool))
             // A person never sees invalid arguments.
             .layer(guard::argument_schema(tool))
+            // Outside the time limits, which must not turn a success into a doubt here.
+            .layer(self.note_success())
             .layer(ledger::time_to_recover(tool).when(has_identity && !tool.is_gated()))
             .layer(ledger::identity(tool))
             .layer(log::run_log(tool).when(has_identity))

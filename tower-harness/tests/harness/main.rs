@@ -3,6 +3,7 @@
 mod actions;
 mod approvals;
 mod arguments;
+mod defaults;
 mod durable;
 mod fallbacks;
 mod format;
@@ -10,12 +11,15 @@ mod late;
 mod limits;
 #[cfg(feature = "mcp")]
 mod mcp;
+mod messages;
 mod model;
 mod numbers;
 mod policy;
+mod progress;
 mod runs;
 mod settings;
 mod shop;
 mod stores;
+mod turns;
 mod undos;
 mod writes;

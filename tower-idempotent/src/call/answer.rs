@@ -10,7 +10,7 @@ use crate::{
     Replayed,
     ledger::Found,
     replayed::OnReplay,
-    transition::{Admission, Reopening},
+    transition::{Admission, Reopening, Status},
 };
 
 /// For this long, a doubt may yet be a slow answer.
@@ -60,7 +60,16 @@ impl Found {
 
     pub(crate) fn refusal(&self) -> Failure {
         let (tool, (reopening, by)) = (&self.body.action.tool, &self.reopening);
+        if let Some(failure) = self.refusal_for_now() {
+            return failure;
+        }
         let (code, what) = match self.admission {
+            Admission::Unread => {
+                let what =
+                    "was done just before, with other wording, and its answer was never read";
+                let step = "This call was not sent. If you mean to do it once more, send it again.";
+                return failure(Code::Conflict, tool, what).with_next_step(step);
+            }
             Admission::Conflict => return self.conflict(),
             Admission::Undone => (
                 Code::Conflict,
@@ -69,22 +78,25 @@ impl Found {
             Admission::Replay => return result_unavailable(tool),
             Admission::Run | Admission::Wait => return still_running(tool),
             Admission::InQuestion => match reopening {
-                Reopening::InDoubt => (
-                    Code::InProgress,
-                    format!(
-                        "was done, but a later `{by}` that would reverse it is in doubt: send that one again, or have it settled"
-                    ),
-                ),
+                Reopening::InDoubt => {
+                    let what =
+                        format!("was done, but a later `{by}` that would reverse it is in doubt");
+                    let step = format!(
+                        "This call was not sent. Tell the user that it must first be learned whether that `{by}` happened."
+                    );
+                    return failure(Code::InProgress, tool, &what).with_next_step(step);
+                }
                 Reopening::Alike => (
                     Code::Conflict,
                     format!(
                         "was done, and a later `{by}` gave its values another way, so it may or may not stand"
                     ),
                 ),
-                _ => (
-                    Code::InProgress,
-                    "was done, but a rollback has begun to reverse it".into(),
-                ),
+                _ => {
+                    let what = "was done, but a rollback has begun to reverse it";
+                    let step = "This call was not sent. Do not count on the action; tell the user.";
+                    return failure(Code::InProgress, tool, what).with_next_step(step);
+                }
             },
             Admission::Recover if self.is_overtaken() => (
                 Code::OutcomeUnknown,
@@ -94,7 +106,7 @@ impl Found {
             ),
             Admission::Recover if self.quiet < FRESH_DOUBT => (
                 Code::InProgress,
-                "was already sent and may have taken effect, so check status first".into(),
+                "was already sent, and no answer has confirmed it".into(),
             ),
             Admission::Recover => (
                 Code::OutcomeUnknown,
@@ -102,6 +114,35 @@ impl Found {
             ),
         };
         failure(code, tool, &what)
+    }
+
+    /// An action that is meant to repeat is only held back for a while.
+    fn refusal_for_now(&self) -> Option<Failure> {
+        let wait = self.body.action.repeats.as_ref()?.time_left(self.quiet);
+        let later = format!("in {} s", wait.as_secs_f64().ceil());
+        let (what, when) = match (self.admission, self.body.state, self.body.spell) {
+            (Admission::InQuestion, ..) => {
+                let what = "was running for an identical call, whose outcome is no longer known";
+                let step =
+                    "It may have taken effect. Look at what has changed before you send it again.";
+                return Some(
+                    failure(Code::OutcomeUnknown, &self.body.action.tool, what)
+                        .with_next_step(step),
+                );
+            }
+            _ if wait.is_zero() => return None,
+            (_, Status::InDoubt, Some(_)) => (
+                "has just ended in an error",
+                format!("once another write has succeeded, or {later}"),
+            ),
+            (_, Status::InDoubt, None) => ("was just sent, and lost its answer", later),
+            _ => return None,
+        };
+        let step = format!(
+            "It may have taken effect, so look first if you can. If it is still needed, the same call can run again {when}."
+        );
+        let refusal = failure(Code::InProgress, &self.body.action.tool, what);
+        Some(refusal.with_next_step(step).with_retry_after(wait))
     }
 
     fn conflict(&self) -> Failure {
@@ -125,16 +166,19 @@ pub(crate) fn still_running(tool: &str) -> Failure {
         tool,
         "is still running for an earlier call",
     )
+    .with_next_step(
+        "This call was not sent. Send the same call again later, unchanged, to get its result.",
+    )
 }
 
 /// Says when a status check's "not applied" will count, so that the caller need not poll.
 pub(super) fn still_settling(failure: Failure, time: Duration) -> Failure {
-    let hint = format!(
-        "A status check has found nothing yet. Send the same call again in {} s: \
+    let step = format!(
+        "It may still take effect, though there is no sign of it yet. Send the same call again in {} s: \
          it will run only if the first never arrived.",
         time.as_secs_f64().ceil()
     );
-    failure.with_retry_after(time).with_hint(hint)
+    failure.with_retry_after(time).with_next_step(step)
 }
 
 pub(crate) fn result_unavailable(tool: &str) -> Failure {

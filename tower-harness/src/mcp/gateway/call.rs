@@ -38,6 +38,7 @@ struct ClientCall {
     origin: Arc<Origin>,
     caller: Option<Arc<str>>,
     run: Option<String>,
+    turn: Option<u64>,
     deadline: Option<Instant>,
     is_modern: bool,
     write: Option<Arc<WriteControl>>,
@@ -81,6 +82,7 @@ impl Gateway {
             origin: client.origin.clone(),
             caller: client.caller.clone(),
             run: client.run.take(),
+            turn: client.turn,
             deadline: client.deadline,
             is_modern: client.is_modern,
             write: write.clone(),
@@ -124,7 +126,10 @@ impl ClientCall {
                     return Err(error);
                 }
                 let message = format!("the tool did not get the input it needs: {}", error.message);
-                Ok(render::failure(&Failure::fatal(message)).into())
+                let failure = Failure::fatal(message).with_next_step(
+                    "It cannot go on without that input. Tell the user, or take another way.",
+                );
+                Ok(render::failure(&failure).into())
             })
     }
 
@@ -134,6 +139,7 @@ impl ClientCall {
         mut input: RoundInput,
     ) -> Result<ServerResult, ErrorData> {
         call.run = self.run.clone();
+        (call.context.turn, call.context.may_begin_turn) = (self.turn, true);
         call.context.caller = self.caller.as_deref().map(str::to_owned);
 
         let confirmer = match self.is_modern {
@@ -175,7 +181,7 @@ impl ClientCall {
         }
         match result.outcome {
             Ok(output) => Ok(render::output(&output, self.remote.as_deref()).into()),
-            Err(failure) => render::failure_or_request(&failure, had_input),
+            Err(failure) => render::failure_or_request(&failure, self.remote.as_deref(), had_input),
         }
     }
 }

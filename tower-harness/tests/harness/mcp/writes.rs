@@ -1,6 +1,7 @@
 use http::StatusCode;
 use rmcp::{model::CallToolRequest, service::PeerRequestOptions};
 use serde_json::json;
+use tower_harness::mcp::Gateway;
 
 use super::{rig::*, shop::Shop};
 
@@ -23,7 +24,9 @@ async fn a_reworded_write_is_replayed_in_every_pair_of_versions() {
         let second = client.call_tool(refund("it arrived broken")).await.unwrap();
         assert_eq!((verdict(&first), verdict(&second)), ("ok", "replayed"));
         assert_eq!(first.content[0], second.content[0]);
-        assert_eq!(first.structured_content, second.structured_content);
+        let mut replayed = second.structured_content.clone().unwrap();
+        let notice = replayed.as_object_mut().unwrap().remove("HARNESS_NOTICE");
+        assert!(notice.is_some() && first.structured_content == Some(replayed));
         assert!(text(&second).contains("REPLAYED"));
         assert_eq!(shop.books().effects.len(), 1);
     }
@@ -124,9 +127,9 @@ async fn the_doubt_of_a_client_without_runs_never_expires() {
     assert_eq!(shop.books().effects.len(), 1);
 }
 
-#[tokio::test(start_paused = true)]
-async fn a_write_outlives_its_client_and_its_result_is_kept() {
-    let (shop, gateway) = guarded(&(refund_table("auto") + "timeout = '1m'")).await;
+/// Has a refund succeed after its client has gone.
+async fn outlive_a_client(keys: &str) -> (Shop, Gateway) {
+    let (shop, gateway) = guarded(&(refund_table("auto") + "timeout = '1m'\n" + keys)).await;
     let client = connect(&gateway, OLD, User::default()).await;
     shop.books().holds = true;
     let request = CallToolRequest::new(refund("")).into();
@@ -137,7 +140,26 @@ async fn a_write_outlives_its_client_and_its_result_is_kept() {
     client.cancel().await.unwrap();
     tokio::time::sleep(std::time::Duration::from_secs(20)).await;
     shop.books().holds = false;
+    (shop, gateway)
+}
 
+#[tokio::test(start_paused = true)]
+async fn a_write_that_repeats_gives_the_result_that_its_client_missed_once() {
+    let (shop, gateway) = outlive_a_client("scope = 'call'").await;
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    let client = connect(&gateway, NEW, User::default()).await;
+    for (told, effects) in [("replayed", 1), ("ok", 2)] {
+        let result = client.call_tool(refund("")).await.unwrap();
+        assert_eq!(
+            (verdict(&result), shop.books().effects.len()),
+            (told, effects)
+        );
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_outlives_its_client_and_its_result_is_kept() {
+    let (shop, gateway) = outlive_a_client("").await;
     let client = connect(&gateway, NEW, User::default()).await;
     assert_eq!(
         verdict(&client.call_tool(refund("again")).await.unwrap()),
@@ -192,7 +214,11 @@ async fn no_answer_after_the_effect_makes_anything_send_a_write_again() {
         remote.network.lock().after_effect = StatusCode::from_u16(status).ok();
 
         let lost = client.call_tool(refund("")).await.unwrap();
-        assert!(text(&lost).contains("status"), "{status}: {}", text(&lost));
+        assert!(
+            text(&lost).contains("may still have taken effect"),
+            "{status}: {}",
+            text(&lost)
+        );
         assert_eq!(
             verdict(&client.call_tool(refund("again")).await.unwrap()),
             "IN_PROGRESS"
