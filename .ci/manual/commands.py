@@ -65,7 +65,7 @@ async def refund_once():
     policy = Path("harness.toml").resolve()
     # A refund pays, so it gets the scope that the policy's comment asks for.
     text = policy.read_text().replace('\nscope = "call"', '\nscope = "run"')
-    policy.write_text(text.replace('wait = "30s"', 'wait = "100ms"'))
+    policy.write_text(text.replace('wait = "2s"', 'wait = "100ms"'))
     config = config.replace("/path/to/tower-harness", shutil.which("tower-harness"))
     (server,) = json.loads(config.replace("/path/to/harness.toml", str(policy)))["mcpServers"].values()
 

@@ -26,7 +26,7 @@ def write_policy(folder):
     subprocess.run([GATEWAY, "check", "--policy", policy], check=True, stdout=subprocess.DEVNULL)
 
     # The edits that a person might make.
-    text = policy.read_text().replace('wait = "30s"', 'wait = "1s"')
+    text = policy.read_text().replace('wait = "2s"', 'wait = "1s"')
     for tool, rules in {
         "write_file": 'effect = "write"\nrisk = "confirm"\nidentity = ["path"]',
         "trigger-elicitation-request": 'effect = "read"\nrisk = "auto"',

@@ -106,7 +106,7 @@ for (const run of [undefined, "session-1"]) {
   reset();
   approvals = 0;
   fs.writeFileSync(`${folder}/servers.json`, JSON.stringify({ mcpServers: servers }));
-  const entries = JSON.parse(await program("init", "servers.json")).mcpServers;
+  const entries = JSON.parse(await program("init", "--client", "claude-desktop", "servers.json")).mcpServers;
   const policy = fs.readFileSync(`${folder}/harness.toml`, "utf8");
   for (const name of Object.keys(servers)) assert.ok(policy.includes(`[servers.${name}]`), `init left out ${name}`);
   assert.ok(!policy.includes("tester@example.com"));

@@ -11,6 +11,7 @@ use std::{
     fs::File,
     io::{self, Write},
     path::{self, Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, Result, bail, ensure};
@@ -93,6 +94,10 @@ impl Init {
             .max()
             .unwrap_or_default();
         starter.allow_time(timeout);
+        // Each of the clients that we know gives a call a minute or more.
+        if config.client != Client::Other {
+            starter.wait_for_approval(Duration::from_secs(30));
+        }
 
         if to_stdout {
             io::stdout().write_all(starter.to_string().as_bytes())?;

@@ -38,13 +38,13 @@ window = "10m"      # how long a write whose answer was lost is kept from being 
 
 [store]
 url = "sqlite:harness.db"   # gateways that share the work need one postgres:// database
-
-[approval]
-wait = "30s"   # then APPROVAL_PENDING, before the client's own timeout
 "#;
 
 /// As long as the more patient clients wait, so that the gateway cuts no tool short.
 const TIMEOUT: Duration = Duration::from_mins(10);
+
+/// Some clients give a call only five seconds.
+const WAIT: Duration = Duration::from_secs(2);
 
 /// The first start of `npx` or `uvx` includes a download.
 const SLOW_START: Duration = Duration::from_mins(2);
@@ -58,6 +58,7 @@ pub struct StarterPolicy {
     /// Each is a server's name and its own name for a tool.
     confirmed: BTreeSet<(String, String)>,
     timeout: Duration,
+    wait: Duration,
 }
 
 impl StarterPolicy {
@@ -80,6 +81,7 @@ impl StarterPolicy {
             left_out: BTreeMap::new(),
             confirmed: BTreeSet::new(),
             timeout: TIMEOUT,
+            wait: WAIT,
         };
         let mut taken = BTreeSet::new();
         for ((name, mut server), offer) in servers.into_iter().zip(offers) {
@@ -123,6 +125,11 @@ impl StarterPolicy {
     /// Gives an attempt at least this long.
     pub fn allow_time(&mut self, time: Duration) {
         self.timeout = self.timeout.max(time);
+    }
+
+    /// Lets a call wait this long for a person, for a client that is known to be patient.
+    pub fn wait_for_approval(&mut self, time: Duration) {
+        self.wait = time;
     }
 
     /// The servers that could not be asked, and why.
@@ -169,6 +176,11 @@ async fn offer(
 impl fmt::Display for StarterPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(HEAD)?;
+        let wait = format_duration(self.wait);
+        writeln!(
+            f,
+            "\n[approval]\nwait = \"{wait}\"   # then APPROVAL_PENDING; keep it under the client's own timeout"
+        )?;
         let timeout = format_duration(self.timeout);
         writeln!(
             f,

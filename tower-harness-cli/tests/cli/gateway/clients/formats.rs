@@ -115,6 +115,7 @@ fn codex_gets_an_entry_in_toml() {
         "mcp_servers",
     );
     assert_eq!(entry["tool_timeout_sec"], 1200);
+    assert_eq!(home.policy().approval.wait.as_secs(), 30);
     assert_eq!(home.policy().servers["shop"].start_timeout.as_secs(), 46);
     assert!(home.policy_text().contains(r#"timeout = "20m""#));
     assert_has(
@@ -166,6 +167,7 @@ fn a_server_that_fails_costs_only_itself() {
     assert!(output.passed && !output.stderr.contains("hunter2"));
     assert!(output.stderr.contains(r#"in place of "shop", and"#));
     assert_eq!(home.servers(), ["shop"]);
+    assert_eq!(home.policy().approval.wait.as_secs(), 2);
 }
 
 #[test]
