@@ -1,5 +1,6 @@
 """Fails if a scenario that the fixture passes directly does not pass through the gateway."""
 
+import itertools
 import json
 import re
 import subprocess
@@ -13,6 +14,7 @@ from processes import TOOLS, gateway, listening
 
 SUITE = TOOLS / "node_modules/@modelcontextprotocol/conformance"
 NEW, OLD = "2026-07-28", "2025-11-25"
+EFFECTS = {"reads": 'effect = "read"', "writes": 'effect = "write"\nscope = "call"'}
 
 
 def run_suite(url, version):
@@ -31,9 +33,9 @@ def run_suite(url, version):
         return {name for name in passed if name not in failed}, failed
 
 
-def through_gateway(server, version):
+def through_gateway(server, version, rules):
     # The suite repeats its calls, which must not count as a loop.
-    tools = "".join(f'[tools.{name}]\neffect = "read"\nrisk = "auto"\npolled = true\n' for name in fixture.TOOLS)
+    tools = "".join(f'[tools.{name}]\n{rules}\nrisk = "auto"\npolled = true\n' for name in fixture.TOOLS)
     with tempfile.TemporaryDirectory() as folder:
         policy = Path(folder, "harness.toml")
         policy.write_text(f"[servers.fixture]\n{server}\n{tools}")
@@ -52,15 +54,15 @@ def main():
     with listening(sys.executable, fixture.__file__, "--http") as url:
         for version, servers in {
             NEW: {f"{NEW} over HTTP": f'url = "{url}"'},
-            OLD: {f"{OLD} over HTTP": f'url = "{url}"\nprotocol = "{OLD}"', f"{NEW} over stdio": child},
+            OLD: {f"{OLD} over HTTP": f'url = "{url}"\nprotocol = "{OLD}"', f"{NEW} over stdio": f'{child}\nprotocol = "{NEW}"'},
         }.items():
             direct, failed = run_suite(url, version)
             # A fixture that failed a scenario would excuse the gateway from it.
             excused = {name: failed.get(name) for name in required(version) - direct}
             assert not excused, f"the fixture itself fails {excused}"
-            for upstream, server in servers.items():
-                passed, failed = through_gateway(server, version)
-                print(f"client {version}, server {upstream}: {len(direct & passed)} of {len(direct)} scenarios")
+            for (upstream, server), (effect, rules) in itertools.product(servers.items(), EFFECTS.items()):
+                passed, failed = through_gateway(server, version, rules)
+                print(f"client {version}, server {upstream}, {effect}: {len(direct & passed)} of {len(direct)} scenarios")
                 for name in sorted(direct - passed):
                     sound = False
                     print(f"  FAILED {name}", *failed.get(name, []), sep="\n    ")

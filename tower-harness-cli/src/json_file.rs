@@ -63,7 +63,7 @@ impl<'a> ToolsFile<'a> {
 
     /// For when a harness does not build. It checks the schemas too, but can only point at the policy.
     pub(crate) fn check_schemas(&self) -> Result<()> {
-        for tool in &self.tools {
+        for tool in self.tools.iter().filter(|tool| !tool.is_foreign) {
             let schemas = [
                 ("arguments", Some(&tool.parameters)),
                 ("result", tool.result.as_ref()),

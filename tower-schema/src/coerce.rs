@@ -1,4 +1,5 @@
-//! Turns strings into the values that they spell, where the schema has no use for a string.
+//! Turns strings into the values that they spell, where the schema has no use for a string, and
+//! drops the nulls that it has no use for.
 
 use serde_json::{Number, Value};
 use tower_classify::json::is_exact;
@@ -41,11 +42,18 @@ impl<'a> Coercer<'a> {
             Value::Object(members) => {
                 let parts = self.parts(schemas);
                 let mut children = Vec::new();
-                for (key, member) in members {
+                members.retain(|key, member| {
                     children.clear();
                     children.extend(parts.iter().filter_map(|part| member_schema(part, key)));
-                    changed |= self.coerce(member, &children);
-                }
+                    // A model that must fill in every field says null for one that it leaves out.
+                    let is_absent = member.is_null()
+                        && parts
+                            .iter()
+                            .any(|part| part["properties"].get(key).is_some())
+                        && !children.iter().any(|it| self.admits(it, "null", MAX_HOPS));
+                    changed |= is_absent || self.coerce(member, &children);
+                    !is_absent
+                });
             }
             _ => {}
         }

@@ -3,6 +3,7 @@
 mod arguments;
 mod coerce;
 mod describe;
+mod foreign;
 mod future;
 mod invalid;
 mod limits;

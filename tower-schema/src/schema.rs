@@ -9,7 +9,7 @@ use jsonschema::{Draft, ValidationError, Validator};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
-use crate::{Invalid, Limits, coerce::Coercer, describe, unions};
+use crate::{Invalid, Limits, coerce::Coercer, describe, foreign, unions};
 
 /// The validator collects all faults or only the first, and each part of a value can have some.
 const MAX_PARTS_EXPLAINED: usize = 2048;
@@ -22,7 +22,11 @@ pub struct Schema {
 }
 
 struct Compiled {
+    /// What the validator was compiled from.
     json: Value,
+    /// The schema as it was given, if `json` is a translation.
+    source: Option<Value>,
+    ignored: Vec<String>,
     validator: Validator,
     /// Compiled at the first fault. Absent if the schema cannot be rewritten.
     explainer: OnceLock<Option<Validator>>,
@@ -36,14 +40,65 @@ impl Schema {
     /// If it is not a valid schema, or refers to another document. Nothing is ever fetched.
     pub fn new(json: Value) -> Result<Self, SchemaError> {
         let validator = compile(&json).map_err(|error| SchemaError::new(&error))?;
-        Ok(Self {
-            compiled: Arc::new(Compiled {
-                json,
-                validator,
-                explainer: OnceLock::new(),
-            }),
-            limits: Limits::new(),
+        Ok(Self::compiled(Compiled {
+            json,
+            source: None,
+            ignored: Vec::new(),
+            validator,
+            explainer: OnceLock::new(),
+        }))
+    }
+
+    /// Compiles a schema that someone else wrote, such as an MCP server's.
+    ///
+    /// `format` is an annotation, and older drafts and OpenAPI's `nullable` are understood. A keyword
+    /// that is not understood is [ignored](Self::ignored), and the rest still applies.
+    ///
+    /// ```
+    /// # use serde_json::json;
+    /// let schema = json!({ "type": "string", "nullable": true, "maxLength": "ten" });
+    /// let schema = tower_schema::Schema::foreign(schema);
+    /// assert!(schema.check(&json!(null)).is_ok() && schema.check(&json!(7)).is_err());
+    /// assert_eq!(schema.ignored(), ["#/maxLength"]);
+    /// ```
+    pub fn foreign(json: Value) -> Self {
+        Self::translated(json, false)
+    }
+
+    /// Like [`foreign`](Self::foreign), with formats asserted.
+    pub fn foreign_with_formats(json: Value) -> Self {
+        Self::translated(json, true)
+    }
+
+    fn translated(source: Value, checks_formats: bool) -> Self {
+        let foreign::Translation { schema, ignored } = foreign::translate(&source, checks_formats);
+        let (json, validator, ignored) = match compile(&schema) {
+            Ok(validator) => (schema, validator, ignored),
+            Err(_) => {
+                let anything = compile(&true.into()).expect("`true` is a schema");
+                (true.into(), anything, vec!["#".into()])
+            }
+        };
+        Self::compiled(Compiled {
+            json,
+            source: Some(source),
+            ignored,
+            validator,
+            explainer: OnceLock::new(),
         })
+    }
+
+    fn compiled(compiled: Compiled) -> Self {
+        Self {
+            compiled: Arc::new(compiled),
+            limits: Limits::new(),
+        }
+    }
+
+    /// Where a [`foreign`](Self::foreign) schema has keywords that are not checked, since they or
+    /// their parts were not understood.
+    pub fn ignored(&self) -> &[String] {
+        &self.compiled.ignored
     }
 
     /// The schema of the JSON that `T` is read from, for arguments and model output.
@@ -85,7 +140,7 @@ impl Schema {
 
     /// The schema as JSON.
     pub fn as_json(&self) -> &Value {
-        &self.compiled.json
+        self.compiled.source.as_ref().unwrap_or(&self.compiled.json)
     }
 
     /// Checks a value against the limits, and then the schema.
@@ -112,7 +167,8 @@ impl Schema {
     }
 
     /// Like [`check`](Self::check), but where the schema takes no string, a string that spells a
-    /// number, boolean, array or object exactly becomes one. A valid value is borrowed as it is.
+    /// number, boolean, array or object exactly becomes one. A null member that the schema names, and
+    /// takes no null for, is dropped. A valid value is borrowed as it is.
     ///
     /// ```
     /// # use serde_json::json;
@@ -130,7 +186,7 @@ impl Schema {
         if self.compiled.validator.is_valid(value) {
             return Ok(Cow::Borrowed(value));
         }
-        let (root, limits) = (self.as_json(), &self.limits);
+        let (root, limits) = (&self.compiled.json, &self.limits);
         let mut copy = value.clone();
         if !(Coercer { root, limits }).coerce(&mut copy, &[root]) {
             return Err(self.explain(value));
@@ -147,6 +203,7 @@ impl Schema {
             json,
             validator,
             explainer,
+            ..
         } = &*self.compiled;
         let explainer = explainer.get_or_init(|| {
             let has_conditions = !matches!(validator.draft(), Draft::Draft4 | Draft::Draft6);
@@ -175,7 +232,7 @@ fn parts(value: &Value) -> usize {
     }
 }
 
-fn compile(json: &Value) -> Result<Validator, ValidationError<'static>> {
+pub(crate) fn compile(json: &Value) -> Result<Validator, ValidationError<'static>> {
     let options = jsonschema::options().offline();
     options.should_validate_formats(true).build(json)
 }

@@ -1,12 +1,12 @@
 mod metrics;
 mod signals;
 
-use std::{env, net::SocketAddr, time::Duration};
+use std::{env, io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
 use axum::{Router, serve::ListenerExt};
 use clap::Args;
-use rmcp::{ServiceExt, service::ServerInitializeError};
+use rmcp::{RoleServer, ServiceExt, service::ServerInitializeError, transport::Transport};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower_harness::{Policy, approval::web::BasicAuth, mcp};
@@ -38,6 +38,11 @@ pub(crate) struct Gateway {
     metrics: Option<SocketAddr>,
 }
 
+enum Clients<T> {
+    Http(TcpListener),
+    Stdio(T),
+}
+
 impl Gateway {
     pub(crate) async fn run(self) -> Result<()> {
         let policy = self.policy.load()?;
@@ -57,20 +62,31 @@ impl Gateway {
         }
 
         let mut stop = StopSignals::new()?;
-        let gateway = tokio::select! {
-            started = mcp::Gateway::start(policy) => started?,
+        let starting = async {
+            Ok::<_, mcp::SetupError>(match listener {
+                Some(listener) => (mcp::Gateway::start(policy).await?, Clients::Http(listener)),
+                None => {
+                    let (gateway, transport) = mcp::Gateway::start_on_stdio(policy).await?;
+                    (gateway, Clients::Stdio(transport))
+                }
+            })
+        };
+        let (gateway, clients) = tokio::select! {
+            started = starting => started?,
             () = stop.received() => return Ok(()),
         };
         if let Some((reviewer, listener)) = review {
             let page = gateway.harness().review_page(reviewer).into_router();
             serve("the review page", listener, "/", page, &done)?;
         }
-        let mut serving = match listener {
-            Some(listener) => {
+        let mut serving = match clients {
+            Clients::Http(listener) => {
                 let router = Router::new().route_service("/mcp", gateway.http()?);
                 serve("MCP", listener, "/mcp", router, &done)?
             }
-            None => tokio::spawn(serve_stdio(gateway.clone(), done.clone())),
+            Clients::Stdio(transport) => {
+                tokio::spawn(serve_stdio(gateway.clone(), transport, done.clone()))
+            }
         };
         let ended = tokio::select! {
             ended = &mut serving => Some(ended?),
@@ -128,12 +144,13 @@ fn serve(
     Ok(tokio::spawn(async { Ok(server.await?) }))
 }
 
-async fn serve_stdio(gateway: mcp::Gateway, done: CancellationToken) -> Result<()> {
+async fn serve_stdio(
+    gateway: mcp::Gateway,
+    transport: impl Transport<RoleServer, Error = io::Error> + 'static,
+    done: CancellationToken,
+) -> Result<()> {
     // rmcp cancels the token that it is given when the session ends.
-    match gateway
-        .serve_with_ct(mcp::stdio(), done.child_token())
-        .await
-    {
+    match gateway.serve_with_ct(transport, done.child_token()).await {
         Ok(session) => Ok(session.waiting().await.map(drop)?),
         Err(ServerInitializeError::ConnectionClosed(_) | ServerInitializeError::Cancelled) => {
             Ok(())

@@ -19,7 +19,8 @@ const RESULT: &[&str] = &[
 /// Reads a list of tools in the shape of any [`Format`](super::Format), or of MCP.
 ///
 /// The list may be the `tools` of an object, such as a request or the result of `tools/list`. A
-/// provider's own tool that has no name, such as OpenAI's web search, is left out.
+/// provider's own tool that has no name, such as OpenAI's web search, is left out. A tool in MCP's
+/// shape is [foreign](ToolDefinition::is_foreign).
 pub fn definitions(list: &Value) -> Result<Vec<ToolDefinition>, FormatError> {
     let mut list = Node::root(list);
     for wrapper in ["result", "tools"] {
@@ -66,5 +67,6 @@ fn definition(
         description: tool.get("description").text(),
         parameters: schema(PARAMETERS, "parameters")?.unwrap_or_else(|| json!({"type": "object"})),
         result: schema(RESULT, "response")?,
+        is_foreign: tool.any_of(&["inputSchema"]).is_some(),
     })
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 use tower_idempotent::Intent;
 
-use super::Recipe;
+use super::{Recipe, shape::default_of};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Format1 {
@@ -32,7 +32,7 @@ impl Format1 {
                     .get("additionalProperties")
                     .is_some_and(|others| others != false),
             defaults: properties
-                .filter_map(|(name, schema)| Some((name.clone(), schema.get("default")?.clone())))
+                .filter_map(|(name, schema)| Some((name.clone(), default_of(schema)?.clone())))
                 .collect(),
             recipe,
         }

@@ -9,6 +9,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tower_schema::Limits;
 
 use super::spelling::Format;
 
@@ -178,7 +179,7 @@ impl<'a> Compiler<'a> {
         let default = |&schema| {
             branches(self.root, [schema])
                 .into_iter()
-                .find_map(|it| it.get("default"))
+                .find_map(default_of)
         };
         let mut each: Vec<_> = schemas.iter().map(default).collect();
         each.dedup();
@@ -210,6 +211,14 @@ impl<'a> Compiler<'a> {
         }
         self.known.get(&name).copied()
     }
+}
+
+/// One that is deeper than any argument may be is left out: its recipe could not be read again.
+pub(super) fn default_of(schema: &Value) -> Option<&Value> {
+    const AS_ARGUMENTS: Limits = Limits::new().max_bytes(usize::MAX).max_depth(100);
+    schema
+        .get("default")
+        .filter(|default| AS_ARGUMENTS.check(default).is_ok())
 }
 
 fn is_nullable(root: &Value, schema: &Value) -> bool {

@@ -3,7 +3,11 @@
 use std::{borrow::Cow, net::IpAddr};
 
 use icu_normalizer::ComposingNormalizerBorrowed;
-use jiff::{Span, SpanRelativeTo, Timestamp, civil::Date, tz::TimeZone};
+use jiff::{
+    Span, SpanRelativeTo, Timestamp,
+    civil::{Date, DateTime, Time},
+    tz::TimeZone,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
 use url::Url;
@@ -41,12 +45,16 @@ impl Format {
     /// `None` if the text is not in this format.
     fn respell(self, text: &str) -> Option<String> {
         Some(match self {
-            Self::DateTime => text.parse::<Timestamp>().ok()?.as_nanosecond().to_string(),
+            Self::DateTime => match text.parse::<Timestamp>() {
+                Ok(instant) => instant.as_nanosecond().to_string(),
+                // It has no zone, which passes where formats are not checked.
+                Err(_) => text.parse::<DateTime>().ok()?.to_string(),
+            },
             Self::Date => text.parse::<Date>().ok()?.to_string(),
-            Self::Time => {
-                let on_some_day: Timestamp = format!("2000-01-01T{text}").parse().ok()?;
-                TimeZone::UTC.to_datetime(on_some_day).time().to_string()
-            }
+            Self::Time => match format!("2000-01-01T{text}").parse::<Timestamp>() {
+                Ok(on_some_day) => TimeZone::UTC.to_datetime(on_some_day).time().to_string(),
+                Err(_) => text.parse::<Time>().ok()?.to_string(),
+            },
             Self::Duration => {
                 let span = text.parse::<Span>().ok()?;
                 span.to_duration(SpanRelativeTo::days_are_24_hours())

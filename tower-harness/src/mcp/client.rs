@@ -2,13 +2,14 @@ use rmcp::{Peer, RoleClient, model::CallToolRequestParams};
 use serde_json::Value;
 use tower::service_fn;
 
-use super::{definition, fault, tool_result, upstream::MAX_PAGES};
+use super::{definition, fault, pages, tool_result};
 use crate::{Failure, Invocation, Tool};
 
 /// The tools of the server that `peer` is connected to, for a harness.
 ///
 /// A tool's value is its structured content, or else its text (parsed, if that is a JSON object), or
-/// else its blocks of content. Its `outputSchema` is enforced, and a call that is given up is
+/// else its blocks of content. Its schemas are enforced as
+/// [foreign](crate::ToolDefinition::is_foreign) ones, and a call that is given up is
 /// cancelled at the server. Where text is parsed, a number that would be rounded becomes a string.
 ///
 /// By default rmcp's HTTP transport sends a request again after a 404 or a redirect. For a server with
@@ -28,7 +29,7 @@ use crate::{Failure, Invocation, Tool};
 /// # Ok(()) }
 /// ```
 pub async fn tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, Failure> {
-    let listed = peer.list_all_tools_with_max_pages(MAX_PAGES).await;
+    let listed = pages::all_tools(peer).await;
     let adapt = |tool: rmcp::model::Tool| {
         let mut definition = definition(tool.name.to_string(), &tool);
         definition.result = tool
@@ -40,7 +41,6 @@ pub async fn tools(peer: &Peer<RoleClient>) -> Result<Vec<Tool>, Failure> {
     };
     Ok(listed
         .map_err(fault::of_request)?
-        .items
         .into_iter()
         .map(adapt)
         .collect())

@@ -9,7 +9,7 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
-use super::transport::ANSWER_TOO_LONG;
+use super::transport::{ANSWER_TOO_LONG, ANSWER_UNREADABLE};
 use crate::{Code, Failure};
 
 pub(super) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
@@ -36,6 +36,9 @@ pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
 pub(super) fn of_request(error: ServiceError) -> Failure {
     match error {
         ServiceError::McpError(error) if error.message == ANSWER_TOO_LONG => too_large(),
+        ServiceError::McpError(error) if error.message == ANSWER_UNREADABLE => {
+            Failure::new(Code::InvalidResult, ANSWER_UNREADABLE).without_retries()
+        }
         ServiceError::McpError(error) => of_protocol(error),
         ServiceError::TransportSend(error) => of_transport(error),
         ServiceError::TransportClosed => {

@@ -28,10 +28,12 @@ mod error;
 mod fault;
 mod gateway;
 mod listing;
+mod pages;
 mod presence;
 mod request_text;
 mod starter;
 mod tool_result;
+mod tool_schemas;
 mod transport;
 mod upstream;
 
@@ -83,5 +85,7 @@ fn no_such_method(method: &str) -> ErrorData {
 /// What the harness needs to know of `tool`, which is not its annotations.
 fn definition(name: String, tool: &rmcp::model::Tool) -> ToolDefinition {
     let description = tool.description.as_deref().unwrap_or("");
-    ToolDefinition::new(name, description, tool.schema_as_json_value())
+    let mut definition = ToolDefinition::new(name, description, tool.schema_as_json_value());
+    definition.is_foreign = true;
+    definition
 }

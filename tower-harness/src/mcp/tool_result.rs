@@ -2,12 +2,14 @@
 
 use std::{borrow::Cow, error::Error, fmt, time::Duration};
 
-use rmcp::model::{CallToolResult, ContentBlock, InputRequiredResult, ServerResult};
-use serde_json::{Map, Value};
-use tower_classify::json::quote_inexact;
+use rmcp::model::{CallToolResult, ContentBlock, CustomResult, InputRequiredResult, ServerResult};
+use serde_json::Value;
 
 use super::{CLASS_KEY, fault};
-use crate::{Class, Code, Failure, tool::classified};
+use crate::{
+    Class, Code, Failure,
+    tool::{classified, json_text::parse_object},
+};
 
 const RETRY_AFTER_KEY: &str = "tower-harness/retry-after-ms";
 
@@ -73,7 +75,10 @@ fn error_text(result: &CallToolResult) -> String {
     }
 }
 
-pub(super) fn success(answer: ServerResult) -> Result<CallToolResult, Failure> {
+pub(super) fn success(mut answer: ServerResult) -> Result<CallToolResult, Failure> {
+    if let ServerResult::CallToolResult(result) = &mut answer {
+        result.structured_content.take_if(|value| value.is_null());
+    }
     match answer {
         ServerResult::CallToolResult(result) if result.is_error == Some(true) => {
             Err(reported(result))
@@ -86,6 +91,11 @@ pub(super) fn success(answer: ServerResult) -> Result<CallToolResult, Failure> {
         ServerResult::EmptyResult(_) | ServerResult::TaskAckResult(_) => {
             Ok(CallToolResult::default())
         }
+        ServerResult::CustomResult(CustomResult(Value::Object(members)))
+            if members.keys().eq(["_meta"]) =>
+        {
+            Ok(CallToolResult::default())
+        }
         _ => Err(fault::not_a_result()),
     }
 }
@@ -93,7 +103,7 @@ pub(super) fn success(answer: ServerResult) -> Result<CallToolResult, Failure> {
 /// What a serialized result says, without its envelope: the structured content, a lone text (as
 /// JSON if it is an object), or else the blocks of content.
 pub(super) fn payload(result: &Value) -> Cow<'_, Value> {
-    if let Some(structured) = result.get("structuredContent") {
+    if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null()) {
         return Cow::Borrowed(structured);
     }
     let content = &result["content"];
@@ -106,15 +116,6 @@ pub(super) fn payload(result: &Value) -> Cow<'_, Value> {
             })
         }
         _ => Cow::Borrowed(content),
-    }
-}
-
-/// A number that parsing would round becomes a string, since it may be the id that an undo sends.
-fn parse_object(text: &str) -> Option<Map<String, Value>> {
-    let object = serde_json::from_str(text).ok()?;
-    match quote_inexact(text) {
-        Cow::Borrowed(_) => Some(object),
-        Cow::Owned(quoted) => serde_json::from_str(&quoted).ok(),
     }
 }
 

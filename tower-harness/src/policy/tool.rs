@@ -111,6 +111,9 @@ pub struct ToolPolicy {
     /// A string such as `"5"` is converted where the schema asks for a number or a boolean.
     #[serde(default)]
     pub coerce: bool,
+    /// The `format`s in an MCP server's schemas are enforced, as those of any other tool always are.
+    #[serde(default)]
+    pub check_formats: bool,
     /// How old a cached result may be and still stand in, labelled, for a read that fails.
     #[serde(default, with = "humantime_serde")]
     pub stale_for: Option<Duration>,
@@ -166,6 +169,7 @@ impl ToolPolicy {
             max_calls: None,
             polled: false,
             coerce: false,
+            check_formats: false,
             stale_for: None,
             fallback: Vec::new(),
             stated: StatedKeys::default(),
@@ -225,6 +229,7 @@ impl ToolPolicy {
         max_calls(limit: u32) = Some(limit);
         polled() = true;
         coerce() = true;
+        check_formats() = true;
         stale_for(time: Duration) = Some(time);
         fallback(names: impl IntoIterator<Item: Into<String>>) = strings(names);
     }

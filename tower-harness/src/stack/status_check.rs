@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use futures_util::TryFutureExt;
 use serde_json::Value;
@@ -7,7 +7,10 @@ use tower_idempotent::{Inquiry, Verdict};
 use tower_schema::Schema;
 
 use super::Sender;
-use crate::{Invocation, ToolOutput, tool::Spec};
+use crate::{
+    Invocation, ToolOutput,
+    tool::{Spec, json_text::parse_object},
+};
 
 /// Asks a read tool whether a call in doubt was applied.
 #[derive(Clone)]
@@ -46,14 +49,40 @@ impl StatusCheck {
             .filter_map(|name| Some((name, argument(name)?)));
         let question = request.with_arguments(arguments.collect());
         let (applied_at, payload) = (self.applied_at.clone(), self.checker.payload);
-        let schema = self.result.clone();
+        let (schema, checker) = (self.result.clone(), self.checker.spec.name.clone());
         tracing::debug!(
             checker = &*self.checker.spec.name,
             "asking the status check"
         );
-        self.checker
-            .send_checked(question)
-            .map_ok(move |answer| verdict(&payload(answer.value()), &applied_at, schema.as_ref()))
+        self.checker.send_checked(question).map_ok(move |answer| {
+            let answer = payload(answer.value());
+            let answer = unwrapped(&answer, &applied_at);
+            if !matches!(
+                answer.pointer(&applied_at),
+                Some(Value::Bool(_) | Value::Null)
+            ) {
+                tracing::warn!(
+                    checker = &*checker,
+                    applied_at = &*applied_at,
+                    "the status check's answer has no true or false there, so the doubt stays"
+                );
+            }
+            verdict(&answer, &applied_at, schema.as_ref())
+        })
+    }
+}
+
+/// A tool may give its JSON as a string, and Python's MCP SDK puts what a tool returns in
+/// `{"result": …}` unless its type names the fields.
+fn unwrapped<'a>(answer: &'a Value, applied_at: &str) -> Cow<'a, Value> {
+    if answer.pointer(applied_at).is_some_and(Value::is_boolean) {
+        return Cow::Borrowed(answer);
+    }
+    let is_lone = answer.as_object().is_some_and(|members| members.len() == 1);
+    let inner = answer.get("result").filter(|_| is_lone).unwrap_or(answer);
+    match inner.as_str().and_then(parse_object) {
+        Some(object) => Cow::Owned(object.into()),
+        None => Cow::Borrowed(inner),
     }
 }
 

@@ -14,6 +14,9 @@ pub struct ToolDefinition {
     pub parameters: Value,
     /// The JSON Schema of its result.
     pub result: Option<Value>,
+    /// Whether someone else wrote the schemas, such as an MCP server. They are then
+    /// [read leniently](tower_schema::Schema::foreign).
+    pub is_foreign: bool,
 }
 
 impl ToolDefinition {
@@ -24,6 +27,7 @@ impl ToolDefinition {
             description: description.into(),
             parameters,
             result: None,
+            is_foreign: false,
         }
     }
 

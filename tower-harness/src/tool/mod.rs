@@ -1,6 +1,8 @@
 mod classifier;
 mod definition;
 mod error;
+pub(crate) mod json_text;
+pub(crate) mod schemas;
 mod service;
 mod spec;
 mod status;

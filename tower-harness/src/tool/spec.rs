@@ -2,8 +2,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use serde_json::Value;
 use tower_idempotent::{Intent, Ledger};
-use tower_schema::{Limits, Schema};
+use tower_schema::Schema;
 
+use super::schemas::{RESULT_LIMITS, foreign_schema};
 use crate::{
     Invocation, Policy, ToolDefinition,
     identity::{Keys, Recipe, Relations, owned_by},
@@ -51,19 +52,21 @@ impl Spec {
             "",
             "its arguments must be an object; for none, use a struct with no fields",
         );
-        let mut compile = |schema: &Value, limits, what| match Schema::new(schema.clone()) {
-            Ok(schema) => Some(schema.limits(limits)),
-            Err(error) => {
-                table.when(true, "", format_args!("for its {what}, {error}"));
-                None
+        let mut compile = |json: &Value, limits, part| {
+            let (name, json) = (&definition.name, json.clone());
+            let compiled = match definition.is_foreign {
+                true => Ok(foreign_schema(name, part, json, tool.check_formats)),
+                false => Schema::new(json),
+            };
+            if let Err(error) = &compiled {
+                table.when(true, "", format_args!("for its {part}, {error}"));
             }
+            Some(compiled.ok()?.limits(limits))
         };
-        // What a tool has already done must not fail for its size.
-        let unlimited = Limits::new().max_bytes(usize::MAX).max_depth(127);
         let result = definition
             .result
             .as_ref()
-            .and_then(|schema| compile(schema, unlimited, "result"));
+            .and_then(|schema| compile(schema, RESULT_LIMITS, "result"));
         let recipe = Recipe::new(&definition.parameters, &tool);
         let keys = || {
             Arc::new(Keys::new(

@@ -25,6 +25,7 @@ pub(crate) fn status_tool(spec: &Arc<Spec>, ledger: &Ledger) -> Option<(Tool, To
         ),
         spec.definition.parameters.clone(),
     );
+    definition.is_foreign = spec.definition.is_foreign;
     match &spec.policy.identity {
         Some(Identity::Fields(fields)) => {
             definition.retain_arguments(|name| fields.iter().any(|field| field == name))

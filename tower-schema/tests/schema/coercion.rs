@@ -91,3 +91,20 @@ fn any_text_that_is_coerced_to_an_integer_spells_it() {
     }
     assert!(coerced > 100, "{coerced}");
 }
+
+#[test]
+fn a_null_that_the_schema_does_not_take_is_an_absent_member() {
+    let (count, note) = (
+        json!({ "type": "integer" }),
+        json!({ "type": ["string", "null"] }),
+    );
+    let properties = json!({ "id": count, "limit": count, "note": note, "page": { "$ref": "#" } });
+    let schema = json!({ "type": "object", "properties": properties, "required": ["id"] });
+    let schema = Schema::new(schema).unwrap();
+    let sent = json!({ "id": 1, "limit": null, "note": null, "page": { "id": "2", "page": null } });
+    assert!(schema.check(&sent).is_err());
+    let meant = json!({ "id": 1, "note": null, "page": { "id": 2 } });
+    assert_eq!(*schema.coerce(&sent).unwrap(), meant);
+    let refusal = schema.coerce(&json!({ "id": null })).unwrap_err();
+    assert_eq!(refusal.to_string(), "`id` is required.");
+}

@@ -3,6 +3,7 @@
 mod coercion;
 mod compiling;
 mod faults;
+mod foreign;
 mod layers;
 mod limits;
 mod numbers;

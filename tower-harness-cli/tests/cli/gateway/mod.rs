@@ -10,3 +10,4 @@ mod shop;
 mod stalls;
 mod stdio;
 mod tools;
+mod untidy;

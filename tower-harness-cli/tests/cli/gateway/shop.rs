@@ -5,7 +5,7 @@
 
 use std::{
     env,
-    fs::File,
+    fs::{self, File},
     io::{self, Write},
     path::Path,
     process, thread,
@@ -101,6 +101,10 @@ fn serve() {
             }
             "" => {}
             _ if !initialized => break,
+            "tools/list" if let Ok(page) = fs::read_to_string("page") => {
+                append("lists");
+                reply(&request, page.parse().unwrap());
+            }
             "tools/list" => {
                 append("lists");
                 let schema =

@@ -5,15 +5,14 @@ use std::{
     sync::Arc,
 };
 
-use rmcp::model::{self, ToolAnnotations};
-use serde_json::Value;
+use rmcp::model::{self, JsonObject, ToolAnnotations};
 use tower::service_fn;
-use tower_schema::Schema;
 
 use super::{notice, remote_tool::RemoteTool};
 use crate::{
     Effect, Harness, Policy, Tool, ToolDefinition,
-    mcp::{SetupError, definition, tool_result, upstream::Upstream},
+    mcp::{SetupError, definition, tool_result, tool_schemas, upstream::Upstream},
+    tool::schemas::{RESULT_LIMITS, foreign_schema},
 };
 
 pub(super) struct Catalog {
@@ -28,6 +27,7 @@ pub(super) struct Catalog {
 #[derive(Clone)]
 struct CatalogTool {
     offered: model::Tool,
+    listed_output: Option<Arc<JsonObject>>,
     remote: Arc<RemoteTool>,
     tool: Tool,
 }
@@ -103,10 +103,10 @@ impl Catalog {
                         true,
                     );
                 }
-                None => match self.entry(&name, upstream, offered, policy) {
-                    Ok(entry) => drop(entries.insert(name, entry)),
-                    Err(error) => withhold(error, false),
-                },
+                None => {
+                    let entry = self.entry(&name, upstream, offered, policy);
+                    entries.insert(name, entry);
+                }
             }
         }
 
@@ -156,25 +156,24 @@ impl Catalog {
         upstream: &Arc<Upstream>,
         offered: &model::Tool,
         policy: &Policy,
-    ) -> Result<CatalogTool, SetupError> {
+    ) -> CatalogTool {
         if let Some(known) = self.entries.get(name)
             && known.offered == *offered
             && Arc::ptr_eq(&known.remote.upstream, upstream)
         {
-            return Ok(known.clone());
+            return known.clone();
         }
-        let output = offered.output_schema.as_deref().cloned().map(Value::Object);
-        let output = output.map(Schema::new).transpose().map_err(|error| {
-            SetupError::setting(format_args!("the outputSchema of {name:?}"), error)
-        })?;
+        let rules = policy.tools.get(name);
+        let check_formats = rules.is_some_and(|it| it.check_formats);
+        let output = offered.output_schema.as_deref().map(|schema| {
+            foreign_schema(name, "result", schema.clone().into(), check_formats)
+                .limits(RESULT_LIMITS)
+        });
         let remote = Arc::new(RemoteTool {
             upstream: upstream.clone(),
             name: offered.name.clone(),
-            is_read: policy
-                .tools
-                .get(name)
-                .is_some_and(|it| it.effect == Effect::Read),
-            takes_notice: notice::is_possible(policy.tools.get(name)),
+            is_read: rules.is_some_and(|it| it.effect == Effect::Read),
+            takes_notice: notice::is_possible(rules),
             output,
         });
         let called = remote.clone();
@@ -182,12 +181,12 @@ impl Catalog {
         let definition = definition(name.to_owned(), offered);
         let mut tool = Tool::from_service(definition, service).trust_classes();
         tool.payload = tool_result::payload;
-        let offered = offered.clone();
-        Ok(CatalogTool {
-            offered,
+        CatalogTool {
+            offered: offered.clone(),
+            listed_output: tool_schemas::output_for_clients(offered),
             remote,
             tool,
-        })
+        }
     }
 }
 
@@ -199,7 +198,10 @@ fn describe(definition: &ToolDefinition, entry: Option<&CatalogTool>) -> model::
         .cloned()
         .unwrap_or_default();
     let Some(CatalogTool {
-        offered, remote, ..
+        offered,
+        listed_output,
+        remote,
+        ..
     }) = entry
     else {
         let status_tool = model::Tool::new(name, definition.description.clone(), schema);
@@ -207,6 +209,7 @@ fn describe(definition: &ToolDefinition, entry: Option<&CatalogTool>) -> model::
     };
     let mut tool = offered.clone();
     (tool.name, tool.input_schema) = (name.into(), schema.into());
+    tool.output_schema = listed_output.clone();
     if let Some(schema) = tool.output_schema.take_if(|_| remote.takes_notice) {
         tool.output_schema = notice::make_room(&schema).map(Arc::new);
     }

@@ -14,14 +14,12 @@ use rmcp::{
 };
 use serde_json::json;
 use tokio::time::timeout;
+use tracing::Instrument;
 
 use super::hub::Hub;
 use crate::{
     Failure,
-    mcp::{
-        fault,
-        upstream::{MAX_PAGES, Upstream},
-    },
+    mcp::{fault, pages::all_pages, upstream::Upstream},
 };
 
 /// How long a list waits for one server before it goes without.
@@ -107,10 +105,11 @@ impl Hub {
 
     /// The items of every server that answers. Of two with one key, the first server's is kept.
     pub(super) async fn list<T: Listed>(&self) -> Vec<T> {
+        self.await_servers().await;
         let upstreams = self.offering::<T>();
         let pages = upstreams
             .iter()
-            .map(|it| timeout(LIST_TIME, all_pages::<T>(it)));
+            .map(|it| timeout(LIST_TIME, all_items::<T>(it)));
         let (mut merged, mut owners) = (Vec::new(), HashMap::new());
         for (upstream, listed) in upstreams.iter().zip(join_all(pages).await) {
             let server = upstream.name.as_str();
@@ -141,6 +140,7 @@ impl Hub {
         &self,
         name: &str,
     ) -> Result<(Arc<Upstream>, String), ErrorData> {
+        self.await_servers().await;
         let mut candidates = self.offering::<Prompt>();
         candidates.retain(|upstream| name.starts_with(&upstream.prefix));
         let lists =
@@ -160,6 +160,7 @@ impl Hub {
     /// The server that lists a resource or its template. A tool may link to one that is in no list,
     /// so the next best is the server whose URIs are most like it.
     pub(super) async fn resource_owner(&self, uri: &str) -> Result<Arc<Upstream>, ErrorData> {
+        self.await_servers().await;
         let candidates = self.offering::<Resource>();
         if let [only] = candidates[..] {
             return Ok(only.clone());
@@ -212,17 +213,12 @@ fn fit(key: &str, uri: &str) -> Option<Fit> {
     }
 }
 
-async fn all_pages<T: Listed>(upstream: &Upstream) -> Result<Vec<T>, Failure> {
-    let (mut items, mut cursor) = (Vec::new(), None);
-    for _ in 0..MAX_PAGES {
-        let request = T::request(PaginatedRequestParams::default().with_cursor(cursor));
-        let result = upstream.request(request, None).await?;
-        let (page, next) = T::page(result, &upstream.prefix).ok_or_else(fault::not_a_result)?;
-        items.extend(page);
-        if next.is_none() {
-            return Ok(items);
-        }
-        cursor = next;
-    }
-    Err(fault::not_a_result())
+async fn all_items<T: Listed>(upstream: &Upstream) -> Result<Vec<T>, Failure> {
+    let page = |params| async move {
+        let result = upstream.request(T::request(params), None).await?;
+        T::page(result, &upstream.prefix).ok_or_else(fault::not_a_result)
+    };
+    all_pages(page, T::key)
+        .instrument(upstream.span.clone())
+        .await
 }

@@ -50,6 +50,24 @@ impl ServerHandler for Gateway {
         params: CallToolRequestParams,
         context: Context,
     ) -> Result<CallToolResponse, ErrorData> {
+        // A server would refuse it too, but its refusal would leave a write in doubt.
+        let mut answers = params.input_responses.iter().flat_map(|it| it.values());
+        if !answers.all(|answer| answer.is_object()) {
+            return Err(ErrorData::invalid_params(
+                "each of the inputResponses must be an object",
+                None,
+            ));
+        }
+        if self.hub.catalog().find(&params.name).is_none() {
+            let offered = Box::pin(
+                context
+                    .ct
+                    .run_until_cancelled(self.hub.await_tool(&params.name)),
+            );
+            offered
+                .await
+                .ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
+        }
         expect!(
             Box::pin(self.call(params, context)).await?,
             CallToolResult | InputRequiredResult
@@ -232,6 +250,9 @@ impl ServerHandler for Gateway {
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
+        for upstream in &self.hub.upstreams {
+            upstream.expect_older_client();
+        }
         self.session
             .announce(context.peer, self.hub.announcements.changes.subscribe());
     }

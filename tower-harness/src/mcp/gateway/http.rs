@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use futures_util::{
     FutureExt, StreamExt,
     future::{self, BoxFuture},
@@ -29,7 +29,7 @@ use tower::Service;
 use tower_classify::Fingerprint;
 
 use super::{Caller, Gateway};
-use crate::mcp::{SetupError, environment, presence::Presence, request_text::RequestText};
+use crate::mcp::{SetupError, environment, presence::Presence, transport};
 
 const MIN_TOKEN_LENGTH: usize = 16;
 /// Many clients do not open a new session when theirs has expired.
@@ -46,6 +46,7 @@ pub struct HttpGateway {
     /// its own sessions, and cannot enter another's.
     callers: Arc<HashMap<Fingerprint, (Caller, Sessions)>>,
     stop: CancellationToken,
+    max_body_bytes: usize,
 }
 
 impl Gateway {
@@ -66,13 +67,14 @@ impl Gateway {
             .allowed_origins
             .iter()
             .map(|it| with_port(it));
+        let max_body_bytes = policy.arguments.max_bytes.saturating_add(4 << 20);
         let config = StreamableHttpServerConfig::default()
             // The token stops DNS rebinding, and a proxy in front may send any host.
             .disable_allowed_hosts()
             .with_allowed_origins(origins.collect::<Result<Vec<_>, _>>()?)
             .enforce_origin_validation()
             .with_json_response(true)
-            .with_max_request_body_bytes(policy.arguments.max_bytes.saturating_add(4 << 20));
+            .with_max_request_body_bytes(max_body_bytes);
 
         let mut callers = HashMap::new();
         for (name, token) in tokens {
@@ -110,6 +112,7 @@ impl Gateway {
         Ok(HttpGateway {
             callers: callers.into(),
             stop: self.hub.stop.clone(),
+            max_body_bytes,
         })
     }
 }
@@ -168,7 +171,7 @@ where
             tracing::debug!("refused an HTTP request with no valid token");
             return future::ok(unauthorized()).boxed();
         };
-        let callers = self.callers.clone();
+        let (callers, limit) = (self.callers.clone(), self.max_body_bytes);
         let stop = (request.method() == Method::GET).then(|| self.stop.clone());
         Box::pin(async move {
             let (caller, service) = &callers[&hash];
@@ -177,7 +180,13 @@ where
             let presence = Presence::default();
             let present = presence.end_on_drop();
             request.extensions_mut().insert(presence);
-            let mut response = service.handle(keeping_text(request)).await;
+            let mut response = service.handle(transport::readable(request, limit)).await;
+            if response.status() == StatusCode::BAD_REQUEST {
+                tracing::warn!(
+                    caller = &*caller.0,
+                    "answered a request with 400 Bad Request"
+                );
+            }
             // The Python client takes rmcp's 202 for a failure.
             if ends_session && response.status() == StatusCode::ACCEPTED {
                 *response.status_mut() = StatusCode::NO_CONTENT;
@@ -199,23 +208,6 @@ where
             })
         })
     }
-}
-
-/// Notes the body as rmcp reads it, so that rmcp's limit on its size holds for both.
-fn keeping_text<B: Body>(
-    mut request: Request<B>,
-) -> Request<impl Body<Data = Bytes, Error = B::Error>> {
-    let text = RequestText::default();
-    request.extensions_mut().insert(text.clone());
-    request.map(|body| {
-        body.map_frame(move |frame| {
-            frame.map_data(|mut data| {
-                let chunk = data.copy_to_bytes(data.remaining());
-                text.push(chunk.clone());
-                chunk
-            })
-        })
-    })
 }
 
 fn token_hash(credentials: &HeaderValue) -> Option<Fingerprint> {

@@ -8,13 +8,14 @@ use std::{
 
 use futures_util::future::join_all;
 use parking_lot::{Mutex, RwLock};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
 
 use super::{
+    arrivals,
     catalog::{Catalog, Withheld},
     directory::Directory,
     held::HeldRequests,
@@ -40,6 +41,7 @@ pub(super) struct Hub {
     pub(super) closing: CancellationToken,
     /// The writes have finished, and sessions and servers may end.
     pub(super) stop: CancellationToken,
+    pub(super) started_at: Instant,
     supervisors: TaskTracker,
     catalog: RwLock<Arc<Catalog>>,
     revising: Mutex<()>,
@@ -60,6 +62,7 @@ impl Hub {
             held: HeldRequests::default(),
             writes: TaskTracker::new(),
             closing: stop.child_token(),
+            started_at: Instant::now(),
             supervisors: TaskTracker::new(),
             catalog: RwLock::new(Arc::new(Catalog::empty(harness))),
             revising: Mutex::new(()),
@@ -80,12 +83,9 @@ impl Hub {
     }
 
     async fn first_catalog(&self) -> Result<(), SetupError> {
-        let started = join_all(self.upstreams.iter().map(|it| it.started())).await;
-        for (upstream, started) in self.upstreams.iter().zip(started) {
+        for (upstream, failure) in arrivals::first_attempts(&self.upstreams).await {
             // A server that is down may come up, but a mistyped command never will.
-            if let Err(failure) = started
-                && fault::source::<io::Error>(&failure).is_some()
-            {
+            if fault::source::<io::Error>(&failure).is_some() {
                 let name = upstream.name.clone();
                 return Err(SetupError::Server { name, failure });
             }
@@ -115,7 +115,11 @@ impl Hub {
     /// The catalog after asking the servers again, since not all of them announce a change.
     pub(super) async fn fresh_catalog(&self) -> Arc<Catalog> {
         let refreshed = join_all(self.upstreams.iter().map(|it| it.refresh()));
-        let _ = timeout(REFRESH_TIME, refreshed).await;
+        let _ = tokio::join!(timeout(REFRESH_TIME, refreshed), self.await_servers());
+        self.revised_catalog()
+    }
+
+    pub(super) fn revised_catalog(&self) -> Arc<Catalog> {
         self.revise().into_iter().for_each(report);
         self.catalog()
     }

@@ -1,3 +1,4 @@
+mod arrivals;
 mod call;
 mod catalog;
 mod client;
@@ -16,14 +17,14 @@ mod render;
 mod rounds;
 mod session;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, io, sync::Arc, time::Duration};
 
-use rmcp::ServerHandler;
+use rmcp::{RoleServer, ServerHandler, transport::Transport};
 
 pub use self::{client::Caller, http::HttpGateway};
 use self::{hub::Hub, session::Session};
 use super::{
-    SetupError,
+    SetupError, transport,
     upstream::{Announcements, Upstream},
 };
 use crate::{BuildError, Harness, HarnessBuilder};
@@ -46,9 +47,34 @@ impl Gateway {
     /// Starts the policy's `[servers]`, and offers their tools, prompts and resources.
     ///
     /// Give a [`Policy`](crate::Policy), or a builder that has no tools. A server that is down is
-    /// tried again with backoff, and its tools appear when it is up.
+    /// tried again with backoff. Its tools appear when it is up, as do those of one that is much
+    /// slower to start than the others.
     pub async fn start(harness: impl Into<HarnessBuilder>) -> Result<Self, SetupError> {
-        let (harness, announcements) = (build(harness.into()).await?, Announcements::default());
+        Self::start_for(harness.into(), false).await
+    }
+
+    /// Like [`start`](Self::start), with the [`stdio`](super::stdio) transport to serve it on.
+    ///
+    /// It looks at the client's first message, so that no server has to be started a second time to
+    /// speak that client's protocol version.
+    pub async fn start_on_stdio(
+        harness: impl Into<HarnessBuilder>,
+    ) -> Result<
+        (
+            Self,
+            impl Transport<RoleServer, Error = io::Error> + 'static,
+        ),
+        SetupError,
+    > {
+        let (transport, has_handshake) = transport::peeked_stdio().await;
+        Ok((
+            Self::start_for(harness.into(), has_handshake).await?,
+            transport,
+        ))
+    }
+
+    async fn start_for(harness: HarnessBuilder, older_client: bool) -> Result<Self, SetupError> {
+        let (harness, announcements) = (build(harness).await?, Announcements::default());
         let policy = harness.policy();
         let upstream = |(name, server): (&String, _)| {
             Upstream::new(name, server, policy.folder(), &announcements)
@@ -62,6 +88,9 @@ impl Gateway {
             let cause =
                 "the policy names none; add a [servers.NAME] table with a `command` or a `url`";
             return Err(SetupError::setting("servers", cause));
+        }
+        if older_client {
+            upstreams.iter().for_each(Upstream::expect_older_client);
         }
         Self::over(harness, upstreams, announcements).await
     }

@@ -39,11 +39,24 @@ pub(super) struct CallAttachment {
 impl RemoteTool {
     /// The value is the whole MCP result, so that a replay has all of its content.
     pub(super) async fn call(self: Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
+        self.send(invocation).await.inspect_err(|failure| {
+            if failure.code() == Code::InvalidResult {
+                let (server, tool) = (self.upstream.name.as_str(), &*self.name);
+                tracing::warn!(
+                    server,
+                    tool,
+                    "a result is not valid MCP, or breaks its outputSchema"
+                );
+            }
+        })
+    }
+
+    async fn send(self: &Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
         let attachment = invocation.attachment::<CallAttachment>();
         let mut params = CallToolRequestParams::new(self.name.clone());
         params.arguments = invocation.arguments().as_object().cloned();
         // A status check or a fallback has the same attachment, but did not ask for the input.
-        let own = attachment.filter(|attachment| Arc::ptr_eq(&attachment.called, &self));
+        let own = attachment.filter(|attachment| Arc::ptr_eq(&attachment.called, self));
         if let Some(attachment) = own {
             params.input_responses = attachment.input.responses.clone();
             let state = attachment.input.state.as_deref();
@@ -64,7 +77,16 @@ impl RemoteTool {
         {
             state.insert_str(0, ESCAPE);
         }
-        let result = tool_result::success(answer)?;
+        let mut result = tool_result::success(answer)?;
+        // Null counts as absent, except for a tool that declares it as a result.
+        if result.structured_content.is_none()
+            && self
+                .output
+                .as_ref()
+                .is_some_and(|schema| schema.check(&Value::Null).is_ok())
+        {
+            result.structured_content = Some(Value::Null);
+        }
         self.check(&result)?;
         tool_result::to_value(&result)
     }

@@ -4,7 +4,6 @@ use std::fmt;
 
 use rmcp::model::Tool;
 use toml::Value;
-use tower_schema::Schema;
 
 use super::harmless::lists;
 use crate::mcp::definition;
@@ -40,14 +39,6 @@ pub(super) fn write(
         .next();
     if let Some(line) = first_line {
         writeln!(f, "# {}", printable(line, 98))?;
-    }
-    let mut schemas = [&tool.input_schema].into_iter().chain(&tool.output_schema);
-    if schemas.any(|schema| Schema::new((**schema).clone().into()).is_err()) {
-        let name = printable(key, 200);
-        return writeln!(
-            f,
-            "# {name} has an invalid schema, and is withheld from clients."
-        );
     }
     writeln!(f, "[tools.{key}]")?;
 

@@ -6,10 +6,8 @@ use bytes::{Buf, BytesMut};
 use serde::Serialize;
 use tokio_util::codec::Decoder;
 
-use super::envelope::Outline;
+use super::{MAX_MESSAGE_BYTES, envelope::Outline};
 
-/// The same as rmcp allows over HTTP.
-const MAX_LINE_BYTES: usize = 16 << 20;
 /// After a longer line the buffer is replaced, so that one large message does not keep its memory.
 const MAX_IDLE_BYTES: usize = 1 << 20;
 
@@ -33,7 +31,7 @@ impl Decoder for LineCodec {
     fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Option<Line>> {
         let end = memchr::memchr(b'\n', &buffer[self.searched..]);
         let length = end.map_or(buffer.len(), |end| self.searched + end + 1);
-        let line = if self.too_long.is_some() || length > MAX_LINE_BYTES {
+        let line = if self.too_long.is_some() || length > MAX_MESSAGE_BYTES {
             let outline = self.too_long.get_or_insert_default();
             outline.extend(&buffer[..length]);
             buffer.advance(length);

@@ -9,29 +9,46 @@ pub(super) enum Envelope {
     Request(RequestId),
     Response(RequestId),
     Notification,
+    /// It has no method, result or error. JavaScript writes a result that is `undefined` so.
+    OnlyId(RequestId),
+    /// JSON of any other shape.
+    Other,
 }
 
 impl Envelope {
+    /// `None` unless it is JSON.
     pub(super) fn of(json: &[u8]) -> Option<Self> {
         #[derive(Deserialize)]
         struct Fields {
+            jsonrpc: Option<IgnoredAny>,
             id: Option<RequestId>,
             method: Option<String>,
             result: Option<IgnoredAny>,
             error: Option<IgnoredAny>,
         }
 
-        let fields: Fields = serde_json::from_slice(json).ok()?;
-        match (fields.id, fields.method, fields.result.or(fields.error)) {
-            (Some(id), Some(_), None) => Some(Self::Request(id)),
-            (Some(id), None, Some(_)) => Some(Self::Response(id)),
-            (None, Some(_), _) => Some(Self::Notification),
-            _ => None,
-        }
+        serde_json::from_slice::<IgnoredAny>(json).ok()?;
+        let Ok(fields) = serde_json::from_slice::<Fields>(json) else {
+            return Some(Self::Other);
+        };
+        Some(
+            match (fields.id, fields.method, fields.result.or(fields.error)) {
+                // A line of a server's log may have an `id` too.
+                _ if fields.jsonrpc.is_none() => Self::Other,
+                (Some(id), Some(_), None) => Self::Request(id),
+                (Some(id), None, Some(_)) => Self::Response(id),
+                (Some(id), None, None) => Self::OnlyId(id),
+                (None, Some(method), _) if method.starts_with("notifications/") => {
+                    Self::Notification
+                }
+                _ => Self::Other,
+            },
+        )
     }
 }
 
-/// The top level of a JSON text that is too long to keep: `{"result":{},"id":7}`.
+/// The top level of a JSON text that is too long to keep, or cannot be parsed:
+/// `{"result":{},"id":7}`.
 ///
 /// The start of the text would not do, since the TypeScript SDK writes a response's id last.
 #[derive(Default)]

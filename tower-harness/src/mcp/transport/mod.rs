@@ -1,33 +1,51 @@
-//! MCP as lines of JSON, for standard input and output and for child processes.
+//! How messages are read and written: as lines of JSON, for standard input and output and for child
+//! processes, and as HTTP bodies.
 //!
-//! rmcp has such a transport too, but it does not let its user decide what becomes of a line that
+//! rmcp has such transports too, but they do not let their user decide what becomes of a line that
 //! waits to be written, is too long, or cannot be parsed.
 
 mod child;
 mod codec;
 mod envelope;
+mod http_body;
+mod http_client;
 mod incoming;
+mod tidy;
+mod unicode;
 mod writer;
 
-use std::{collections::HashMap, io};
+use std::{collections::HashMap, io, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, future};
 use rmcp::{
     ErrorData, RoleServer,
-    model::{CancelledNotification, GetExtensions, JsonRpcMessage, RequestId},
-    service::{RxJsonRpcMessage, ServiceRole, TxJsonRpcMessage},
+    model::{CancelledNotification, ClientRequest, GetExtensions, JsonRpcMessage, RequestId},
+    service::{RxJsonRpcMessage, TxJsonRpcMessage},
     transport::{Transport, stdio_pipes},
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     task::JoinSet,
+    time::timeout,
 };
 use tokio_util::codec::FramedRead;
 
-pub(super) use self::{child::ChildProcess, incoming::ANSWER_TOO_LONG};
-use self::{codec::LineCodec, incoming::Incoming, writer::LineWriter};
+pub(super) use self::{
+    child::ChildProcess,
+    http_body::readable,
+    http_client::HttpClient,
+    incoming::{ANSWER_TOO_LONG, ANSWER_UNREADABLE},
+};
+use self::{
+    codec::{Line, LineCodec},
+    incoming::{Incoming, Reader},
+    writer::LineWriter,
+};
 use super::{departure::Departure, presence::Presence};
 
+const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// A client that starts a server writes to it at once.
+const FIRST_LINE_TIME: Duration = Duration::from_millis(250);
 /// What a pipe holds on Linux, so that one read can empty it.
 const READ_SIZE: usize = 64 << 10;
 /// A peer that sends bad lines and reads nothing gets no more refusals than this.
@@ -39,7 +57,30 @@ pub fn stdio() -> impl Transport<RoleServer, Error = io::Error> + 'static {
     LineTransport::new(input, output)
 }
 
+/// Like [`stdio`], and says whether the client has begun with a handshake.
+pub(super) async fn peeked_stdio() -> (
+    impl Transport<RoleServer, Error = io::Error> + 'static,
+    bool,
+) {
+    let (input, output) = stdio_pipes();
+    let mut transport = LineTransport::new(input, output);
+    transport.peeked = timeout(FIRST_LINE_TIME, transport.lines.next())
+        .await
+        .ok()
+        .flatten();
+    let Some(Ok(Line::Whole(line))) = &transport.peeked else {
+        return (transport, false);
+    };
+    let is_handshake = matches!(
+        incoming::parse::<RoleServer>(line.clone().freeze()),
+        Incoming::Deliver(JsonRpcMessage::Request(first))
+            if matches!(first.request, ClientRequest::InitializeRequest(_))
+    );
+    (transport, is_handshake)
+}
+
 struct LineTransport<R> {
+    peeked: Option<io::Result<Line>>,
     lines: FramedRead<R, LineCodec>,
     writer: LineWriter,
     /// The requests that may not have been written yet, for their cancellations to find.
@@ -52,6 +93,7 @@ struct LineTransport<R> {
 impl<R: AsyncRead> LineTransport<R> {
     fn new(input: R, output: impl AsyncWrite + Send + Unpin + 'static) -> Self {
         Self {
+            peeked: None,
             lines: FramedRead::with_capacity(input, LineCodec::default(), READ_SIZE),
             writer: LineWriter::spawn(output),
             unsent: HashMap::new(),
@@ -67,10 +109,10 @@ impl<R: AsyncRead> LineTransport<R> {
         request.is_some_and(|request| request.withdraw())
     }
 
-    fn refuse<Role: ServiceRole>(&mut self, id: Option<RequestId>) {
+    fn refuse<Role: Reader>(&mut self, id: Option<RequestId>, cause: &'static str) {
         while self.refusals.try_join_next().is_some() {}
         if self.refusals.len() < MAX_UNSENT_REFUSALS {
-            let error = ErrorData::invalid_request("Invalid request", None);
+            let error = ErrorData::invalid_request(cause, None);
             let refusal = TxJsonRpcMessage::<Role>::error(error, id);
             self.refusals.spawn(
                 self.writer
@@ -80,7 +122,7 @@ impl<R: AsyncRead> LineTransport<R> {
     }
 }
 
-impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTransport<R> {
+impl<Role: Reader, R: AsyncRead + Send + Unpin> Transport<Role> for LineTransport<R> {
     type Error = io::Error;
 
     fn send(
@@ -112,7 +154,12 @@ impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTra
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
         loop {
-            let Ok(Some(line)) = (self.lines.next().await.transpose())
+            let line = match self.peeked.take() {
+                None => self.lines.next().await,
+                peeked => peeked,
+            };
+            let Ok(Some(line)) = line
+                .transpose()
                 .inspect_err(|error| tracing::warn!(%error, "cannot read a line"))
             else {
                 self.presence.end();
@@ -125,7 +172,7 @@ impl<Role: ServiceRole, R: AsyncRead + Send + Unpin> Transport<Role> for LineTra
                     }
                     return Some(message);
                 }
-                Incoming::Refuse(id) => self.refuse::<Role>(id),
+                Incoming::Refuse(id, cause) => self.refuse::<Role>(id, cause),
                 Incoming::Skip => {}
             }
         }

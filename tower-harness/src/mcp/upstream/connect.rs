@@ -1,6 +1,6 @@
-//! Opens a connection, in the newest protocol version that the server has.
+//! Opens a connection, in a protocol version that the server has.
 
-use std::{io, sync::Arc};
+use std::{io, sync::Arc, time::Duration};
 
 use rmcp::{
     RoleClient,
@@ -11,6 +11,7 @@ use rmcp::{
     },
     transport::Transport,
 };
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -21,46 +22,69 @@ use super::{
 };
 use crate::{Code, Failure, mcp::fault};
 
+/// As long as rmcp gives a child.
+const HTTP_PROBE_TIME: Duration = Duration::from_secs(10);
+
 /// Requests share it, so it closes only when the last of them has ended.
 pub(in crate::mcp) struct Connection {
     pub(super) session: RunningService<RoleClient, QuestionRelay>,
     pub(super) closed: CancellationToken,
     /// Whether it speaks 2026-07-28, which has no handshake and no requests from the server.
     pub(super) is_modern: bool,
+    /// Whether it gives way to a handshake, should an older client come.
+    pub(super) is_provisional: bool,
 }
 
 impl Upstream {
     pub(super) async fn connect(&self) -> Result<Arc<Connection>, Failure> {
-        let (newest, handshake) = (
-            ProtocolVersion::V_2026_07_28,
-            ProtocolVersion::LATEST_WITH_INITIALIZE,
-        );
-        let preferred_versions = vec![newest];
-        let legacy = ClientLifecycleMode::Initialize;
+        let latest = ProtocolVersion::LATEST_WITH_INITIALIZE;
+        let preferred_versions = vec![ProtocolVersion::V_2026_07_28];
+        let handshake = |version| self.open(ClientLifecycleMode::Initialize, version);
+        let discover = ClientLifecycleMode::Discover {
+            preferred_versions: preferred_versions.clone(),
+        };
         match &self.protocol {
-            Some(version) if version.has_initialize() => self.open(legacy, version.clone()).await,
-            Some(_) => {
-                let discover = ClientLifecycleMode::Discover { preferred_versions };
-                self.open(discover, handshake).await
-            }
-            None => {
-                let probe = ClientLifecycleMode::Auto {
-                    preferred_versions,
-                    legacy_version: None,
-                };
-                match self.open(probe, handshake.clone()).await {
-                    // Some older servers quit when the first request is not `initialize`.
-                    Err(failure) if failure.code() == Code::Failed => {
-                        tracing::debug!(
-                            server = self.name,
-                            "the probe failed, so trying a handshake"
-                        );
-                        self.open(legacy, handshake).await
-                    }
-                    opened => opened,
+            Some(version) if version.has_initialize() => handshake(version.clone()).await,
+            Some(_) => self.open(discover, latest).await,
+            None if self.prefers_handshake() => match handshake(latest.clone()).await {
+                Err(failure) if may_be_the_version(&failure) => {
+                    tracing::debug!(
+                        server = self.name,
+                        "the handshake failed, so trying 2026-07-28"
+                    );
+                    self.open(discover, latest).await.or(Err(failure))
                 }
-            }
+                opened => opened,
+            },
+            None => match self.probe_version(preferred_versions).await {
+                // Some older servers quit, or answer 500, when the first request is not `initialize`.
+                Err(failure) if may_be_the_version(&failure) => {
+                    tracing::debug!(
+                        server = self.name,
+                        "the probe failed, so trying a handshake"
+                    );
+                    handshake(latest).await
+                }
+                opened => opened,
+            },
         }
+    }
+
+    async fn probe_version(
+        &self,
+        preferred_versions: Vec<ProtocolVersion>,
+    ) -> Result<Arc<Connection>, Failure> {
+        let probe = ClientLifecycleMode::Auto {
+            preferred_versions,
+            legacy_version: None,
+        };
+        let opened = self.open(probe, ProtocolVersion::LATEST_WITH_INITIALIZE);
+        if !matches!(self.endpoint, Endpoint::Remote(_)) {
+            return opened.await;
+        }
+        // rmcp's own handshake would wait behind a POST that is never answered.
+        let opened = timeout(HTTP_PROBE_TIME, opened).await;
+        opened.unwrap_or_else(|_| Err(Failure::ambiguous("it does not answer `server/discover`")))
     }
 
     async fn open(
@@ -68,11 +92,13 @@ impl Upstream {
         lifecycle: ClientLifecycleMode,
         handshake: ProtocolVersion,
     ) -> Result<Arc<Connection>, Failure> {
+        let is_probe = matches!(lifecycle, ClientLifecycleMode::Auto { .. });
         let closed = CancellationToken::new();
         let signals = ConnectionSignals {
             stale: self.stale.clone(),
             changes: self.changes.clone(),
             closed: closed.clone(),
+            span: self.span.clone(),
         };
         let client = QuestionRelay { handshake };
         let session = match &self.endpoint {
@@ -88,7 +114,7 @@ impl Upstream {
             Endpoint::Remote(remote) => {
                 start(
                     client,
-                    RoutingTransport::new(remote.open(), Medium::Http, signals),
+                    RoutingTransport::new(remote.open(self.span.clone()), Medium::Http, signals),
                     lifecycle,
                 )
                 .await
@@ -105,8 +131,10 @@ impl Upstream {
         let uncached = ClientCacheConfig::disabled();
         session.set_response_cache_config(uncached).await;
         let info = session.peer_info();
+        let is_modern = info.is_some_and(|info| !info.protocol_version.has_initialize());
         Ok(Arc::new(Connection {
-            is_modern: info.is_some_and(|info| !info.protocol_version.has_initialize()),
+            is_modern,
+            is_provisional: is_modern && is_probe,
             session,
             closed,
         }))
@@ -120,6 +148,14 @@ async fn start(
 ) -> Result<RunningService<RoleClient, QuestionRelay>, Failure> {
     let started = client.serve_with_lifecycle(transport, lifecycle).await;
     started.map_err(not_started)
+}
+
+fn may_be_the_version(failure: &Failure) -> bool {
+    let is_refusal = matches!(
+        failure.code(),
+        Code::Unauthorized | Code::Forbidden | Code::RateLimited
+    );
+    !is_refusal && fault::source::<io::Error>(failure).is_none()
 }
 
 fn not_spawned(error: io::Error) -> Failure {

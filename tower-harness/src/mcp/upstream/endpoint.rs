@@ -13,10 +13,14 @@ use rmcp::transport::{
     StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
 };
 use tokio::process::Command;
+use tracing::Span;
 
 use super::pipe::ClientEnd;
 use crate::{
-    mcp::{SetupError, environment, transport::ChildProcess},
+    mcp::{
+        SetupError, environment,
+        transport::{ChildProcess, HttpClient},
+    },
     policy::ServerPolicy,
 };
 
@@ -174,8 +178,9 @@ impl HttpEndpoint {
         })
     }
 
-    pub(super) fn open(&self) -> StreamableHttpClientTransport<reqwest::Client> {
-        StreamableHttpClientTransport::with_client(self.client.clone(), self.config.clone())
+    pub(super) fn open(&self, span: Span) -> StreamableHttpClientTransport<HttpClient> {
+        let inner = self.client.clone();
+        StreamableHttpClientTransport::with_client(HttpClient { inner, span }, self.config.clone())
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod connect;
 mod endpoint;
+mod era;
 mod in_flight;
 mod pipe;
 mod questions;
@@ -20,26 +21,31 @@ use rmcp::{
     model::{ProtocolVersion, ServerPeerInfo, Tool},
 };
 use tokio::sync::{Mutex, Notify, broadcast, watch};
+use tracing::{Instrument, Span};
 
 use self::{
-    connect::Connection, endpoint::Endpoint, subscriptions::Subscriptions, tool_filter::ToolFilter,
+    connect::Connection, endpoint::Endpoint, era::Era, subscriptions::Subscriptions,
+    tool_filter::ToolFilter,
 };
 pub(super) use self::{
     questions::Question,
-    request::{MAX_PAGES, Origin},
+    request::Origin,
     routing::{Change, RequestEvent, Route},
     subscriptions::Watch,
     write::WriteControl,
 };
-use super::{SetupError, fault};
+use super::{SetupError, fault, pages};
 use crate::{Failure, policy::ServerPolicy};
 
 pub(super) struct Upstream {
     pub(super) name: String,
     pub(super) prefix: String,
     filter: ToolFilter,
+    /// Names the server in what is logged about its messages.
+    pub(super) span: Span,
     endpoint: Endpoint,
     protocol: Option<ProtocolVersion>,
+    era: Era,
     start_timeout: Duration,
     state: watch::Sender<State>,
     /// It outlasts a connection, so that a server that is down keeps its tools.
@@ -54,6 +60,8 @@ pub(super) struct Upstream {
 
 #[derive(Clone)]
 enum State {
+    /// The first attempt to connect is under way.
+    Arriving,
     Connecting,
     Up(Arc<Connection>),
     Down(Failure),
@@ -117,13 +125,15 @@ impl Upstream {
             name: name.to_owned(),
             prefix: policy.prefix.clone(),
             filter: ToolFilter::new(policy),
+            span: tracing::warn_span!(parent: None, "server", name),
             endpoint,
+            era: Era::default(),
             protocol: ProtocolVersion::KNOWN_VERSIONS
                 .iter()
                 .find(is_pinned)
                 .cloned(),
             start_timeout: policy.start_timeout,
-            state: watch::Sender::new(State::Connecting),
+            state: watch::Sender::new(State::Arriving),
             offer: RwLock::default(),
             listing: Mutex::default(),
             stale: Arc::default(),
@@ -141,6 +151,10 @@ impl Upstream {
         self.offer.read().clone()
     }
 
+    pub(super) fn is_arriving(&self) -> bool {
+        matches!(*self.state.borrow(), State::Arriving)
+    }
+
     /// Waits for the attempt to connect that is under way, and says why it failed.
     pub(super) async fn started(&self) -> Result<(), Failure> {
         self.settled().await.map(drop)
@@ -149,9 +163,7 @@ impl Upstream {
     async fn settled(&self) -> Result<Arc<Connection>, Failure> {
         let mut state = self.state.subscribe();
         let outcome = |state: &State| match state {
-            State::Up(connection) if !connection.closed.is_cancelled() => {
-                Some(Ok(connection.clone()))
-            }
+            State::Up(connection) if self.is_current(connection) => Some(Ok(connection.clone())),
             State::Down(cause) => Some(Err(cause.clone())),
             _ => None,
         };
@@ -167,7 +179,7 @@ impl Upstream {
     /// The live connection. A restart is waited for, within the deadline.
     async fn connection(&self) -> Result<Arc<Connection>, Failure> {
         if let State::Up(connection) = &*self.state.borrow()
-            && !connection.closed.is_cancelled()
+            && self.is_current(connection)
         {
             return Ok(connection.clone());
         }
@@ -197,9 +209,9 @@ impl Upstream {
         let has_tools = info
             .as_ref()
             .is_some_and(|info| info.capabilities.tools.is_some());
-        let listed = connection.session.list_all_tools_with_max_pages(MAX_PAGES);
+        let listed = pages::all_tools(&connection.session).instrument(self.span.clone());
         let tools = match listed.await {
-            Ok(list) => list.items,
+            Ok(tools) => tools,
             // It is asked all the same, since small servers forget to declare their tools.
             Err(rmcp::ServiceError::McpError(_)) if !has_tools => Vec::new(),
             Err(error) => return Err(fault::of_request(error)),

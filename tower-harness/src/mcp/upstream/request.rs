@@ -25,8 +25,6 @@ use crate::{
     mcp::{TIMEOUT_KEY, cancel_on_drop::CancelOnDrop, departure::Departure, fault},
 };
 
-/// Bounds a list whose server never stops naming a next page.
-pub(in crate::mcp) const MAX_PAGES: usize = 1000;
 pub(super) const CANCELLED: &str = "notifications/cancelled";
 
 /// What a server may know of the client's own request.
@@ -58,6 +56,10 @@ impl Upstream {
         origin: Option<&Origin>,
         write: Option<&WriteControl>,
     ) -> Result<ServerResult, Failure> {
+        if let Some(origin) = origin {
+            let version = origin.meta.protocol_version();
+            self.note_request(version.is_some_and(|it| !it.has_initialize()));
+        }
         let connection = self.connection().await?;
         let departure = Departure::before(tower_deadline::current());
         if let Some(write) = write {
@@ -92,6 +94,11 @@ impl Upstream {
             failure = withdraw_when_unwanted(&departure, write) => Err(failure),
             Some(()) = cancelled => match departure.withdraw() {
                 true => Err(write::withdrawn()),
+                // In 2026-07-28 over HTTP, only closing the answer's stream tells the server.
+                false if connection.is_modern && matches!(self.endpoint, Endpoint::Remote(_)) => {
+                    drop(guard);
+                    return Err(cancelled_by_client());
+                }
                 false => cancel_and_wait(peer, &id, response).await,
             },
         };
@@ -201,9 +208,10 @@ async fn cancel_and_wait(
     match response.await {
         Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => Ok(done.into()),
         // An error now may only mean that the work was cut short.
-        _ => Err(Failure::new(
-            Code::Cancelled,
-            "the client cancelled the call",
-        )),
+        _ => Err(cancelled_by_client()),
     }
+}
+
+fn cancelled_by_client() -> Failure {
+    Failure::new(Code::Cancelled, "the client cancelled the call")
 }

@@ -20,6 +20,7 @@ use rmcp::{
 };
 use tokio::sync::{Notify, broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
+use tracing::{Instrument, Span};
 
 use super::{in_flight::InFlight, questions::Question};
 use crate::mcp::departure::{self, Departure};
@@ -56,6 +57,7 @@ pub(super) struct ConnectionSignals {
     pub(super) stale: Arc<Notify>,
     pub(super) changes: broadcast::Sender<Change>,
     pub(super) closed: CancellationToken,
+    pub(super) span: Span,
 }
 
 /// What carries a connection's messages.
@@ -181,7 +183,8 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
-            let Some(mut message) = self.inner.receive().await else {
+            let received = self.inner.receive().instrument(self.signals.span.clone());
+            let Some(mut message) = received.await else {
                 self.signals.closed.cancel();
                 return None;
             };

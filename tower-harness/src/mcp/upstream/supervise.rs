@@ -41,7 +41,15 @@ impl Upstream {
                     tracing::info!(server, "connected");
                     let since = Instant::now();
                     self.state.send_replace(State::Up(connection.clone()));
-                    let cause = self.attend(&connection).await;
+                    let Some(cause) = self.attend(&connection).await else {
+                        tracing::debug!(server, "connecting again, for a client with a handshake");
+                        self.state.send_replace(State::Connecting);
+                        // Requests that are in flight keep it open.
+                        if let Some(unused) = Arc::into_inner(connection) {
+                            let _ = unused.session.cancel().await;
+                        }
+                        continue;
+                    };
                     if since.elapsed() >= STABLE_AFTER {
                         failures = 0;
                     }
@@ -78,14 +86,16 @@ impl Upstream {
             })
     }
 
-    /// Follows the server's changes until the connection is of no more use, and says why.
-    async fn attend(&self, connection: &Connection) -> Failure {
+    /// Follows the server's changes until the connection is of no more use, and says why it failed,
+    /// if it did.
+    async fn attend(&self, connection: &Connection) -> Option<Failure> {
         for change in [Change::Prompts, Change::Resources] {
             let _ = self.changes.send(change);
         }
         tokio::select! {
-            () = connection.closed.cancelled() => Failure::retryable("it closed the connection"),
-            cause = self.probe(connection) => cause,
+            () = connection.closed.cancelled() => Some(Failure::retryable("it closed the connection")),
+            () = self.era.handshake.cancelled(), if connection.is_provisional => None,
+            cause = self.probe(connection) => Some(cause),
             never = self.subscribe(connection) => match never {},
         }
     }

@@ -29,11 +29,10 @@ fn an_mcp_list_is_read_bare_or_wrapped() {
         "outputSchema": result,
     }]);
     let response = json!({"jsonrpc": "2.0", "id": 1, "result": {"tools": list}});
+    let mut expected = [tool("find").with_result(result)];
+    expected[0].is_foreign = true;
     for shape in [&list, &response["result"], &response] {
-        assert_eq!(
-            definitions(shape).unwrap(),
-            [tool("find").with_result(result.clone())]
-        );
+        assert_eq!(definitions(shape).unwrap(), expected);
     }
 }
 

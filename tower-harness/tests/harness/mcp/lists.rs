@@ -126,7 +126,7 @@ async fn a_server_cannot_take_over_the_name_of_another_s_tool() {
 }
 
 #[tokio::test]
-async fn a_tool_with_a_broken_schema_is_withheld_and_the_rest_serve() {
+async fn a_broken_schema_costs_no_tool_and_no_client_must_compile_it() {
     let shop = Shop::new("shop");
     let broken = json!({ "type": "object", "properties": { "a": { "type": "text" } } });
     shop.books().extra_tools = vec![
@@ -139,7 +139,9 @@ async fn a_tool_with_a_broken_schema_is_withheld_and_the_rest_serve() {
         User::default(),
     )
     .await;
-    assert_eq!(tool_names(&client).await.len(), 7);
+    let tools = client.list_all_tools().await.unwrap();
+    assert_eq!(tools.len(), 7 + 2);
+    assert!(tools[0].output_schema.is_some() && tools[8].output_schema.is_none());
 }
 
 #[tokio::test]

@@ -16,4 +16,5 @@ mod site;
 #[cfg(target_os = "linux")]
 mod stalls;
 mod starter;
+mod untidy;
 mod writes;

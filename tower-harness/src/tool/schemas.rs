@@ -1,0 +1,24 @@
+//! Compiles a tool's schemas: ours in full, and someone else's as far as they are understood.
+
+use serde_json::Value;
+use tower_schema::{Limits, Schema};
+
+/// What a tool has already done must not fail for its size.
+pub(crate) const RESULT_LIMITS: Limits = Limits::new().max_bytes(usize::MAX).max_depth(127);
+
+/// `part` says which of the tool's schemas it is.
+pub(crate) fn foreign_schema(tool: &str, part: &str, json: Value, check_formats: bool) -> Schema {
+    let schema = match check_formats {
+        true => Schema::foreign_with_formats(json),
+        false => Schema::foreign(json),
+    };
+    let keywords = schema.ignored();
+    if !keywords.is_empty() {
+        tracing::warn!(
+            tool,
+            ?keywords,
+            "not all of the schema of its {part} can be checked"
+        );
+    }
+    schema
+}
