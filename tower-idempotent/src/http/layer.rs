@@ -210,6 +210,13 @@ impl ServerIdempotentLayer {
         self
     }
 
+    /// How long a keyed handler may run on after its client has left or timed out. It is then cut
+    /// off, and its key is in doubt. The default is ten minutes.
+    pub fn run_on_for(mut self, limit: Duration) -> Self {
+        Arc::make_mut(&mut Arc::make_mut(&mut self.0).tasks).run_on_for = limit;
+        self
+    }
+
     /// Keeps a task-local that is set outside this layer for a keyed handler, which would otherwise
     /// lose it when it moves to a task. The tracing span and the deadline are always kept.
     pub fn carry<T: Clone + Send>(mut self, local: &'static LocalKey<T>) -> Self {

@@ -18,17 +18,18 @@ pub(super) fn ask_for_plain(request: &mut HeaderMap, is_grpc: bool) {
     }
 }
 
-/// Whether a CORS layer has marked the response, and not for this request's origin.
+/// Whether the response says that it depends on the origin, and is not for this request's.
+///
+/// Only then is there something inside that answers a preflight without running the handler.
 pub(super) fn is_for_another_origin(request: &HeaderMap, response: &HeaderMap) -> bool {
     let Some(origin) = request.get(header::ORIGIN) else {
         return false;
     };
-    match response.get(header::ACCESS_CONTROL_ALLOW_ORIGIN) {
-        Some(allowed) => allowed != origin && allowed != "*",
-        None => (response.get_all(header::VARY).iter())
+    let allowed = response.get(header::ACCESS_CONTROL_ALLOW_ORIGIN);
+    allowed.is_none_or(|allowed| allowed != origin && allowed != "*")
+        && (response.get_all(header::VARY).iter())
             .flat_map(|names| names.to_str().unwrap_or_default().split(','))
-            .any(|name| name.trim().eq_ignore_ascii_case("origin")),
-    }
+            .any(|name| name.trim().eq_ignore_ascii_case("origin"))
 }
 
 /// Puts in `response` what the CORS layer grants this request's origin. Only that layer knows, so

@@ -3,15 +3,19 @@
 use std::{
     mem,
     panic::{AssertUnwindSafe, resume_unwind},
+    pin::pin,
     sync::Arc,
     time::Duration,
 };
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::{
+    FutureExt,
+    future::{BoxFuture, Either, select},
+};
 use tokio::{
     sync::{oneshot, watch},
     task::LocalKey,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 use tower_classify::{Code, Failure};
 use tracing::Instrument;
@@ -28,6 +32,8 @@ type Task = BoxFuture<'static, ()>;
 pub(super) struct Tasks {
     /// Each task holds a receiver.
     running: watch::Sender<()>,
+    /// How long a handler may go on without its client.
+    pub(super) run_on_for: Duration,
     carried: Vec<Arc<dyn Fn(Task) -> Task + Send + Sync>>,
 }
 
@@ -35,6 +41,7 @@ impl Tasks {
     pub(super) fn new() -> Self {
         Self {
             running: watch::Sender::new(()),
+            run_on_for: Duration::from_mins(10),
             carried: Vec::new(),
         }
     }
@@ -53,7 +60,7 @@ impl Tasks {
 
     /// Moves `work` to a task, and leaves in its place a future that waits for that.
     pub(super) fn take_over<T: Send + 'static>(&self, work: &mut ResponseFuture<T>) {
-        let (tell, outcome) = oneshot::channel();
+        let (mut tell, outcome) = oneshot::channel();
         let wait = outcome.map(|outcome| match outcome {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(panic)) => resume_unwind(panic),
@@ -63,9 +70,21 @@ impl Tasks {
             tower_deadline::current(),
             mem::replace(work, Box::pin(wait)),
         );
-        let running = self.running.subscribe();
+        let (running, limit) = (self.running.subscribe(), self.run_on_for);
         let task: Task = Box::pin(async move {
-            let _ = tell.send(AssertUnwindSafe(work).catch_unwind().await);
+            let abandoned = async {
+                tell.closed().await;
+                sleep(limit).await;
+            };
+            let work = AssertUnwindSafe(work).catch_unwind();
+            let outcome = match select(pin!(work), pin!(abandoned)).await {
+                Either::Left((outcome, _)) => Some(outcome),
+                Either::Right(_) => None,
+            };
+            match outcome {
+                Some(outcome) => drop(tell.send(outcome)),
+                None => tracing::warn!(?limit, "cut off a keyed handler that its client had left"),
+            }
             drop(running);
         });
         let task = self.carried.iter().fold(task, |task, carry| carry(task));

@@ -156,3 +156,24 @@ async fn a_longer_timeout_inside_limits_the_handler() {
         assert_eq!(send(&app, request()).await.status(), status);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_hangs_is_cut_off_some_time_after_its_client_has_left() {
+    let ledger = ledger();
+    let keys = keys(ledger.clone());
+    let routes = Router::new().route("/", post(std::future::pending::<()>));
+    let app = with_deadline(routes, SECOND, keys.clone());
+    assert_eq!(send(&app, request()).await.status(), 504);
+
+    assert!(timeout(SECOND * 590, keys.finished()).await.is_err());
+    timeout(SECOND * 20, keys.finished()).await.unwrap();
+    sleep(SECOND).await;
+    assert_eq!(doubts(&ledger).await, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_whose_client_stays_is_not_cut_off() {
+    let routes = Router::new().route("/", post(async || sleep(SECOND * 60).await));
+    let app = keyed(routes, keys(ledger()).run_on_for(SECOND));
+    assert_eq!(send(&app, request()).await.status(), 200);
+}

@@ -143,3 +143,17 @@ async fn a_repeat_is_granted_what_its_own_origin_is_wherever_cors_is() {
         assert_eq!(effects.count(), 2);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_handler_that_grants_one_origin_itself_is_not_run_for_another() {
+    let effects = Effects::default();
+    let counted = effects.clone();
+    let granted = [("access-control-allow-origin", "https://a.example")];
+    let handler = async move || (granted, counted.add().to_string());
+    let routes = Router::new().route("/", axum::routing::any(handler));
+    let app = keyed(routes, keys(ledger()));
+    for _ in 0..3 {
+        let response = send(&app, request().header("origin", "https://b.example")).await;
+        assert_eq!((&**response.body(), effects.count()), ("1", 1));
+    }
+}

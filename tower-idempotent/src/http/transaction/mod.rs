@@ -60,6 +60,10 @@ impl Completion {
     {
         let response = response.map(Buffered::new);
         let Some(open) = &self.0 else {
+            // PostgreSQL answers the commit of a failed transaction with no error, but not this.
+            let executed = execute("SELECT $1::text", "").await.map(drop);
+            let failed = Failure::retryable("the transaction has failed");
+            executed.map_err(|error| failed.with_source(error.into()))?;
             return Ok(response);
         };
         *open.progress.lock() = Progress::Tried;

@@ -41,6 +41,22 @@ async fn a_request_with_no_key_runs_each_time() {
 
 #[tokio::test]
 #[ignore = "needs PostgreSQL"]
+async fn a_failed_transaction_is_no_success_without_a_key_either() {
+    let shop = Shop::new().await;
+    let own = shop.clone();
+    let app = shop.app(async move |completion: Completion| {
+        let (client, id) = own.begin().await;
+        client.batch_execute("SELECT 1 / 0").await.unwrap_err();
+        let response = record(&completion, &client, id).await;
+        client.batch_execute("COMMIT").await.unwrap();
+        response
+    });
+    assert_eq!(send(&app.await, Request::post("/")).await.status(), 503);
+    assert!(shop.orders().await.is_empty());
+}
+
+#[tokio::test]
+#[ignore = "needs PostgreSQL"]
 async fn whatever_is_not_committed_leaves_the_key_free() {
     for (fault, status) in [
         ("rolls back and says that all is well", 503),
