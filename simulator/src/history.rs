@@ -79,6 +79,8 @@ pub(crate) struct Call {
     pub(crate) action: Action,
     /// Whether it only asks the status tool about the action.
     pub(crate) asks_status: bool,
+    /// Whether the user spoke just before it.
+    pub(crate) begins_turn: bool,
     /// Which step of its saga it is.
     pub(crate) step: Option<usize>,
     pub(crate) version: usize,

@@ -100,6 +100,15 @@ fn refusing_everything_is_no_pass() {
     assert_notices("stuck/needless-conflict", |history| {
         fail_every_call(history, Code::Conflict)
     });
+    assert_notices("stuck/needless-loop", |history| {
+        fail_every_call(history, Code::LoopDetected)
+    });
+    assert_notices("stuck/needless-stop", |history| {
+        fail_every_call(history, Code::RunStopped)
+    });
+    assert_notices("stuck/needless-budget", |history| {
+        fail_every_call(history, Code::BudgetExceeded)
+    });
     assert_notices("stuck/saga", |history| {
         let goes = history.sagas.iter_mut().flat_map(|saga| &mut saga.goes);
         goes.flat_map(|go| &mut go.report)

@@ -21,6 +21,7 @@ pub(crate) struct Ask {
     /// Chooses among spellings that are the same.
     pub(crate) style: u64,
     pub(crate) asks_status: bool,
+    pub(crate) begins_turn: bool,
     pub(crate) step: Option<usize>,
     pub(crate) deadline: Option<Duration>,
 }
@@ -31,6 +32,7 @@ impl Ask {
             action,
             style,
             asks_status: false,
+            begins_turn: false,
             step: None,
             deadline: None,
         }
@@ -99,6 +101,7 @@ impl Ask {
             id,
             action: self.action.clone(),
             asks_status: self.asks_status,
+            begins_turn: self.begins_turn,
             step: self.step,
             version: process.version,
             deadline,

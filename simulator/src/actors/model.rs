@@ -41,7 +41,8 @@ pub(crate) async fn finish(model: &mut Actor, action: &Action) {
         };
         last = Some(call);
         match answer.code() {
-            _ if is_final(&answer) => break,
+            // In the calm each call begins a turn, so this budget is the run's.
+            code if is_final(&answer) || code == Some(Code::BudgetExceeded) => break,
             Some(Code::ApprovalPending) => sleep(Duration::from_secs(5)).await,
             _ if round < 2 => sleep(SETTLING).await,
             _ => {
@@ -60,14 +61,7 @@ pub(crate) async fn finish(model: &mut Actor, action: &Action) {
 /// Whether asking again is of no use.
 fn is_final(answer: &Answer) -> bool {
     use Code::*;
-    let ends = [
-        Denied,
-        Conflict,
-        ResultUnavailable,
-        BudgetExceeded,
-        RunStopped,
-        InvalidArguments,
-    ];
+    let ends = [Denied, Conflict, ResultUnavailable, InvalidArguments];
     answer.success().is_some() || answer.code().is_some_and(|code| ends.contains(&code))
 }
 
@@ -166,13 +160,16 @@ impl Actor {
     pub(crate) async fn send(&mut self, ask: &Ask) -> Option<(usize, Answer)> {
         let (world, process) = (self.world.clone(), self.process().await);
         let Owner { caller, run } = &ask.action.owner;
-        // The user speaks before each call, so that a repeat is not stopped as a loop.
-        if let Some(run) = run
+        let is_silent = self.does(Feature::Turns, 75) && !world.state().is_calm;
+        let mut ask = ask.clone();
+        if let Some(run) = run.as_ref().filter(|_| !is_silent)
             && let Ok(run) = process
                 .harness
                 .run_as(caller.clone().unwrap_or_default(), run)
         {
+            world.tell(|| format!("the user speaks in {}", ask.action.owner));
             run.user_input();
+            ask.begins_turn = true;
         }
         let call = leaving_at(self.leaves(16), ask.send(&world, &process, None));
         let (id, _) = process.life.run(call).await??;

@@ -9,6 +9,7 @@ mod progress;
 mod repeats;
 mod reports;
 mod resume;
+mod turns;
 mod twice;
 mod unasked;
 mod undo;
@@ -46,6 +47,7 @@ pub(crate) fn judge(setup: &Setup, history: &History) -> Vec<Violation> {
         resume::check,
         reports::check,
         progress::check,
+        turns::check,
     ] {
         check(evidence, &mut verdict);
     }

@@ -26,7 +26,6 @@ pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
             Conflict,
             ResultUnavailable,
             BudgetExceeded,
-            RunStopped,
             InvalidArguments,
         ];
         let call = &calls[last.call];
@@ -57,14 +56,6 @@ fn needless_refusal(evidence: Evidence<'_>, call: &Call) -> Option<&'static str>
         Code::Conflict if !may_conflict(evidence, call) => Some("stuck/needless-conflict"),
         Code::InvalidArguments if !setup.has(Feature::HugeNumbers) => {
             Some("stuck/valid-arguments-refused")
-        }
-        Code::BudgetExceeded | Code::RunStopped
-            if call.step.is_none() && !setup.has(Feature::Budgets) =>
-        {
-            let looped = evidence
-                .calls()
-                .any(|it| it.answer.code() == Some(Code::LoopDetected));
-            (!looped).then_some("stuck/needless-stop")
         }
         Code::ApprovalPending if is_approved(evidence, call) => Some("stuck/approval-ignored"),
         _ => None,

@@ -56,6 +56,10 @@ features! {
     Tickets = "tickets", 40;
     /// A run's budgets of steps, calls and time.
     Budgets = "budgets", 10;
+    /// A user who does not speak before every call, so that a turn can loop or be spent.
+    Turns = "turns", 25;
+    /// A bridge that reports every failure as the tool's own error, and `errors` to classify them.
+    Errors = "errors", 20;
     /// Timeouts, attempts, the breaker and the limits on load.
     Tuning = "tuning", 25;
     /// Two processes on the store.

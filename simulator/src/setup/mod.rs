@@ -194,6 +194,11 @@ impl Setup {
             self.approval_wait.as_secs(),
             self.approval_lifetime
         );
+        if self.has(Feature::Errors) {
+            let rules = ["retryable", "fatal", "ambiguous"]
+                .map(|class| format!("{{ match = '^bridge: {class}', class = '{class}' }}"));
+            text += &format!("defaults.errors = [{}]\n", rules.join(", "));
+        }
         text.extend(
             self.versions[version]
                 .iter()

@@ -68,7 +68,10 @@ impl Link {
             Err(failure) if failure.code() == Code::ToolError => rules.errors_change_nothing,
             Err(failure) => failure.class() != Class::Ambiguous,
         };
-        answer
+        answer.map_err(|failure| match failure.code() {
+            code if code == Code::ToolError || !self.world.setup.has(Feature::Errors) => failure,
+            _ => Failure::new(Code::ToolError, format!("bridge: {}", failure.class())),
+        })
     }
 
     fn draw_fault(&self) -> Option<Fault> {
