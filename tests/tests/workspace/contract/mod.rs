@@ -63,6 +63,7 @@ layers! {
     classify: ClassifyLayer::new(|_: &Result<u32, BoxError>| None),
     observe: ObserveLayer::new(|_: &Job| Call::new("job")),
     deadline: DeadlineLayer::new(Duration::from_secs(10)),
+    renewed_deadline: DeadlineLayer::new(Duration::from_secs(10)).renewed_by_progress(),
     idle: IdleLayer::new(Duration::from_secs(10)),
     cancel: CancelLayer::new(|_: &mut Job, _| {}),
     retry: RetryLayer::new(),
