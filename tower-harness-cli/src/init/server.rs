@@ -82,11 +82,14 @@ pub(super) fn read(
 
     let command: Option<String> = keys.take(&["command"])?;
     let url: Option<String> = keys.take(&["httpUrl", "url", "serverUrl"])?;
-    let mut server = Server::default();
-    server.policy = match (command, url) {
+    let policy = match (command, url) {
         (Some(command), None) => child(&command, &mut keys, folder, variables)?,
         (None, Some(url)) => remote(&url, &mut keys, variables)?,
         _ => bail!("it must have either `command` or `url`"),
+    };
+    let mut server = Server {
+        policy,
+        ..Server::default()
     };
     tools(&mut keys, &mut server)?;
     server.timeout = keys.time("tool_timeout_sec", "timeout")?;
