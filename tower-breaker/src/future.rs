@@ -62,26 +62,21 @@ where
                 permit,
                 judge,
             } => {
-                let result = future.poll(cx).map_err(Failure::from_error);
-                match &result {
+                let mut result = future.poll(cx).map_err(Failure::from_error);
+                match &mut result {
                     Poll::Pending => permit.on_pending(),
-                    Poll::Ready(Err(failure)) => permit.finish(health(failure)),
+                    Poll::Ready(Err(failure)) => permit.finish(Health::of(Some(failure))),
                     Poll::Ready(Ok(response)) => {
                         let failure = judge.failure_of(response);
-                        permit.finish(failure.as_ref().map_or(Health::Good, health));
+                        if failure.is_none() {
+                            judge.postpone(response, permit);
+                        }
+                        permit.finish(Health::of(failure.as_ref()));
                     }
                 }
                 result
             }
         }
-    }
-}
-
-fn health(failure: &Failure) -> Health {
-    if failure.is_outage() {
-        Health::Bad
-    } else {
-        Health::Unknown
     }
 }
 

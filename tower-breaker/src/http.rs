@@ -35,6 +35,9 @@ impl BreakerLayer {
     }
 
     /// Like [`http`](Self::http), for a tonic `Channel` or server.
+    ///
+    /// A call counts when its reader gets the first message or the status, and no reply is held back
+    /// for that. A probe counts as soon as its reply begins.
     #[cfg(feature = "grpc")]
     pub fn grpc() -> BreakerLayer<Circuit, Http> {
         Self::preset(ClassifyLayer::grpc())
@@ -104,5 +107,14 @@ impl<S, C: Guards<S>> Layer<S> for BreakerLayer<C, Http> {
 impl<Response: HttpResponse> Judge<Response> for Http {
     fn failure_of(&self, response: &Response) -> Option<Failure> {
         response.extensions().get().cloned()
+    }
+
+    #[cfg(feature = "grpc")]
+    fn postpone(&self, response: &mut Response, permit: &mut crate::permit::Permit) {
+        if let Some(reply) = tower_classify::grpc::SilentReply::take(response.extensions_mut())
+            && let Some(report) = permit.postpone()
+        {
+            reply.on_outcome(|failure| report(crate::machine::Health::of(failure.as_ref())));
+        }
     }
 }

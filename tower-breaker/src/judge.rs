@@ -2,12 +2,18 @@ use std::fmt;
 
 use tower_classify::Failure;
 
+use crate::permit::Permit;
+
 /// Finds the failure in an `Ok` response. `()` finds none.
 ///
 /// The breaker counts the failure, and the caller gets the response as it came.
 pub trait Judge<Response> {
     /// The failure that `response` amounts to, if any.
     fn failure_of(&self, response: &Response) -> Option<Failure>;
+
+    /// May take over the report of a response that has not failed so far.
+    #[doc(hidden)]
+    fn postpone(&self, _response: &mut Response, _permit: &mut Permit) {}
 }
 
 impl<Response> Judge<Response> for () {

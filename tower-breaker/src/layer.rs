@@ -72,6 +72,8 @@ impl<J> BreakerLayer<Circuit, J> {
     }
 
     /// A handle to the circuit.
+    ///
+    /// Take it last: each option, [`on_change`](Self::on_change) too, gives a layer with a new one.
     pub fn circuit(&self) -> Circuit {
         self.circuits.clone()
     }
@@ -116,7 +118,7 @@ impl<K: Hash + Eq, F, J> BreakerLayer<PerKey<K, F>, J> {
         self
     }
 
-    /// A handle to the circuit of `key`.
+    /// A handle to the circuit of `key`. Take it last, since each option gives new circuits.
     pub fn circuit_for(&self, key: K) -> Circuit {
         self.circuits.circuit(key)
     }

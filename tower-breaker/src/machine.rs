@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tower_classify::Failure;
 
 use crate::{options::Options, window::Window};
 
@@ -40,6 +41,17 @@ pub(crate) enum Health {
     Good,
     Bad,
     Unknown,
+}
+
+impl Health {
+    #[inline]
+    pub(crate) fn of(failure: Option<&Failure>) -> Self {
+        match failure {
+            None => Self::Good,
+            Some(failure) if failure.is_outage() => Self::Bad,
+            Some(_) => Self::Unknown,
+        }
+    }
 }
 
 #[derive(Debug)]

@@ -7,7 +7,7 @@ use crate::{
 
 /// An admitted call. It reports to its circuit exactly once, if need be when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Permit {
+pub struct Permit {
     /// `None` once the outcome is reported.
     circuit: Option<Circuit>,
     ticket: Ticket,
@@ -32,18 +32,25 @@ impl Permit {
 
     #[inline]
     pub(crate) fn finish(&mut self, health: Health) {
-        let Some(circuit) = self.circuit.take() else {
-            return;
-        };
-        let slow = circuit.options().slow_call_rate.is_some() && self.is_slow(&circuit);
-        let changes_nothing = match health {
-            Health::Good => !slow && circuit.is_all_healthy(),
-            Health::Unknown => self.ticket.probe == 0,
-            Health::Bad => false,
-        };
-        if !changes_nothing {
-            circuit.record(self.ticket, health, slow);
+        if let Some(circuit) = self.circuit.take() {
+            report(&circuit, self.ticket, health, self.counts_as_slow(&circuit));
         }
+    }
+
+    /// Leaves the report to whoever learns how the call went. If nobody does, it is not counted.
+    ///
+    /// A probe cannot wait, or a stream that is silent would keep all other calls out.
+    #[cfg(feature = "grpc")]
+    pub(crate) fn postpone(&mut self) -> Option<impl FnOnce(Health) + use<>> {
+        let ticket = self.ticket;
+        let circuit = self.circuit.take_if(|_| ticket.probe == 0)?;
+        let slow = self.counts_as_slow(&circuit);
+        Some(move |health| report(&circuit, ticket, health, slow))
+    }
+
+    #[inline]
+    fn counts_as_slow(&self, circuit: &Circuit) -> bool {
+        circuit.options().slow_call_rate.is_some() && self.is_slow(circuit)
     }
 
     fn is_slow(&self, circuit: &Circuit) -> bool {
@@ -57,6 +64,18 @@ impl Permit {
         } else {
             circuit.record(self.ticket, Health::Unknown, false);
         }
+    }
+}
+
+#[inline]
+fn report(circuit: &Circuit, ticket: Ticket, health: Health, slow: bool) {
+    let changes_nothing = match health {
+        Health::Good => !slow && circuit.is_all_healthy(),
+        Health::Unknown => ticket.probe == 0,
+        Health::Bad => false,
+    };
+    if !changes_nothing {
+        circuit.record(ticket, health, slow);
     }
 }
 

@@ -2,6 +2,8 @@
 
 #[doc(hidden)]
 pub mod capacity;
+#[doc(hidden)]
+pub mod carried;
 mod class;
 mod classify;
 mod code;

@@ -89,7 +89,10 @@ where
     }
 
     #[inline]
-    pub(crate) fn succeed(&mut self) {
+    pub(crate) fn succeed(&mut self, response: &mut S::Response) {
+        if self.is_in_doubt() {
+            self.strategy.keep_doubt(response);
+        }
         if let Some(budget) = &self.policy.budget {
             budget.deposit();
         }
@@ -127,8 +130,7 @@ where
             }
             Err(reason) => reason,
         };
-        let in_doubt = self.history.as_ref().is_some_and(|h| h.in_doubt);
-        let Some(mut response) = response.filter(|_| !in_doubt) else {
+        let Some(mut response) = response.filter(|_| !self.is_in_doubt()) else {
             return NextStep::Return(Err(self.give_up(failure, reason)));
         };
         self.log_no_retry(&failure, reason);
@@ -236,6 +238,10 @@ where
         }
         self.strategy.on_retry(&mut request, attempt);
         service.call(request)
+    }
+
+    fn is_in_doubt(&self) -> bool {
+        self.history.as_ref().is_some_and(|it| it.in_doubt)
     }
 
     /// How many attempts have been sent.

@@ -1,7 +1,6 @@
 //! Retries of a closure. [`Attempts`] decides, as it does for a service.
 
 use std::{
-    any::Any,
     fmt,
     future::{Ready, ready},
     sync::Arc,
@@ -9,7 +8,7 @@ use std::{
     time::Duration,
 };
 
-use tower_classify::{BoxError, Failure};
+use tower_classify::{Failure, carried};
 use tower_service::Service;
 
 use crate::{
@@ -102,26 +101,25 @@ where
     ///
     /// To accept an error is to say that a repeat is safe. After a timeout, that of a write is not.
     ///
-    /// A [`Failure`], bare or in a `BoxError`, knows that itself. So it must also pass the
-    /// [layer's rules](crate#what-is-retried), where a call is a write unless
-    /// [`effect`](RetryLayer::effect) says otherwise.
+    /// A [`Failure`] knows that itself, bare or inside any error that converts into one, such as
+    /// anyhow's. So it must also pass the [layer's rules](crate#what-is-retried), where a call is a
+    /// write unless [`effect`](RetryLayer::effect) says otherwise. Inside an error type of your
+    /// own it is out of sight, and `accepts` must ask it.
     ///
     /// No wait passes the ambient deadline. An attempt in flight is left to the deadline layer.
     pub async fn when(mut self, mut accepts: impl FnMut(&E) -> bool) -> Result<T, E> {
         let effect = self.policy.effect.unwrap_or_default();
         let mut attempts = Attempts::new(self.policy, (), effect, Some((NoService, ())));
         loop {
-            let mut error = match (self.operation)().await {
+            let error = match (self.operation)().await {
                 Ok(value) => {
-                    attempts.succeed();
+                    attempts.succeed(&mut ());
                     return Ok(value);
                 }
                 Err(error) => error,
             };
-            let failure = failure_in(&mut error).map_or_else(
-                || Failure::retryable("the closure failed"),
-                |failure| failure.clone(),
-            );
+            let failure =
+                carried::find(&error).unwrap_or_else(|| Failure::retryable("the closure failed"));
             let end = if accepts(&error) {
                 match attempts.after(failure.into()) {
                     NextStep::Return(result) => result.err(),
@@ -137,21 +135,10 @@ where
             };
             if let Some(whole_call) = end {
                 // It keeps the doubt of an earlier attempt, and stops the retry layers further out.
-                if let Some(failure) = failure_in(&mut error) {
-                    *failure = whole_call;
-                }
-                return Err(error);
+                return Err(carried::amend(error, &whole_call));
             }
             drop(attempts.retry());
         }
-    }
-}
-
-fn failure_in(error: &mut dyn Any) -> Option<&mut Failure> {
-    if error.is::<BoxError>() {
-        error.downcast_mut::<BoxError>()?.downcast_mut()
-    } else {
-        error.downcast_mut()
     }
 }
 

@@ -142,8 +142,8 @@ where
             let mut this = self.as_mut().project();
             *this.hedge = Hedge::NotYet;
             let failed = match outcome {
-                Ok(response) => {
-                    this.attempts.succeed();
+                Ok(mut response) => {
+                    this.attempts.succeed(&mut response);
                     return Poll::Ready(Ok(response));
                 }
                 Err(failed) => failed,

@@ -64,6 +64,10 @@ pub trait Strategy<Request, Response> {
     /// Where such layers may nest, mark the response here, and have
     /// [`failure_of`](Self::failure_of) read the mark as [`Failure::without_retries`].
     fn on_give_up(&self, _response: &mut Response) {}
+
+    /// Called on a response that has not failed so far, if an earlier attempt left a doubt.
+    #[doc(hidden)]
+    fn keep_doubt(&self, _response: &mut Response) {}
 }
 
 #[diagnostic::do_not_recommend]

@@ -249,6 +249,17 @@ impl Failure {
         self.0.origin
     }
 
+    /// Takes on the doubt of `other`, and its ban on retries.
+    pub(crate) fn with_caution_of(mut self, other: &Self) -> Self {
+        if other.class() == Class::Ambiguous {
+            self = self.after_effect();
+        }
+        if !other.allows_retries() {
+            self = self.without_retries();
+        }
+        self
+    }
+
     pub(crate) fn with_origin(mut self, origin: Origin) -> Self {
         self.0.origin = origin;
         self

@@ -4,15 +4,19 @@
 //! [`RespondLayer::grpc`](crate::RespondLayer::grpc) for a server. A handler can also return a
 //! failure with `?`, since it converts into a [`tonic::Status`].
 
+mod late;
 mod relay;
 mod render;
 mod status;
 
 #[doc(hidden)]
+pub use late::SilentReply;
+pub(crate) use late::watch;
+#[doc(hidden)]
 pub use relay::is_passed_on;
 pub(crate) use relay::seal;
 pub use render::response;
-use status::classify_headers;
+use status::classify_metadata;
 pub use status::classify_status;
 pub(crate) use status::{classify_response, recognise};
 

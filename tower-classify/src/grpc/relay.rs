@@ -2,13 +2,15 @@
 //!
 //! A tonic client and a tonic handler both fail with `Status`, so `?` hands one on unchanged, with
 //! any class that it states. But tonic drops its reserved headers whenever it writes a status, and
-//! two signs follow from that.
+//! most of the signs here follow from that.
 
-use http::{HeaderMap, HeaderName, HeaderValue, Response, header::CONTENT_TYPE};
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
+use http_body::Body;
 use tonic::Status;
 
-use super::{PUSHBACK, classify_headers};
-use crate::http::stated;
+use super::{PUSHBACK, classify_metadata};
+use crate::http::{Buffered, FAILURE_CLASS, Watch, stated};
 
 /// Says that the status was given a [`SEAL`].
 const SEALED: HeaderName = HeaderName::from_static("tower-failure-sealed");
@@ -25,31 +27,73 @@ pub(super) fn has_lost_seal(metadata: &HeaderMap) -> bool {
 /// was read from a response has a content type.
 pub(super) fn was_received<B>(response: &Response<B>) -> bool {
     let status = response.extensions().get::<Status>();
-    status.is_some_and(|status| status.metadata().as_ref().contains_key(CONTENT_TYPE))
+    status.is_some_and(|status| {
+        status
+            .metadata()
+            .as_ref()
+            .contains_key(header::CONTENT_TYPE)
+    })
+}
+
+/// `?` also makes a status of an I/O error, and keeps only its kind and its text.
+fn is_of_the_system(metadata: &HeaderMap) -> bool {
+    let message = metadata.get(Status::GRPC_MESSAGE);
+    let message = message.and_then(|message| message.to_str().ok());
+    message.is_some_and(|it| it.contains("(os%20error%20")) && !metadata.contains_key(FAILURE_CLASS)
+}
+
+fn shows_another_maker(metadata: &HeaderMap) -> bool {
+    has_lost_seal(metadata) || is_of_the_system(metadata)
 }
 
 /// Whether a handler's response is the status of a call that it made.
 pub fn is_passed_on<B>(response: &Response<B>) -> bool {
-    was_received(response) || has_lost_seal(response.headers())
+    was_received(response) || shows_another_maker(response.headers())
 }
 
-/// Makes a response that is only an error status state no more than is known, and seals it.
-pub(crate) fn seal<B>(response: &mut Response<B>) {
-    let status = response.headers().get(Status::GRPC_STATUS);
-    if status.is_none_or(|code| code == "0") {
-        return;
+/// Makes a response's error status state no more than is known, and seals it, wherever it comes.
+pub(crate) fn seal<B: Body<Data = Bytes>>(response: &mut Response<Buffered<B>>) {
+    if is_error(response.headers()) {
+        let is_passed_on = is_passed_on(response);
+        seal_status(response.headers_mut(), is_passed_on);
+    } else {
+        response.body_mut().watch(SealTrailers);
     }
-    if is_passed_on(response)
-        && let Some(failure) = classify_headers(response, false)
-    {
-        tracing::debug!(code = %failure.code(), "in doubt: a handler passed on a sub-call's status");
-        stated::write(&failure, response.headers_mut());
-        if failure.retry_after().is_some() {
-            // It would invite a repeat.
-            response.headers_mut().remove(PUSHBACK);
+}
+
+struct SealTrailers;
+
+impl Watch for SealTrailers {
+    fn on_trailers(&mut self, trailers: &mut HeaderMap) {
+        if is_error(trailers) {
+            // A date belongs to headers, so here it is from those of another response.
+            let is_passed_on = trailers.contains_key(header::DATE) || shows_another_maker(trailers);
+            seal_status(trailers, is_passed_on);
         }
     }
-    let headers = response.headers_mut();
-    headers.insert(SEALED, HeaderValue::from_static("1"));
-    headers.insert(SEAL, HeaderValue::from_static("status"));
+}
+
+fn is_error(metadata: &HeaderMap) -> bool {
+    (metadata.get(Status::GRPC_STATUS)).is_some_and(|code| code != "0")
+}
+
+fn seal_status(metadata: &mut HeaderMap, is_passed_on: bool) {
+    if is_passed_on {
+        tracing::debug!("in doubt: a handler passed on a sub-call's status");
+        state_doubt(metadata);
+    }
+    metadata.insert(SEALED, HeaderValue::from_static("1"));
+    metadata.insert(SEAL, HeaderValue::from_static("status"));
+}
+
+/// Makes an error status ambiguous, and keeps its code.
+pub(super) fn state_doubt(metadata: &mut HeaderMap) {
+    let Some(failure) = classify_metadata(metadata, false) else {
+        return;
+    };
+    if failure.retry_after().is_some() {
+        // It would invite a repeat.
+        metadata.remove(PUSHBACK);
+    }
+    stated::write(&failure.after_effect(), metadata);
 }

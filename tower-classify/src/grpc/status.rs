@@ -19,8 +19,8 @@ const SHED: &str = "Too%20many%20active%20requests%20for%20the%20connection";
 /// The failure that a tonic client's error amounts to, with the status as its source. It is what
 /// `?` gives.
 ///
-/// The class is that of this one call. It does not know whether messages came first, so after a
-/// stream has yielded some, use [`Failure::after_effect`].
+/// The class is that of this one call. A status that follows messages is ambiguous if the channel
+/// has our retry, breaker or classify layer. On a bare channel, use [`Failure::after_effect`] then.
 pub fn classify_status(status: Status) -> Failure {
     match status.source().and_then(|it| it.downcast_ref::<Failure>()) {
         Some(ours) => ours.clone().passed_on(),
@@ -60,14 +60,15 @@ pub(crate) fn classify_response<B: Body<Data = Bytes>>(
     // Without a gRPC status, it is a proxy that speaks.
     status::classify(response.status(), headers, &[], keyed)
         .or_else(|| status::check_content_type(response.status(), headers, &["application/grpc"]))
-        .or_else(|| {
-            body.has_failed()
-                .then(|| Failure::ambiguous("the reply broke off"))
-        })
+        .or_else(|| body.has_failed().then(broke_off))
+}
+
+pub(super) fn broke_off() -> Failure {
+    Failure::ambiguous("the reply broke off")
 }
 
 /// For a response that is only a status.
-pub(super) fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option<Failure> {
+fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option<Failure> {
     let failure = classify_metadata(response.headers(), keyed)?;
     Some(if relay::was_received(response) {
         failure.after_effect()
@@ -76,7 +77,7 @@ pub(super) fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option
     })
 }
 
-fn classify_metadata(metadata: &HeaderMap, keyed: bool) -> Option<Failure> {
+pub(super) fn classify_metadata(metadata: &HeaderMap, keyed: bool) -> Option<Failure> {
     let code = GrpcCode::from_bytes(metadata.get(Status::GRPC_STATUS)?.as_bytes());
     (code != GrpcCode::Ok).then(|| {
         let message = metadata.get(Status::GRPC_MESSAGE);

@@ -9,6 +9,16 @@ use http::HeaderMap;
 use http_body::{Body, Frame, SizeHint};
 use pin_project_lite::pin_project;
 
+/// Is shown each part of a [`Buffered`] body as its reader gets it.
+pub(crate) trait Watch: Send + Sync {
+    fn on_data(&mut self) {}
+
+    fn on_trailers(&mut self, trailers: &mut HeaderMap);
+
+    /// The body has failed, or has no more.
+    fn on_end(&mut self) {}
+}
+
 pin_project! {
     /// A body whose start may have been read ahead. It yields all that the original would have.
     pub struct Buffered<B: Body> {
@@ -17,6 +27,7 @@ pin_project! {
         last: Option<Result<Box<HeaderMap>, B::Error>>,
         #[pin]
         rest: Option<B>,
+        watch: Option<Box<dyn Watch>>,
     }
 }
 
@@ -27,7 +38,13 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
             ahead: Bytes::new(),
             last: None,
             rest: Some(body),
+            watch: None,
         }
+    }
+
+    #[cfg(feature = "grpc")]
+    pub(crate) fn watch(&mut self, watch: impl Watch + 'static) {
+        self.watch = Some(Box::new(watch));
     }
 
     /// Reads ahead until the body ends or fails, or more than `limit` bytes are held.
@@ -93,6 +110,7 @@ impl<B: Body<Data = Bytes>> Buffered<B> {
             ahead: bytes,
             last: trailers.map(Box::new).map(Ok),
             rest: None,
+            watch: None,
         }
     }
 }
@@ -112,16 +130,22 @@ impl<B: Body<Data = Bytes>> Body for Buffered<B> {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, B::Error>>> {
         let this = self.project();
-        if !this.ahead.is_empty() {
-            return Poll::Ready(Some(Ok(Frame::data(mem::take(this.ahead)))));
-        }
-        match this.rest.as_pin_mut() {
-            Some(rest) => rest.poll_frame(cx),
-            None => {
-                let last = this.last.take();
-                Poll::Ready(last.map(|last| last.map(|trailers| Frame::trailers(*trailers))))
+        let mut frame = match this.rest.as_pin_mut() {
+            _ if !this.ahead.is_empty() => Some(Ok(Frame::data(mem::take(this.ahead)))),
+            Some(rest) => ready!(rest.poll_frame(cx)),
+            None => (this.last.take()).map(|last| last.map(|trailers| Frame::trailers(*trailers))),
+        };
+        if let Some(watch) = this.watch {
+            match &mut frame {
+                Some(Ok(frame)) if frame.data_ref().is_some_and(Bytes::is_empty) => {}
+                Some(Ok(frame)) => match frame.trailers_mut() {
+                    Some(trailers) => watch.on_trailers(trailers),
+                    None => watch.on_data(),
+                },
+                Some(Err(_)) | None => watch.on_end(),
             }
         }
+        Poll::Ready(frame)
     }
 
     fn is_end_stream(&self) -> bool {

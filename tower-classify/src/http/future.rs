@@ -14,7 +14,7 @@ use super::{
     Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, declared,
     protocol::Protocol, status, transport,
 };
-use crate::{BoxError, Class, Failure};
+use crate::{BoxError, Failure};
 
 /// What the meaning of a response depends on in its request.
 pub(super) struct RequestFacts {
@@ -182,7 +182,8 @@ fn verdict<B: Body<Data = Bytes>>(
             let failure = rules.protocol.classify(response, facts.keyed)?;
             let failure = declared::apply(rules.declaration.as_ref(), response, failure);
             match earlier {
-                Some(earlier) => with_caution_of(&earlier, failure),
+                // A layer has changed the response since that verdict.
+                Some(earlier) => failure.with_caution_of(&earlier),
                 None => failure,
             }
         }
@@ -195,17 +196,6 @@ fn verdict<B: Body<Data = Bytes>>(
         response.extensions_mut().insert(classified);
     }
     Some(failure)
-}
-
-/// A layer has changed the response since an earlier verdict, so only its caution is kept.
-fn with_caution_of(earlier: &Failure, mut failure: Failure) -> Failure {
-    if earlier.class() == Class::Ambiguous {
-        failure = failure.after_effect();
-    }
-    if !earlier.allows_retries() {
-        failure = failure.without_retries();
-    }
-    failure
 }
 
 fn conclude<B: Body<Data = Bytes>>(
@@ -221,7 +211,10 @@ fn conclude<B: Body<Data = Bytes>>(
         Some(failure) => failure,
         None => match wrong_content(&response, rules) {
             Some(failure) => failure,
-            None => return Ok(response),
+            None => {
+                rules.protocol.watch(&mut response);
+                return Ok(response);
+            }
         },
     };
     let (head, body) = response.into_parts();

@@ -42,7 +42,8 @@ impl ClassifyLayer<()> {
     /// Turns the statuses and transport errors of a tonic `Channel` into classified failures.
     ///
     /// A status in the trailers is seen if it arrives with the headers. For one that ends a stream
-    /// later, there is [`classify_status`](crate::grpc::classify_status).
+    /// later, there is [`classify_status`](crate::grpc::classify_status). After a message, that
+    /// status is ambiguous.
     #[cfg(feature = "grpc")]
     pub fn grpc() -> HttpClassifyLayer {
         HttpClassifyLayer::new(Protocol::Grpc)

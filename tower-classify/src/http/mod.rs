@@ -16,6 +16,7 @@ mod problem;
 mod protocol;
 mod provider;
 mod redirect;
+mod relay;
 #[cfg(feature = "reqwest")]
 mod reqwest;
 mod respond;
@@ -27,6 +28,8 @@ mod transport;
 #[doc(hidden)]
 pub use broken::broken_request;
 pub use buffered::Buffered;
+#[cfg(feature = "grpc")]
+pub(crate) use buffered::Watch;
 pub use error_response::ErrorResponse;
 pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};

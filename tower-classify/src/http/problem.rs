@@ -4,7 +4,7 @@ use serde_json::json;
 
 #[cfg(feature = "axum")]
 use super::Rendered;
-use super::stated;
+use super::{relay::MadeHere, stated};
 use crate::{Class, Code, Failure, origin::Origin};
 
 /// Writes a failure as an RFC 9457 problem, with its class and code in the body and the headers.
@@ -25,6 +25,7 @@ pub fn problem(failure: &Failure) -> Response<Bytes> {
     });
     let mut response = Response::new(Bytes::from(body.to_string()));
     *response.status_mut() = status;
+    response.extensions_mut().insert(MadeHere);
 
     let headers = response.headers_mut();
     let media_type = HeaderValue::from_static("application/problem+json");

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use http_body::Body;
 
-use super::{Buffered, HttpClassifyLayer, Rendered, problem, provider, status};
+use super::{Buffered, HttpClassifyLayer, Rendered, problem, provider, relay, stated, status};
 use crate::{Class, Failure};
 
 /// How far to read into a body before classifying its response, and how long to wait for that.
@@ -57,6 +57,8 @@ impl Protocol {
         response: &Response<Buffered<B>>,
         keyed: bool,
     ) -> Option<Failure> {
+        // A conflict that is replayed is the handler's answer, and no sign that it is still at work.
+        let keyed = keyed && !stated::is_replay(response.headers());
         let failure = match self {
             Self::Http => {
                 let body = response.body().bytes();
@@ -87,11 +89,20 @@ impl Protocol {
         response
     }
 
-    /// The last step for each response that leaves a [`RespondLayer`](super::RespondLayer).
+    /// The last step for each response in which a classifier has found no failure.
     #[cfg_attr(not(feature = "grpc"), allow(unused_variables))]
-    pub(super) fn seal<B>(self, response: &mut Response<B>) {
+    pub(super) fn watch<B: Body<Data = Bytes>>(self, response: &mut Response<Buffered<B>>) {
         match self {
             Self::Http => {}
+            #[cfg(feature = "grpc")]
+            Self::Grpc => crate::grpc::watch(response),
+        }
+    }
+
+    /// The last step for each response that leaves a [`RespondLayer`](super::RespondLayer).
+    pub(super) fn seal<B: Body<Data = Bytes>>(self, response: &mut Response<Buffered<B>>) {
+        match self {
+            Self::Http => relay::seal(response),
             #[cfg(feature = "grpc")]
             Self::Grpc => crate::grpc::seal(response),
         }

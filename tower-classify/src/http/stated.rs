@@ -31,10 +31,18 @@ pub(crate) fn read(headers: &HeaderMap, guess: Failure) -> Failure {
     let code = text(FAILURE_CODE).and_then(Code::from_name);
     let message = guess.message().to_owned();
     match code.unwrap_or(guess.code()) {
+        // A stored response is about some other request's progress, and will never change.
+        Code::InProgress if is_replay(headers) => Failure::new(Code::Rejected, message),
         Code::InProgress => in_progress(message),
         code => Failure::new(code, message),
     }
     .with_class(class)
+}
+
+/// Whether the response is the one that the server has stored for the request's key.
+pub(crate) fn is_replay(headers: &HeaderMap) -> bool {
+    static NAME: HeaderName = HeaderName::from_static("idempotent-replayed");
+    headers.get(&NAME).is_some_and(|value| value == "true")
 }
 
 /// The server is still at work on an earlier request with this key. It is no outage, and the same

@@ -67,7 +67,7 @@ pub(crate) fn report(report: &anyhow::Error) -> Option<Failure> {
         .or_else(|| error(report.as_ref(), Redirects::Possible))
 }
 
-fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
+pub(crate) fn chain(error: &AnyError) -> impl Iterator<Item = &AnyError> {
     iter::successors(Some(error), |&error| {
         // The `source` of an I/O error skips the error that it wraps.
         match error.downcast_ref().and_then(std::io::Error::get_ref) {

@@ -128,6 +128,13 @@ impl<Request: ReplayRequest, Response: HttpResponse> Strategy<Request, Response>
             *failure = failure.clone().without_retries();
         }
     }
+
+    #[cfg(feature = "grpc")]
+    fn keep_doubt(&self, response: &mut Response) {
+        if let Some(reply) = tower_classify::grpc::SilentReply::take(response.extensions_mut()) {
+            reply.keep_doubt();
+        }
+    }
 }
 
 impl fmt::Debug for Http {

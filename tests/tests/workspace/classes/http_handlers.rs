@@ -5,6 +5,7 @@ use std::{io, time::Duration};
 use anyhow::anyhow;
 use axum::{
     Router,
+    http::StatusCode,
     response::IntoResponse,
     routing::{post, post_service},
 };
@@ -116,4 +117,50 @@ async fn a_plain_service_under_the_respond_layer_is_a_handler_too() {
     let app = Router::new().route("/", post_service(RespondLayer::http().layer(handler)));
     assert_eq!(post_to(app, None).await.class(), Class::Ambiguous);
     assert_eq!(writes.count(), 1);
+}
+
+#[tokio::test]
+async fn a_sub_calls_response_that_is_passed_on_is_in_doubt() {
+    let backend = Router::new()
+        .route("/ours", post(async || Failure::retryable("busy")))
+        .route("/theirs", post(async || StatusCode::TOO_MANY_REQUESTS));
+    let backend = serve(backend).await.unwrap();
+    for (path, keeps_date, code) in [
+        ("ours", true, Code::Unavailable),
+        ("ours", false, Code::Unavailable),
+        ("theirs", true, Code::RateLimited),
+    ] {
+        let (url, writes) = (format!("{backend}/{path}"), Effects::default());
+        let books = writes.clone();
+        let handler = async move || {
+            books.add();
+            let mut response = http::Response::from(client().post(url).send().await.unwrap());
+            if !keeps_date {
+                response.headers_mut().remove("date");
+            }
+            response
+        };
+        let app = Router::new().route("/", post(handler));
+        let seen = post_to(app.layer(RespondLayer::http()), None).await;
+        assert_eq!(
+            (seen.code(), seen.class(), writes.count()),
+            (code, Class::Ambiguous, 1)
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_replayed_conflict_is_the_handlers_answer_and_not_in_progress() {
+    let handler = post(async || StatusCode::CONFLICT);
+    let keys = IdempotentLayer::http(Ledger::new(MemoryStore::new()), |_| "alice".into());
+    let app = Router::new().route("/", handler);
+    let app = app.layer((RespondLayer::http(), keys));
+
+    let first = post_to(app.clone(), Some("k")).await;
+    assert_eq!(first.code(), Code::InProgress);
+    let repeat = post_to(app, Some("k")).await;
+    assert_eq!(
+        (repeat.code(), repeat.class()),
+        (Code::Rejected, Class::Fatal)
+    );
 }

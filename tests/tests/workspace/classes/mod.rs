@@ -2,8 +2,10 @@
 
 mod answers;
 mod client_errors;
+mod closures;
 mod grpc_handlers;
 mod http_handlers;
+mod late_statuses;
 mod shedding;
 mod tools;
 

@@ -2,7 +2,14 @@
 
 use std::time::Duration;
 
-use axum::{Router, routing::post};
+use axum::{
+    Extension, Router,
+    body::Body,
+    error_handling::HandleErrorLayer,
+    http::{Request, StatusCode},
+    response::{IntoResponse, Response},
+    routing::post,
+};
 use examples::{
     loopback::serve,
     shop_grpc::{Order, ShopClient},
@@ -15,7 +22,7 @@ use tower::{
 };
 use tower_breaker::BreakerLayer;
 use tower_classify::{BoxError, Class, ClassifyLayer, Failure, RespondLayer};
-use tower_idempotent::{IdempotentLayer, Intent, Ledger};
+use tower_idempotent::{IdempotentLayer, Intent, Ledger, http::NotRun};
 use tower_state_store::MemoryStore;
 
 use super::{Effects, client};
@@ -129,5 +136,38 @@ async fn tonic_answers_a_shed_request_as_it_does_without_our_layers() {
             assert_eq!(status.code(), tonic::Code::ResourceExhausted);
         }
         assert_eq!(shop.calls().len(), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_request_that_is_shed_inside_the_ledger_frees_its_key_if_the_server_says_so() {
+    let answers: [fn(BoxError) -> Response; 2] = [
+        |error| Failure::from(error).only_request().into_response(),
+        |_| (StatusCode::SERVICE_UNAVAILABLE, Extension(NotRun), ()).into_response(),
+    ];
+    for answer in answers {
+        let effects = Effects::default();
+        let books = effects.clone();
+        let handler = async move || {
+            books.add();
+            sleep(Duration::from_secs(1)).await;
+        };
+        let app = Router::new().route("/", post(handler)).layer((
+            RespondLayer::http(),
+            IdempotentLayer::http(Ledger::new(MemoryStore::new()), |_| "alice".into()),
+            HandleErrorLayer::new(move |error| std::future::ready(answer(error))),
+            LoadShedLayer::new(),
+            GlobalConcurrencyLimitLayer::new(1),
+        ));
+        let send = async |key: &str| {
+            let request = Request::post("/").header("idempotency-key", key);
+            let Ok(response) = app
+                .clone()
+                .oneshot(request.body(Body::empty()).unwrap())
+                .await;
+            response.status().as_u16()
+        };
+        assert_eq!(join_all([send("a"), send("b")]).await, [200, 503]);
+        assert_eq!((send("b").await, effects.count()), (200, 2));
     }
 }
