@@ -74,9 +74,13 @@ impl Permit {
 
     /// Whether the approved arguments are those of the request that the call's outcome is about.
     pub(crate) fn describes_what_ran(&self) -> bool {
-        self.0
-            .as_ref()
-            .is_some_and(|report| report.is_recovery || !report.was_held_back())
+        self.0.as_ref().is_some_and(|report| {
+            let met_another = report
+                .ledger
+                .as_ref()
+                .is_some_and(Handoff::met_another_attempt);
+            report.is_recovery && !met_another || !report.was_held_back()
+        })
     }
 
     /// Sets what is recorded if the permit is dropped from here on.

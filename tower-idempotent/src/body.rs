@@ -61,7 +61,7 @@ pub(crate) struct Body {
     /// Whether no caller has had the answer, where the action is meant to repeat.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) unread: bool,
-    /// The spell in which such an action ended in its tool's own error.
+    /// The spell in which such an action ended in its tool's own error, or succeeded unread.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) spell: Option<u64>,
     /// In format 1, the last reopening before the action was done.

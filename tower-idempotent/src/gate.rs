@@ -40,6 +40,7 @@ pub(crate) struct Notes {
     /// The attempt that was sent other than it was looked up.
     pub(crate) edited: Option<DownstreamKey>,
     pub(crate) met_original: bool,
+    pub(crate) met_another_attempt: bool,
 }
 
 /// A person's leave to send one attempt.
@@ -184,6 +185,11 @@ impl Handoff {
     /// Whether a request has left under the consent, if the ledger's claim has seen the call.
     pub fn was_sent(&self) -> Option<bool> {
         self.notes(|notes| notes.was_sent)
+    }
+
+    /// Whether the record that the call met last is of another attempt than its consent is bound to.
+    pub fn met_another_attempt(&self) -> bool {
+        self.notes(|notes| notes.met_another_attempt)
     }
 
     /// Whether an edit came too late, since another call had gone ahead with the action as it was.

@@ -54,6 +54,7 @@ pub(crate) struct Last {
     pub(crate) state: Status,
     /// Whether all but the free text is the same.
     pub(crate) matches: bool,
+    /// Whether the free text is too, and its result could stand for this call's.
     pub(crate) same_words: bool,
     /// Whether nobody has had its answer, and that still holds a repeat back.
     pub(crate) holds_back: bool,

@@ -93,7 +93,7 @@ pub(crate) enum Admission {
     Undone,
     /// It was done, and nobody can say yet whether it still stands.
     InQuestion,
-    /// It was done in other words, and its caller never had the answer.
+    /// Its caller never had the answer, which cannot stand for this call's.
     Unread,
 }
 

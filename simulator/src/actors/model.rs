@@ -138,7 +138,10 @@ impl Actor {
     async fn try_once(&mut self, action: &Action) -> Option<(usize, Answer)> {
         let (world, mut action) = (self.world.clone(), action.clone());
         // A check by note is about one attempt only if no two calls share a note.
-        if world.setup.rules(action.tool).check == Some(Check::ByNote) || self.dice.percent(60) {
+        let is_by_note = world.setup.rules(action.tool).check == Some(Check::ByNote);
+        // Each wording of a click needs its own approval, so a model that wants one keeps its words.
+        let keeps_words = action.tool == Tool::Click && world.state().is_calm;
+        if is_by_note || !keeps_words && self.dice.percent(60) {
             action.arguments.note = self.note_for(action.tool);
         }
         if !world.state().is_calm {

@@ -157,6 +157,7 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
                 .any(|by| Some(by.id) == it.call && !is_related(&by.action))
     });
     question.action.arguments.is_same(&action.arguments)
+        && (action.tool != Tool::Click || question.action.arguments.note == action.arguments.note)
         && !was_sent_since
         && call.deadline.is_none()
         && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime

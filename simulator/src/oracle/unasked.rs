@@ -93,6 +93,7 @@ fn denials_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
         let repeats = evidence.calls().filter(|call| {
             (call.action.tool, &call.action.owner) == (denied.tool, &denied.owner)
                 && setup.same_values(&call.action.arguments, &denied.arguments)
+                && (denied.tool != Tool::Click || call.action.arguments.note == denied.arguments.note)
                 && call.began > denial.ended
                 && call.ended.at_most_since(since) < lasts
                 // The question may have been about an undo, which is not the run's own call.

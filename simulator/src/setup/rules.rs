@@ -94,6 +94,7 @@ impl Rules {
             Tool::Book if coarse_checks_are_fair(features) => Some(Check::Coarse),
             _ if !takes(Feature::StatusChecks) => None,
             _ if rules.keyed => Some(Check::ByKey),
+            Tool::Click if is_gated => None,
             _ => features.has(Feature::Rewording).then_some(Check::ByNote),
         };
         rules.has_fallback = matches!(tool, Tool::Book | Tool::Ship)

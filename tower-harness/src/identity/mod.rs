@@ -121,9 +121,10 @@ impl Keys {
         if context.step.is_some() {
             return self.intent(call, context.step);
         }
+        let (recipe, arguments) = (self.recipe(), call.arguments());
         let has_left = context.is_withdrawn.clone();
         self.intent(call, context.sequence).repeatable(
-            self.recipe().words(call.arguments()),
+            recipe.with_words(recipe.same(arguments), arguments),
             self.window,
             call.named_turn(),
             has_left.unwrap_or_else(|| Arc::new(|| false)),

@@ -120,10 +120,10 @@ impl Recipe {
         self.hash(arguments, Strictness::Strict, |_| true)
     }
 
-    /// Equal for calls that are the same, and have the same free text.
-    pub(super) fn words(&self, arguments: &Value) -> Fingerprint {
+    /// Adds the free text to one of the other hashes of `arguments`.
+    pub(crate) fn with_words(&self, hash: Fingerprint, arguments: &Value) -> Fingerprint {
         let text: Vec<_> = self.free_text.iter().map(|name| &arguments[name]).collect();
-        fingerprint(&(self.same(arguments), text))
+        fingerprint(&(hash, text))
     }
 
     /// Equal for calls that are the same or alike.

@@ -6,7 +6,7 @@ use tower_classify::Fingerprint;
 use tower_idempotent::until;
 
 use super::{Stacks, stage::StageLayer, time::deadline};
-use crate::{Effect, Failure, Invocation, ToolOutput, tool::Spec};
+use crate::{Effect, Failure, Invocation, ToolOutput, policy::Scope, tool::Spec};
 
 impl Stacks<'_> {
     /// Holds each call until it has the approval that its tool's risk asks for.
@@ -61,10 +61,18 @@ fn action(spec: &Spec, call: &Invocation) -> Action {
             .iter()
             .flat_map(|keys| keys.alike_before(arguments)),
     );
+    let (mut same, mut free_text) = (recipe.same_for_ever(arguments), &spec.policy.free_text[..]);
+    // Two mails to one address are two such writes, so a verdict on one says nothing of the other.
+    if spec.policy.scope == Scope::Call {
+        for hash in alike.iter_mut().chain([&mut same]) {
+            *hash = recipe.with_words(*hash, arguments);
+        }
+        free_text = &[];
+    }
     let mut action = Action::new(&*spec.name, spec.policy.risk)
         .arguments(arguments)
-        .compared_by(recipe.same_for_ever(arguments), alike)
-        .free_text(&spec.policy.free_text)
+        .compared_by(same, alike)
+        .free_text(free_text)
         .bound_to(&call.parts.context.sequence);
     if spec.policy.effect != Effect::Write {
         action = action.safe_to_repeat();

@@ -112,13 +112,17 @@ impl Stacks<'_> {
     }
 
     /// Lets the writes with `scope = "call"` that ended in an error be tried again after a success.
-    pub(super) fn note_success(&self) -> StageLayer {
-        let ledger = self.shared.ledger.clone();
+    pub(super) fn note_success(&self, tool: &Spec) -> StageLayer {
+        let (ledger, repeats) = (self.shared.ledger.clone(), tool.policy.scope == Scope::Call);
         let layer = StageLayer::from_fn(move |call, next| {
             let (ledger, sent) = (ledger.clone(), next.send(call.clone()));
             async move {
                 let output = sent.await?;
+                // The ledger has noted such a success itself.
+                let has_left = call.parts.context.is_withdrawn.as_ref();
+                let is_unread = repeats && has_left.is_some_and(|has_left| has_left());
                 if !output.is_replay()
+                    && !is_unread
                     && let Err(error) = ledger.note_success(call.caller(), call.run()).await
                 {
                     tracing::debug!(%error, "a success was not noted, so earlier errors still hold");

@@ -65,8 +65,7 @@ impl Found {
         }
         let (code, what) = match self.admission {
             Admission::Unread => {
-                let what =
-                    "was done just before, with other wording, and its answer was never read";
+                let what = "was done a short while ago, by a call whose answer was never read";
                 let step = "This call was not sent. If you mean to do it once more, send it again.";
                 return failure(Code::Conflict, tool, what).with_next_step(step);
             }

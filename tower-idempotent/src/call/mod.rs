@@ -155,6 +155,14 @@ where
         self.repeat(&mut repeat, Some(found), &mut request).await
     }
 
+    /// Tells the gate whether its approval describes the attempt that answers the call.
+    fn note_meeting(&self, found: &Found) {
+        if let Some((handoff, consent)) = self.handoff.as_ref().zip(self.consent.as_ref()) {
+            let is_another = consent.attempt != Some(found.body.attempt);
+            handoff.notes(|notes| notes.met_another_attempt = is_another);
+        }
+    }
+
     fn note_edit(&mut self) {
         if let Some(handoff) = &self.handoff {
             let change = self.consent.as_ref().and_then(|it| it.change.clone());

@@ -95,6 +95,7 @@ where
                     })
                 })?;
             }
+            next.iter().for_each(|found| self.note_meeting(found));
             match (next.take(), self.recovery) {
                 // This call has had its effect, whatever has been done about that since.
                 (Some(found), _)

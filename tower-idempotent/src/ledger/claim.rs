@@ -202,6 +202,9 @@ impl<'a> Claim<'a> {
     /// As [`end`](Self::end), for a caller that gets the answer afterwards unless it `has_left`.
     pub(crate) async fn answer(&mut self, ending: Result<Option<Json>, Class>, has_left: bool) {
         self.body.unread &= has_left || ending.is_err();
+        if self.body.unread && ending.is_ok() {
+            self.body.spell = Some(0);
+        }
         self.is_answering = true;
         self.end(ending).await;
         self.is_answering = false;

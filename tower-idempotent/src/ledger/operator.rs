@@ -30,8 +30,12 @@ impl Ledger {
     ///
     /// `None` means that a call would run: it was never sent, certainly failed, or was reopened.
     pub async fn status(&self, intent: Intent) -> Result<Option<ActionRecord>, LedgerError> {
-        let found = self.in_time(self.look(&self.target(intent)?, None)).await?;
-        Ok(found.filter(Found::stands).map(ActionRecord::new))
+        let target = self.target(intent)?;
+        let found = self.in_time(self.look(&target, None)).await?;
+        // An action that is meant to repeat is in no call's way, and has happened all the same.
+        let counts =
+            |it: &Found| it.stands() || target.repeats() && it.body.state != Status::NotDone;
+        Ok(found.filter(counts).map(ActionRecord::new))
     }
 
     /// The [id](ActionRecord::id) that an intent's record has, or would have.

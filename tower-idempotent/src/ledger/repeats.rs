@@ -3,6 +3,9 @@
 //! Suppose that a save fails for want of a folder, and the folder is then made. The same save may now
 //! work. So a tool's own error notes the current *spell* of its run, and any write's success ends that
 //! spell. While nothing has failed there is no spell, and a success costs one read.
+//!
+//! A success that nobody has read begins a spell too. Once that has ended, another write may have
+//! replaced its effect, so its result answers no repeat.
 
 use std::time::Duration;
 
@@ -12,7 +15,7 @@ use tower_state_store::{Key, Version, records};
 use super::{Found, Ledger, Target, target::key_of};
 use crate::{
     LedgerError,
-    body::StoredAction,
+    body::{Body, StoredAction},
     repetition::{Last, Witness},
     transition::{Admission, Status},
 };
@@ -49,15 +52,25 @@ impl Ledger {
         self.in_time(end).await
     }
 
-    /// The spell that an error of `action` falls in.
-    pub(super) async fn join_spell(&self, action: &StoredAction) -> Result<u64, LedgerError> {
-        let window = action.repeats.as_ref().map_or(0, |it| it.window_ms);
+    /// The spell that an outcome falls in.
+    pub(super) async fn join_spell(&self, body: &Body) -> Result<u64, LedgerError> {
+        let window = body.action.repeats.as_ref().map_or(0, |it| it.window_ms);
         let ttl = Duration::from_millis(window).saturating_add(MARGIN);
-        records::update(self.store(), key_for(action), |spell| {
+        records::update(self.store(), key_for(&body.action), |spell| {
+            let spell = spell.filter(|_| body.state != Status::Done);
             let spell = spell.map_or(Ok(Version::fresh().0), records::decode)?;
             Ok((Some(records::encode(&spell).expires_in(ttl)), spell))
         })
         .await
+    }
+
+    /// Whether the record is of a spell that has ended.
+    async fn is_past(&self, body: &Body) -> Result<bool, LedgerError> {
+        if body.spell.is_none() {
+            return Ok(false);
+        }
+        let current = self.store().get(key_for(&body.action)).await?;
+        Ok(current.as_ref().map(records::decode).transpose()? != body.spell)
     }
 
     pub(super) async fn admit_repeat(
@@ -76,18 +89,16 @@ impl Ledger {
         let holds_back = match (body.state, body.spell) {
             _ if !in_window => false,
             (Status::InDoubt, Some(_)) if is_new_turn => false,
-            (Status::InDoubt, Some(spell)) => {
-                let current = self.store().get(key_for(&body.action)).await?;
-                current.as_ref().map(records::decode).transpose()? == Some(spell)
-            }
-            (Status::InDoubt, None) => true,
+            (Status::InDoubt, _) => !self.is_past(body).await?,
             _ => body.unread,
         };
+        let is_stale = body.state == Status::Done && body.unread && self.is_past(body).await?;
+        let same_words = then.zip(now).is_some_and(|(a, b)| a.words == b.words);
         Ok(witness.admit(Last {
             attempt: body.attempt,
             state: body.state,
             matches,
-            same_words: matches && then.zip(now).is_some_and(|(a, b)| a.words == b.words),
+            same_words: matches && same_words && !is_stale,
             holds_back,
         }))
     }

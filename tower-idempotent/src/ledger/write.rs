@@ -76,8 +76,8 @@ impl Ledger {
         if has_markers && body.state == Status::Done {
             Box::pin(self.mark_success(body)).await?;
         }
-        if body.spell.is_some() && body.state == Status::InDoubt {
-            body.spell = Some(Box::pin(self.join_spell(&body.action)).await?);
+        if body.spell.is_some() && matches!(body.state, Status::InDoubt | Status::Done) {
+            body.spell = Some(Box::pin(self.join_spell(body)).await?);
         }
         let stored = self.rewrite(fence, body).await?;
         if has_markers && stored && body.state != Status::InDoubt {

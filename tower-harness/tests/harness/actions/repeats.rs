@@ -47,6 +47,37 @@ async fn each_repeat_needs_its_own_approval_and_the_person_is_told() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_verdict_on_one_wording_says_nothing_of_another() {
+    let (world, harness) = set_up("review").await;
+    assert_eq!(send(&harness, save(1, "wip")).await, PENDING);
+    deny(&harness).await;
+    get_approved(&harness, save(1, "first")).await;
+    get_approved(&harness, save(1, "second")).await;
+    for body in ["second", "first"] {
+        assert_eq!(send(&harness, save(1, body)).await, Told::Ran);
+        assert_eq!(
+            world.downstream.effects("save").last().unwrap()["body"],
+            body
+        );
+    }
+    assert_eq!(
+        send(&harness, save(1, "wip")).await,
+        Told::Failed(Code::Denied)
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_tool_tells_of_the_last_success() {
+    let world = World::default();
+    let harness = world
+        .harness(&write("save", "auto", &[CALL, "offer_status = true"]))
+        .await;
+    assert_eq!(send(&harness, save(1, "x")).await, Told::Ran);
+    let status = harness.answer(order("save_status", 1)).await.outcome;
+    assert_eq!(status.unwrap().value()["status"], "done");
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_edit_that_is_made_twice_runs_twice() {
     let (world, harness) = set_up("review").await;
     for _ in 0..2 {

@@ -158,6 +158,18 @@ async fn a_write_that_repeats_gives_the_result_that_its_client_missed_once() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_result_that_was_missed_answers_no_repeat_after_another_write() {
+    let (shop, gateway) = outlive_a_client("scope = 'call'").await;
+    tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+    let client = connect(&gateway, NEW, User::default()).await;
+    let other = call("refund", json!({ "order": 8, "cents": 500, "reason": "" }));
+    for (call, told) in [(other, "ok"), (refund(""), "CONFLICT"), (refund(""), "ok")] {
+        assert_eq!(verdict(&client.call_tool(call).await.unwrap()), told);
+    }
+    assert_eq!(shop.books().effects.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_outlives_its_client_and_its_result_is_kept() {
     let (shop, gateway) = outlive_a_client("").await;
     let client = connect(&gateway, NEW, User::default()).await;
@@ -191,6 +203,28 @@ async fn a_cancelled_write_is_cancelled_at_the_server_and_left_in_doubt() {
         "IN_PROGRESS"
     );
     assert_eq!(shop.books().effects.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancelled_write_that_is_never_answered_holds_up_neither_its_retry_nor_a_shutdown() {
+    for scope in ["run", "call"] {
+        let keys = format!("timeout = '10m'\nscope = '{scope}'");
+        let (shop, gateway) = guarded(&(refund_table("auto") + &keys)).await;
+        let client = connect(&gateway, OLD, User::default()).await;
+        shop.books().holds = true;
+        let started = tokio::time::Instant::now();
+        tokio::select! {
+            _ = client.call_tool(refund("")) => panic!("the shop holds it"),
+            () = until(async || shop.books().effects.len() == 1) => {}
+        }
+        until(async || shop.books().cancellations == 1).await;
+
+        let retry = client.call_tool(refund("")).await.unwrap();
+        assert!(text(&retry).contains("have taken effect"), "{retry:?}");
+        gateway.shutdown().await;
+        assert!(started.elapsed().as_secs() < 15, "{:?}", started.elapsed());
+        assert_eq!(shop.books().effects.len(), 1);
+    }
 }
 
 #[tokio::test]
