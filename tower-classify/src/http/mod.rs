@@ -38,5 +38,7 @@ pub use message::{Head, HttpRequest, HttpResponse, WithBody};
 pub use problem::of_server;
 pub use problem::problem;
 pub use redirect::{RedirectWatch, Target};
+#[doc(hidden)]
+pub use relay::is_passed_on;
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};
 pub use stated::{FAILURE_CLASS, FAILURE_CODE};

@@ -9,8 +9,9 @@ use crate::{Class, Failure};
 #[derive(Clone, Copy)]
 pub(super) struct MadeHere;
 
-/// A server dates a response as it sends it, so one that has a date has been on the wire.
-fn is_passed_on<B>(response: &Response<B>) -> bool {
+/// Whether a response is a sub-call's. A server dates a response as it sends it, so one that has a
+/// date has been on the wire. So has a class that was not stated in this process.
+pub fn is_passed_on<B>(response: &Response<B>) -> bool {
     let headers = response.headers();
     let states_class = || headers.contains_key(FAILURE_CLASS) && !stated::is_replay(headers);
     (headers.contains_key(header::DATE) || states_class())

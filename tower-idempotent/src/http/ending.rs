@@ -1,9 +1,9 @@
 //! What a response from inside the ledger says of the handler's effect.
 
-use http::{HeaderName, Response, StatusCode, header};
+use http::{HeaderName, Response, StatusCode};
 use tower_classify::{
     Class,
-    http::{FAILURE_CLASS, Rendered},
+    http::{FAILURE_CLASS, Rendered, is_passed_on},
 };
 
 use super::{NotRun, layer::ServerConfig};
@@ -36,9 +36,8 @@ impl ServerConfig {
         if self.is_grpc && tower_classify::grpc::is_passed_on(response) {
             return Some(Class::Ambiguous);
         }
-        // A response with a date has been on the wire. It speaks of a request that the handler made,
-        // perhaps after an effect of its own.
-        let is_own = !response.headers().contains_key(header::DATE);
+        // A sub-call's response says nothing of what the handler did before it made that call.
+        let is_own = !is_passed_on(response);
         match stated_class(response) {
             Some(class) if is_own => Some(class),
             _ if is_own && OF_THE_HEADERS.contains(&status) => Some(Class::Fatal),

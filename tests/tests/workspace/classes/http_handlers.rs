@@ -150,6 +150,24 @@ async fn a_sub_calls_response_that_is_passed_on_is_in_doubt() {
 }
 
 #[tokio::test]
+async fn a_sub_calls_class_that_is_copied_does_not_free_the_key() {
+    let writes = Effects::default();
+    let books = writes.clone();
+    let handler = async move || {
+        books.add();
+        let copied = [("tower-failure-class", "retryable")];
+        (StatusCode::SERVICE_UNAVAILABLE, copied)
+    };
+    let keys = IdempotentLayer::http(Ledger::new(MemoryStore::new()), |_| "alice".into());
+    let app = Router::new().route("/", post(handler));
+    let app = app.layer((RespondLayer::http(), keys));
+    for _ in 0..2 {
+        post_to(app.clone(), Some("k")).await;
+    }
+    assert_eq!(writes.count(), 1);
+}
+
+#[tokio::test]
 async fn a_replayed_conflict_is_the_handlers_answer_and_not_in_progress() {
     let handler = post(async || StatusCode::CONFLICT);
     let keys = IdempotentLayer::http(Ledger::new(MemoryStore::new()), |_| "alice".into());
