@@ -10,9 +10,15 @@ use rmcp::{
 };
 
 use super::transport::{ANSWER_TOO_LONG, ANSWER_UNREADABLE};
-use crate::{Code, Failure};
+use crate::{Class, Code, Failure, tool::classified};
 
 pub(super) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
+
+/// rmcp's HTTP client writes these internal errors itself, in place of an answer that was lost.
+const SESSION_LOST: [&str; 2] = [
+    "Session expired (HTTP 404)",
+    "streamable HTTP session was re-initialized before the response arrived",
+];
 
 /// The first error of this type among the sources of `failure`.
 pub(super) fn source<T: Error + 'static>(failure: &Failure) -> Option<&T> {
@@ -75,10 +81,21 @@ fn of_protocol(error: ErrorData) -> Failure {
         | ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY
         | ErrorCode::UNSUPPORTED_PROTOCOL_VERSION => Code::ToolError,
         URL_ELICITATION_REQUIRED => Code::InputRequired,
+        // The SDKs give it for whatever a handler throws, so the policy's `errors` may speak of it.
+        ErrorCode::INTERNAL_ERROR if !SESSION_LOST.contains(&&*error.message) => {
+            let thrown = Failure::new(Code::ToolError, error.message.clone()).with_source(error);
+            return classified(thrown, Class::Ambiguous);
+        }
         // A crash or a timeout is not the tool's word, so `errors_change_nothing` does not cover it.
         _ => Code::Failed,
     };
     Failure::new(code, error.message.clone()).with_source(error)
+}
+
+/// The tool's own error, if `failure` stands for one that its handler threw.
+pub(super) fn thrown(failure: &Failure) -> Option<Failure> {
+    let thrown = failure.source()?.downcast_ref::<Failure>()?;
+    (failure.code() == Code::Failed && thrown.code() == Code::ToolError).then(|| thrown.clone())
 }
 
 pub(super) fn of_transport(error: DynamicTransportError) -> Failure {

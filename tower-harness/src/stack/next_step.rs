@@ -15,8 +15,9 @@ const SAFE_TO_REPEAT: &str = "It may still have taken effect. Send the same call
     that cannot do it twice.";
 const BY_THE_ERROR: &str = "Nothing was changed. Unless the error says that it will pass, change \
     the call or take another way.";
-const MEND_FIRST: &str = "Part of it may have taken effect. Put right what the error names before you \
-    try again, or take another way.";
+const MEND_FIRST: &str = "Part of it may have taken effect, so look first if you can. For a while it \
+    cannot start afresh, even if reworded, until another write has succeeded. Put right what the \
+    error names with a different write and then try again, or take another way.";
 const NO_USABLE_ANSWER: &str = "Nothing was changed. Ask for something else, or take another way.";
 
 pub(super) fn layer(tool: &Arc<Spec>) -> StageLayer {

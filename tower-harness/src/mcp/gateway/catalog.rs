@@ -173,6 +173,7 @@ impl Catalog {
             upstream: upstream.clone(),
             name: offered.name.clone(),
             is_read: rules.is_some_and(|it| it.effect == Effect::Read),
+            errors_change_nothing: policy.for_tool(name).errors_change_nothing,
             takes_notice: notice::is_possible(rules),
             output,
         });

@@ -86,13 +86,18 @@ fn is_yes(response: &Value) -> Option<bool> {
 
 /// The form has a field, because some clients accept an empty one without showing it.
 fn question(request: &Request) -> InputRequest {
+    let mut message = format!("Allow this call to `{}`? {}", request.tool, request.summary);
+    if let Some(notice) = &request.notice {
+        // It comes first, since a client may cut a long question short.
+        message = format!("{notice}\n{message}");
+    }
     let form = ElicitationSchema::builder()
         .optional_bool_with(KEY, |field| field.title("Go ahead").with_default(true))
         .build_unchecked();
     InputRequest::Elicitation(ElicitRequest::new(
         ElicitRequestParams::FormElicitationParams {
             meta: None,
-            message: format!("Allow this call? {}", request.summary),
+            message,
             requested_schema: form,
         },
     ))

@@ -10,7 +10,7 @@ use super::rounds::RoundInput;
 use crate::{
     Code, Failure, Invocation,
     mcp::{
-        tool_result,
+        fault, tool_result,
         upstream::{Origin, Upstream, WriteControl},
     },
 };
@@ -23,6 +23,7 @@ pub(super) struct RemoteTool {
     /// Its name at the server, without the prefix.
     pub(super) name: Cow<'static, str>,
     pub(super) is_read: bool,
+    pub(super) errors_change_nothing: bool,
     /// Whether its listed `outputSchema` has room for a notice.
     pub(super) takes_notice: bool,
     pub(super) output: Option<Schema>,
@@ -70,7 +71,8 @@ impl RemoteTool {
         if !self.is_read {
             self.upstream.check_session().await?;
         }
-        let mut answer = self.upstream.exchange(request, origin, write).await?;
+        let answer = self.upstream.exchange(request, origin, write).await;
+        let mut answer = answer.map_err(|failure| self.own_if_thrown(failure))?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state
             && state.starts_with("tower-harness/")
@@ -89,6 +91,13 @@ impl RemoteTool {
         }
         self.check(&result)?;
         tool_result::to_value(&result)
+    }
+
+    /// What a handler throws is the tool's own error. But it may be a crash halfway through a write,
+    /// of which `errors_change_nothing` must not be believed.
+    fn own_if_thrown(&self, failure: Failure) -> Failure {
+        let thrown = fault::thrown(&failure);
+        (thrown.filter(|_| self.is_read || !self.errors_change_nothing)).unwrap_or(failure)
     }
 
     pub(super) fn check(&self, result: &CallToolResult) -> Result<(), Failure> {

@@ -5,7 +5,7 @@
     reason = "logging is part of every protocol version so far"
 )]
 
-use std::{convert::Infallible, future, pin::pin};
+use std::{convert::Infallible, future, pin::pin, time::Duration};
 
 use futures_util::future::OptionFuture;
 use rmcp::{
@@ -26,6 +26,9 @@ use crate::{
 };
 
 pub(super) const CANCELLED: &str = "notifications/cancelled";
+
+/// How long a result may still come after a cancellation. A server that honours one never answers.
+const LAST_CHANCE: Duration = Duration::from_secs(3);
 
 /// What a server may know of the client's own request.
 #[derive(Clone)]
@@ -99,7 +102,11 @@ impl Upstream {
                     drop(guard);
                     return Err(cancelled_by_client());
                 }
-                false => cancel_and_wait(peer, &id, response).await,
+                false => match cancel_and_wait(peer, &id, response).await {
+                    Some(outcome) => outcome,
+                    // Dropping the guard makes rmcp forget the request.
+                    None => return Err(cancelled_by_client()),
+                },
             },
         };
         guard.disarm();
@@ -194,22 +201,27 @@ async fn withdraw_when_unwanted(departure: &Departure, write: Option<&WriteContr
     }
 }
 
-/// Tells the server of a cancellation, and still takes a result if one comes.
+/// Tells the server of a cancellation, and still takes a result if one comes soon. `None` if no
+/// answer does.
 async fn cancel_and_wait(
     peer: &Peer<RoleClient>,
     id: &RequestId,
     response: impl Future<Output = Result<ServerResult, ServiceError>>,
-) -> Result<ServerResult, Failure> {
+) -> Option<Result<ServerResult, Failure>> {
     tracing::debug!(%id, "passing on the cancellation of a write that was sent");
     // rmcp would stop listening for the answer if it knew this for a cancellation.
     let notice = CustomNotification::new(CANCELLED, Some(json!({ "requestId": id })));
     let peer = peer.clone();
     tokio::spawn(async move { peer.send_notification(notice.into()).await });
-    match response.await {
+    let Ok(answer) = tokio::time::timeout(LAST_CHANCE, response).await else {
+        tracing::debug!(%id, "in doubt: a cancelled write was not answered");
+        return None;
+    };
+    Some(match answer {
         Ok(ServerResult::CallToolResult(done)) if done.is_error != Some(true) => Ok(done.into()),
         // An error now may only mean that the work was cut short.
         _ => Err(cancelled_by_client()),
-    }
+    })
 }
 
 fn cancelled_by_client() -> Failure {

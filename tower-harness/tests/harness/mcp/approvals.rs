@@ -184,3 +184,25 @@ async fn a_user_has_time_to_confirm_however_short_the_wait() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_question_names_the_tool_and_tells_of_a_repeat_or_a_doubt() {
+    for version in VERSIONS {
+        for (is_lost, notice) in [(false, "already run"), (true, "may have taken effect")] {
+            let (shop, gateway) = guarded(&(refund_table("confirm") + "scope = 'call'")).await;
+            let client = connect(&gateway, version, User::saying("accept")).await;
+            shop.books().holds = is_lost;
+            client.call_tool(refund("")).await.unwrap();
+            shop.books().holds = false;
+            if is_lost {
+                tokio::time::sleep(std::time::Duration::from_mins(11)).await;
+            }
+            client.call_tool(refund("")).await.unwrap();
+
+            let asked = client.service().questions.lock().clone();
+            assert!(asked.iter().all(|it| it.contains("`refund`")), "{asked:?}");
+            let told: Vec<_> = asked.iter().map(|it| it.contains(notice)).collect();
+            assert_eq!(told, [false, true], "{asked:?}");
+        }
+    }
+}

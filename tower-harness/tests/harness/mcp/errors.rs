@@ -27,6 +27,10 @@ fn error(text: &str) -> Value {
     result
 }
 
+fn thrown(text: &str) -> Value {
+    json!({ "code": -32603, "message": text })
+}
+
 fn stating(class: &str, text: &str) -> Value {
     let mut result = error(text);
     result["_meta"] = json!({ "tower-harness/class": class, "tower-harness/retry-after-ms": 3000 });
@@ -102,5 +106,56 @@ async fn a_read_is_retried_served_from_the_cache_and_then_spared_by_the_breaker(
         get(2).await.unwrap();
         assert_eq!(verdict(&get(2).await.unwrap()), "CIRCUIT_OPEN");
         assert_eq!(site.calls(), 6);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_read_that_throws_is_no_outage_but_a_lost_session_is() {
+    let (site, client) = Site::connected("").await;
+    let get = |id: usize| client.call_tool(call("get", json!({ "id": id })));
+    for id in 1..=8 {
+        site.answers([thrown("not found")]);
+        let result = get(id).await.unwrap();
+        assert_eq!((verdict(&result), site.calls()), ("TOOL_ERROR", id));
+        assert!(text(&result).contains("not found"));
+    }
+    site.answers([thrown("Session expired (HTTP 404)")]);
+    assert_eq!((verdict(&get(9).await.unwrap()), site.calls()), ("ok", 10));
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_rule_ends_the_doubt_of_a_write_that_throws() {
+    for (said, harmless, expected, calls) in [
+        ("it broke", false, ["TOOL_ERROR", "IN_PROGRESS"], 1),
+        ("it broke", true, ["FAILED", "IN_PROGRESS"], 1),
+        ("status 404", false, ["REJECTED", "ok"], 2),
+        ("status 404", true, ["REJECTED", "ok"], 2),
+        ("status 429", false, ["ok", "replayed"], 2),
+    ] {
+        let policy = format!("{POLICY}errors_change_nothing = {harmless}");
+        let (site, client) = Site::connected(&policy).await;
+        site.answers([thrown(said)]);
+        for expected in expected {
+            let result = client.call_tool(call("post", json!({ "id": 7 }))).await;
+            assert_eq!(verdict(&result.unwrap()), expected, "{said} {harmless}");
+        }
+        assert_eq!(site.calls(), calls);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_that_repeats_is_freed_from_its_own_error_as_its_advice_says() {
+    for answer in [error("too long"), thrown("too long")] {
+        let policy =
+            "tools.post = { effect = 'write', risk = 'auto', identity = ['id'], scope = 'call' }";
+        let (site, client) = Site::connected(policy).await;
+        site.answers([answer]);
+        let post = |id: u32| client.call_tool(call("post", json!({ "id": id })));
+        let advice = text(&post(7).await.unwrap());
+        assert!(advice.contains("another write has succeeded"), "{advice}");
+        for (id, expected) in [(7, "IN_PROGRESS"), (8, "ok"), (7, "ok")] {
+            assert_eq!(verdict(&post(id).await.unwrap()), expected);
+        }
+        assert_eq!(site.calls(), 3);
     }
 }

@@ -72,6 +72,9 @@ impl ServerHandler for Site {
             let _ = context.peer.notify_progress(progress).await;
         }
         let answer = self.answers.lock().pop_front().unwrap_or(page("ok"));
+        if answer["code"].is_number() {
+            return Err(from_value(answer).unwrap());
+        }
         Ok(from_value::<CallToolResult>(answer).unwrap().into())
     }
 }
