@@ -39,6 +39,14 @@ const GEMINI_SYSTEM: &str = if cfg!(windows) {
     "/etc/gemini-cli"
 };
 
+const CURSOR_SYSTEM: &str = if cfg!(windows) {
+    r"C:\ProgramData\Cursor"
+} else if cfg!(target_os = "macos") {
+    "/Library/Application Support/Cursor"
+} else {
+    "/etc/cursor"
+};
+
 impl Client {
     /// Goes by where the file is, and by what it holds if it is a copy.
     pub(super) fn of(file: &Path, document: &Value) -> Self {
@@ -70,6 +78,16 @@ impl Client {
             Self::Codex => "mcp_servers",
             Self::Vscode => "servers",
             _ => "mcpServers",
+        }
+    }
+
+    /// The file in a project whose servers replace the user's own, unless it is among the settings.
+    pub(super) fn project_file(self) -> Option<&'static str> {
+        match self {
+            Self::ClaudeCode => Some(".mcp.json"),
+            Self::Cursor => Some(".cursor/mcp.json"),
+            Self::Vscode => Some(".vscode/mcp.json"),
+            Self::ClaudeDesktop | Self::Gemini | Self::Codex | Self::Other => None,
         }
     }
 
@@ -110,11 +128,20 @@ impl Client {
             }
             Self::Codex => {
                 let user = moved("CODEX_HOME").unwrap_or(home.join(".codex"));
-                (folders(user, ".codex"), &["config.toml"], Vec::new())
+                (
+                    folders(user, ".codex"),
+                    &["config.toml", "hooks.json"],
+                    Vec::new(),
+                )
             }
             Self::Cursor => {
                 let folders = folders(home.join(".cursor"), ".cursor");
-                (folders, &["cli.json", "cli-config.json"], Vec::new())
+                let system = Path::new(CURSOR_SYSTEM).join("hooks.json");
+                (
+                    folders,
+                    &["cli.json", "cli-config.json", "hooks.json"],
+                    vec![system],
+                )
             }
             Self::ClaudeDesktop | Self::Vscode | Self::Other => return Vec::new(),
         };

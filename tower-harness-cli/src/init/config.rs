@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 use super::{
     client::{self, CLAUDE_STATE, Client},
     rules::Settings,
+    scopes::{self, Scopes},
     server::{self, Server},
     variables::Variables,
 };
@@ -82,17 +83,28 @@ impl Config {
         };
 
         let mut settings = Vec::new();
+        let mut scopes = Scopes::default();
         let is_state = has_projects || client::name_of(&file) == CLAUDE_STATE;
         for other in client.settings_files(&projects) {
             if other.is_file() && !client::is_same(&other, &file) {
                 let mut document = parse(&other)?;
                 if client::name_of(&other) == CLAUDE_STATE {
+                    scopes.read_state(&other, &document, &projects);
                     document = switched_off(&document, &projects);
                 }
+                scopes.read_approvals(&document);
                 settings.push(Settings::new(other, document));
             }
         }
+        if let Some(name) = client.project_file().filter(|_| project.is_none()) {
+            for other in projects.iter().map(|it| it.join(name)) {
+                if other.is_file() && !client::is_same(&other, &file) {
+                    scopes.read_overrides(&other, &parse(&other)?[client.servers_key()]);
+                }
+            }
+        }
         if is_state {
+            scopes.read_state(given, &document, &projects);
             document = switched_off(&document, &projects);
         }
         let own = Settings::new(given.into(), document);
@@ -111,12 +123,14 @@ impl Config {
             left_out,
             ..Self::empty(client, variables)
         };
+        let needs_approval = client == Client::ClaudeCode && !is_state;
         for (name, entry) in entries {
             let server =
                 server::read(entry, folder, &mut config.variables).and_then(|mut server| {
                     for settings in &settings {
                         settings.restrict(&name, &mut server)?;
                     }
+                    scopes.admit(&name, needs_approval)?;
                     Ok(server)
                 });
             match server {
@@ -185,10 +199,8 @@ fn own_project(
 
 /// Claude Code's state, cut down to the servers that one of `projects` has switched off.
 fn switched_off(state: &Value, projects: &[PathBuf]) -> Value {
-    let is_wanted = |path: &str| projects.iter().any(|it| client::is_same(it, path.as_ref()));
-    let projects = members(&state["projects"]).filter(|(path, _)| is_wanted(path));
-    let lists =
-        projects.flat_map(|(_, it)| [&it["disabledMcpServers"], &it["disabledMcpjsonServers"]]);
+    let lists = scopes::tables_of(state, projects)
+        .flat_map(|it| [&it["disabledMcpServers"], &it["disabledMcpjsonServers"]]);
     let names: Vec<_> = lists.filter_map(Value::as_array).flatten().collect();
     serde_json::json!({ "disabledMcpServers": names })
 }

@@ -1,7 +1,9 @@
 mod client;
 mod config;
 mod entry;
+mod hooks;
 mod rules;
+mod scopes;
 mod server;
 mod variables;
 

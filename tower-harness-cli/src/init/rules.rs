@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use wildmatch::WildMatch;
 
-use super::{client::name_of, config::members, server::Server};
+use super::{client::name_of, config::members, hooks, server::Server};
 
 /// Lists of the only servers that may run, and of those that may not.
 const ALLOWED: [&str; 3] = ["/mcp/allowed", "/allowMCPServers", "/allowedMcpServers"];
@@ -105,31 +105,45 @@ impl Settings {
             "it runs in the client's sandbox, and the gateway has none"
         );
 
-        let excluded = &mut server.policy.exclude_tools;
-        for rule in self.texts(DENIED_TOOLS)? {
-            excluded.extend(tools_of(name, &rule));
+        if let Some(key) = unknown_mention(&self.document, "", name) {
+            bail!("`{key}` names it, and `init` cannot carry that setting over");
+        }
+        // Cursor's matchers have `MCP:` where the others have the server.
+        let prefixes = [&prefixes(name)[..], &["MCP:".into()]].concat();
+        if let Some(event) = hooks::guarding(&self.document, &prefixes) {
+            bail!("a hook in `hooks.{event}` may guard it, and would see only the gateway's name");
+        }
+
+        let (mut denied, mut asked) = (Vec::new(), Vec::new());
+        for (pointer, tools) in [(DENIED_TOOLS, &mut denied), (ASKED_TOOLS, &mut asked)] {
+            for rule in self.texts(pointer)? {
+                tools.extend(tools_of(name, &rule));
+            }
         }
         for pointer in EXCLUDED_TOOLS {
             for rule in self.texts(pointer)? {
-                let qualified = tools_of(name, &rule);
-                let is_bare = qualified.is_empty() && !rule.contains('(');
-                excluded.extend(qualified.into_iter().chain(is_bare.then_some(rule)));
+                denied.extend(tools_of_bare(name, &rule));
             }
         }
+        for rule in self.document["rule"].as_array().into_iter().flatten() {
+            match rule["decision"].as_str() {
+                Some("allow") => {}
+                Some("ask_user") => asked.extend(tools_of_engine(name, rule)),
+                _ => denied.extend(tools_of_engine(name, rule)),
+            }
+        }
+        // A rule has `_` for each character of a name that the client does not take.
+        let unsanitized = |pattern: &String| pattern.replace('_', "?");
+        server.asks.extend(asked.iter().map(unsanitized));
+        let excluded = &mut server.policy.exclude_tools;
+        excluded.extend(denied.iter().map(unsanitized));
         ensure!(
             !excluded.iter().any(|it| it == "*"),
             "all of its tools are denied"
         );
         excluded.sort();
         excluded.dedup();
-        for rule in self.texts(ASKED_TOOLS)? {
-            server.asks.extend(tools_of(name, &rule));
-        }
-
-        match unknown_mention(&self.document, "", name) {
-            Some(key) => bail!("`{key}` names it, and `init` cannot carry that setting over"),
-            None => Ok(()),
-        }
+        Ok(())
     }
 
     fn list(&self, pointer: &str) -> Result<Option<&Vec<Value>>> {
@@ -158,27 +172,69 @@ fn tools_of(server: &str, rule: &str) -> Vec<String> {
         // A rule about some arguments is taken for one about the whole tool.
         None => rule.split('(').next().unwrap_or_default().into(),
     };
+    let is_whole = |it: &str| WildMatch::new(&rule).matches(&format!("mcp__{it}"));
+    if spellings(server).iter().any(|it| is_whole(it)) {
+        return vec!["*".into()];
+    }
     let mut patterns = Vec::new();
-    for server in [server, &sanitized(server)] {
-        if WildMatch::new(&rule).matches(&format!("mcp__{server}")) {
-            return vec!["*".into()];
-        }
-        for prefix in [
-            format!("mcp__{server}__"),
-            format!("mcp_{server}_"),
-            format!("{server}__"),
-        ] {
-            // Wherever the rule's head can match the prefix, its tail is about the tool. A `*` that
-            // ends the head may go on into the tool's name.
-            for (end, last) in rule.char_indices().map(|(at, c)| (at + c.len_utf8(), c)) {
-                if WildMatch::new(&rule[..end]).matches(&prefix) {
-                    patterns.push(rule[end - usize::from(last == '*')..].to_owned());
-                }
+    for prefix in prefixes(server) {
+        // Wherever the rule's head can match the prefix, its tail is about the tool. A `*` that
+        // ends the head may go on into the tool's name.
+        for (end, last) in rule.char_indices().map(|(at, c)| (at + c.len_utf8(), c)) {
+            if WildMatch::new(&rule[..end]).matches(&prefix) {
+                patterns.push(rule[end - usize::from(last == '*')..].to_owned());
             }
         }
     }
     patterns.retain(|it| !it.is_empty());
     patterns
+}
+
+/// The same for a rule in which a tool's name needs no server before it.
+fn tools_of_bare(server: &str, rule: &str) -> Vec<String> {
+    let mut patterns = tools_of(server, rule);
+    if patterns.is_empty() && !rule.contains('(') {
+        patterns.push(rule.into());
+    }
+    patterns
+}
+
+/// The same for a rule of Gemini CLI's policy engine. Its other conditions are taken to hold.
+fn tools_of_engine(server: &str, rule: &Value) -> Vec<String> {
+    let is_for_server = rule["mcpName"].as_str().is_none_or(|pattern| {
+        let pattern = WildMatch::new(pattern);
+        spellings(server).iter().any(|it| pattern.matches(it))
+    });
+    let is_for_shell = ["commandPrefix", "commandRegex"]
+        .iter()
+        .any(|&key| rule.get(key).is_some());
+    let tools = match &rule["toolName"] {
+        _ if !is_for_server || is_for_shell => Vec::new(),
+        Value::Array(tools) => tools.iter().filter_map(Value::as_str).collect(),
+        tool => vec![tool.as_str().unwrap_or("*")],
+    };
+    tools
+        .into_iter()
+        .flat_map(|tool| tools_of_bare(server, tool))
+        .collect()
+}
+
+/// What the clients put before the name of a tool of `server`.
+fn prefixes(server: &str) -> Vec<String> {
+    let forms = |it| {
+        [
+            format!("mcp__{it}__"),
+            format!("mcp_{it}_"),
+            format!("{it}__"),
+        ]
+    };
+    spellings(server).into_iter().flat_map(forms).collect()
+}
+
+/// Gemini CLI keeps the dots in a name, and the others do not.
+fn spellings(server: &str) -> [String; 3] {
+    let parts: Vec<_> = server.split('.').map(sanitized).collect();
+    [server.into(), parts.join("_"), parts.join(".")]
 }
 
 /// A server's name as it is in the name of a tool.

@@ -59,6 +59,8 @@ fn init_copies_no_secret() {
         "DB_PW": "hunter2",
         "UNHEARD_OF": "hunter2",
         "REPLICA": "postgres://u:hunter2@${PATH}/db",
+        "SK": "/9fXk2Lq/hunter2/7cYh3JdA0",
+        "WEBHOOK_URL": "https://ntfy.example/hunter2",
         "MODE": "test",
     });
     let secrets = [
@@ -148,6 +150,18 @@ fn init_copies_only_the_arguments_that_it_knows_to_be_harmless() {
             "db --host https://db/0b7e6c1a-5d2f-4c3b-9a8e-1f2d3c4b5a69/sse https://db/0b7e6c1a-5d2f-4c3b-9a8e-1f2d3c4b5a69/mcp.json",
             "--host ? ?",
         ),
+        (
+            "db --bearer /k3J9x/Qm2LpZ8vT/aB7cD1eF0gH --bearer /abc",
+            "--bearer ? --bearer ?",
+        ),
+        (
+            "db /9fXk2Lq/8ZpT4mWv1RbN -x /kJx/QmLpZ aB7cD1.js",
+            "? -x ? ?",
+        ),
+        (
+            "db https://db/s3cr3tT0pic9 https://db/topic https://a-1a2b3c4d.db/ sql://h:1,sa,abc",
+            "? ? ? ?",
+        ),
         ("npx -y shop abc", "-y shop ?"),
         ("uvx --unheard-of shop abc", "--unheard-of ? ?"),
         (
@@ -190,4 +204,28 @@ fn a_program_is_looked_up_on_its_own_path() {
     );
     let (_, said) = init(&site, &["servers.json", "--force"]);
     assert!(said.contains("(tools: 2)"), "{said}");
+}
+
+#[test]
+fn init_s_policy_lets_a_run_poll_and_click_until_the_guard_is_switched_on() {
+    for is_guarded in [false, true] {
+        let (site, command) = (Site::new(""), shop::command());
+        site.write("hints", "");
+        let mut arguments = vec!["--force", "--"];
+        arguments.extend(command.iter().map(String::as_str));
+        assert!(init(&site, &arguments).0.status.success());
+        let mut policy = site.read("harness.toml").replace("\"review\"", "\"auto\"");
+        if is_guarded {
+            policy = policy.replace("\npolled = true", "\n");
+        }
+        site.write("harness.toml", &policy);
+        let mut gateway = Gateway::start(site.command().env("MAIN_ARG_2", &command[2]));
+        for tool in ["environment", "refund"] {
+            let mut request = call(tool, json!({}), 60_000);
+            request["params"]["_meta"]["tower-harness/run"] = tool.into();
+            let is_refused = (0..8).any(|_| gateway.ask(&request).contains("LOOP_DETECTED"));
+            assert_eq!(is_refused, is_guarded, "{tool}");
+        }
+        assert_eq!(site.effects() == 8, !is_guarded);
+    }
 }

@@ -5,11 +5,14 @@
 use std::{mem, path::Path};
 
 /// Parts of a name whose value is withheld whatever it looks like.
-const SECRET_WORDS: &str = "auth cookie cred header key pass pin pw secret token";
+const SECRET_WORDS: &str =
+    "auth bearer cookie cred header hook jwt key pass pin pw salt secret token";
 /// Last words of a name whose value is an ordinary setting, as in `--db-host` or `LOG_LEVEL`.
 const SETTINGS: &str = "dir directory env format host level m mode port region timeout transport";
 const SUBCOMMANDS: &str = "mcp serve server start stdio";
 const EXTENSIONS: &str = "cjs db dll jar js json mjs php py rb sh sqlite toml ts yaml yml";
+/// The segments of a URL's path that every user of a service has. Any other may be what lets one in.
+const ROUTES: &str = "api graphql http mcp rpc sse stream v1 v2 v3 v4";
 /// What may stand beside a variable that holds a credential.
 const SCHEMES: &str = "authorization: authorization:bearer basic bearer token";
 
@@ -74,9 +77,11 @@ pub(super) fn is_harmless(name: &str, value: &str) -> bool {
         || lists("0 1 false true", &value)
         || is_path(&value)
         || is_bare_url(&value);
-    // A path with a space is told from a whole command line by being there.
+    // Being there tells an odd path from a key that starts with `/`, or from a command line.
     let path = Path::new(&value);
-    is_known && is_plain(&value) || path.is_absolute() && path.exists()
+    let found = path.ancestors().find(|it| it.is_absolute() && it.exists());
+    let rest = found.and_then(|it| path.strip_prefix(it).ok()?.to_str());
+    rest == Some("") || is_known && is_plain(&value) && is_words(rest.unwrap_or(&value))
 }
 
 /// Whether all that `value` says comes from variables, as in `Bearer ${TOKEN}`.
@@ -134,10 +139,26 @@ fn is_path(text: &str) -> bool {
         || lists(EXTENSIONS, &extension)
 }
 
-/// Whether `text` is a URL with no user, and no segment as long as a key.
+/// Whether `text` is a URL with no more than a host, a port and a common path.
 fn is_bare_url(text: &str) -> bool {
     text.split_once("://").is_some_and(|(_, rest)| {
-        !rest.contains('@') && rest.split('/').skip(1).all(|segment| segment.len() < 20)
+        let (host, path) = rest.split_once('/').unwrap_or((rest, ""));
+        (host.chars()).all(|c| c.is_ascii_alphanumeric() || "-_.:[]".contains(c))
+            && is_words(host)
+            && path.split('/').all(|it| it.is_empty() || lists(ROUTES, it))
+    })
+}
+
+/// Whether `text` has only words and small numbers. A key mixes cases and digits, wherever `/` or
+/// `-` cuts it.
+fn is_words(text: &str) -> bool {
+    text.split(|c: char| !c.is_alphanumeric()).all(|run| {
+        let is_number = run.len() <= 5 && run.chars().all(|c| c.is_ascii_digit());
+        // As in `v2`, `k8s` and `30s`.
+        let is_short = run.len() <= 3 && !run.contains(char::is_uppercase);
+        let is_word = run.chars().all(char::is_alphabetic)
+            && (run.chars().skip(1).all(char::is_lowercase) || run.chars().all(char::is_uppercase));
+        is_number || is_short || is_word && run.len() < 20
     })
 }
 

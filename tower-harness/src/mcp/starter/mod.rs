@@ -29,7 +29,10 @@ const HEAD: &str = r#"# A starter policy. Read every table before you rely on it
 #
 # With scope = "call", doing a write again is a new action, as saving a file or making a commit is,
 # and the reviewer is told of the repeat. For a tool that changes nothing, write effect = "read" and
-# risk = "auto", and drop its other keys.
+# risk = "auto", and drop scope, identity and free_text.
+#
+# With polled = true, a call may repeat with the same answer, as a status check or a click does.
+# Remove it from a tool's table, and the loop guard refuses such repeats and then stops the run.
 
 [run]
 deadline = "12h"    # for each turn of a client that names its runs

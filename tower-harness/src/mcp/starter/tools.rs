@@ -23,6 +23,9 @@ const TARGETS: &str = "endpoint file filename filepath key path uri url";
 const BESIDE_RISK: &str =
     r#"if it sends or pays, it needs an identity and scope = "run" before "auto""#;
 
+/// A working set-up may poll or click, and nothing tells which tools it does that with.
+const POLLED: &str = "polled = true   # remove this to switch the loop guard on";
+
 /// `confirm` says that the user's client asks before each call.
 pub(super) fn write(
     f: &mut fmt::Formatter<'_>,
@@ -49,10 +52,11 @@ pub(super) fn write(
             f,
             "effect = \"read\"   # the server says that it changes nothing"
         )?;
-        return match confirm {
-            true => writeln!(f, "risk = \"confirm\"   # as your client's settings ask"),
-            false => writeln!(f, "risk = \"auto\""),
-        };
+        match confirm {
+            true => writeln!(f, "risk = \"confirm\"   # as your client's settings ask")?,
+            false => writeln!(f, "risk = \"auto\"")?,
+        }
+        return writeln!(f, "{POLLED}");
     }
     let why = if says_read {
         "the server calls it a read, but it does not look like one"
@@ -65,7 +69,7 @@ pub(super) fn write(
     };
     writeln!(f, "effect = \"write\"   # {why}")?;
     writeln!(f, "risk = \"review\"    # {BESIDE_RISK}")?;
-    writeln!(f, "scope = \"call\"\nidentity = \"all\"")?;
+    writeln!(f, "scope = \"call\"\nidentity = \"all\"\n{POLLED}")?;
 
     let definition = definition(tool.name.to_string(), tool);
     let is_id = |name: &&str| *name == "id" || name.ends_with("_id") || name.ends_with("Id");

@@ -2,6 +2,7 @@
 
 mod formats;
 mod limits;
+mod patterns;
 
 use std::{
     fs,
