@@ -29,6 +29,7 @@ def write_policy(folder):
     text = policy.read_text().replace('wait = "2s"', 'wait = "1s"')
     for tool, rules in {
         "write_file": 'effect = "write"\nrisk = "confirm"\nidentity = ["path"]',
+        "echo": 'effect = "read"\nrisk = "auto"',
         "trigger-elicitation-request": 'effect = "read"\nrisk = "auto"',
     }.items():
         text, count = re.subn(rf"(?s)(\[tools\.{tool}\]\n).*?\n\n", rf"\1{rules}\n\n", text)

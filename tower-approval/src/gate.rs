@@ -176,8 +176,15 @@ impl<Req> Gate<Req> {
             if tower_deadline::remaining() == Some(Duration::ZERO) {
                 return Err(refusal::not_ready());
             }
+            let is_other_action = rewritten
+                .as_ref()
+                .is_some_and(|it| it.subject != Some(lookup.proposal.subject));
             if let Some(ledger) = &lookup.ledger {
-                let change = approved.edit().and_then(|edit| to_raw_value(edit).ok());
+                // A person may have been shown the values of an attempt in doubt, and not the call's.
+                let change = approved
+                    .edit()
+                    .or(is_other_action.then_some(&approved.arguments));
+                let change = change.and_then(|change| to_raw_value(change).ok());
                 ledger.give(Consent {
                     approval: approved.id.to_string(),
                     attempt,
@@ -193,9 +200,7 @@ impl<Req> Gate<Req> {
             count(&lookup.proposal.tool, outcome);
             let rewording = rewritten.as_ref().and_then(|_| Edit::back_to(&approved));
             return Ok(Cleared {
-                is_other_action: rewritten
-                    .as_ref()
-                    .is_some_and(|it| it.subject != Some(lookup.proposal.subject)),
+                is_other_action,
                 service,
                 request: rewritten.map_or(request, |edited| edited.request),
                 permit,
