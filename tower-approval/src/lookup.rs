@@ -81,7 +81,12 @@ impl Lookup<'_> {
             }
         };
         let recorded = self.recorded_for(own.as_ref(), recorded).await?;
-        let next = transition::next(self.arrival(recorded), own.as_ref());
+        let next = match transition::next(self.arrival(recorded), own.as_ref()) {
+            Next::Take if own.as_ref().is_some_and(|it| !allows(it, words.as_ref())) => {
+                Next::Open(Some(Notice::EarlierCallInDoubt))
+            }
+            next => next,
+        };
         if let Next::Open(notice) = next {
             if self
                 .joined
@@ -185,7 +190,9 @@ impl Lookup<'_> {
                     return Ok(Progress::Refused(refusal::in_doubt()));
                 }
                 Next::Done => return Ok(Progress::Refused(refusal::done(&sibling.request))),
-                Next::AwaitDecision | Next::Take if self.can_share(&sibling) => {
+                Next::AwaitDecision | Next::Take
+                    if self.can_share(&sibling) && allows(&sibling, words.as_ref()) =>
+                {
                     self.joined = Some(id);
                     return Ok(Progress::Changed);
                 }
@@ -300,4 +307,9 @@ impl Lookup<'_> {
         let _ = records.publish(&closed).await;
         Ok(Progress::Refused(failure))
     }
+}
+
+/// Whether the request is of any use, where only these `words` can be sent.
+fn allows(ticket: &Ticket, words: Option<&Value>) -> bool {
+    words.is_none_or(|words| words == ticket.request.approved_arguments())
 }

@@ -1,8 +1,10 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
-use tower_harness::approval::{Request, RequestId};
-use tower_schema::numbers;
+use tower_harness::{
+    approval::{Request, RequestId},
+    numbers,
+};
 
 use crate::{
     operator::Operator,

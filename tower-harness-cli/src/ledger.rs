@@ -2,9 +2,8 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use serde_json::{Value, json, value::RawValue};
 use tower_harness::{
-    Harness, RecordRef, SettleError, Settlement, ToolOutput, ledger::ActionRecord,
+    Harness, RecordRef, SettleError, Settlement, ToolOutput, ledger::ActionRecord, numbers,
 };
-use tower_schema::numbers;
 
 use crate::{
     operator::Operator,

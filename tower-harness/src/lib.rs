@@ -24,6 +24,8 @@ pub use tower_deadline::progress;
 pub use tower_idempotent::Settlement;
 pub use tower_loop_guard::Stop;
 pub use tower_saga::{OnFailure, Outcome, RunId, RunStatus};
+#[doc(hidden)]
+pub use tower_schema::numbers;
 
 // The crates whose types a harness takes and gives, so that its user needs no other dependency.
 pub use tower_approval as approval;

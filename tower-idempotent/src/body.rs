@@ -72,6 +72,10 @@ pub(crate) struct Body {
     /// Makes this record a pointer to that of the edited call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Link>>,
+    /// A durable step's pointer that was under this key, until another call was edited into its
+    /// original. That step still finds its own result by it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) displaced: Option<Box<Body>>,
     pub(crate) action: Arc<StoredAction>,
 }
 
@@ -171,6 +175,7 @@ impl Body {
             reopening: None,
             settled_by: None,
             edited_to: None,
+            displaced: None,
             request: None,
             result: None,
         }
@@ -178,6 +183,14 @@ impl Body {
 
     pub(crate) fn action_mut(&mut self) -> &mut StoredAction {
         Arc::make_mut(&mut self.action)
+    }
+
+    /// What a claim that replaces this record must keep of it.
+    pub(crate) fn into_displaced(self: Box<Self>) -> Option<Box<Self>> {
+        match self.edited_to {
+            Some(_) if self.state == Status::Done && self.action.step.is_some() => Some(self),
+            _ => self.displaced,
+        }
     }
 
     /// Records the effect. The request was only kept to recover it.

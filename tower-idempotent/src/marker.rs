@@ -55,6 +55,9 @@ pub(crate) struct Marker {
     count: u64,
     /// The longest that a record which relies on this lasts, once it is finished.
     pub(crate) keep_ms: u64,
+    /// The store's time until which it must last besides, after a step back of the calendar.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until_ms: Option<u64>,
     /// The unfinished attempts that rely on it.
     watchers: Vec<u64>,
     /// The caller whose unfinished run relies on it, or an empty name.
@@ -173,6 +176,16 @@ impl Marker {
         let can_expire =
             self.watchers.is_empty() && self.held_by.is_none() && self.keep_ms != FOR_EVER;
         can_expire.then(|| Duration::from_millis(self.keep_ms) + MARGIN)
+    }
+
+    /// As [`ttl`](Self::ttl), for a marker that was to expire at `end_ms`. After a step back of the
+    /// calendar, the records that were written before it last longer, and so must this.
+    pub(crate) fn ttl_after(&mut self, end_ms: u64, now_ms: u64) -> Option<Duration> {
+        let left = |end_ms: u64| Duration::from_millis(end_ms.saturating_sub(now_ms));
+        if left(end_ms) > Duration::from_millis(self.keep_ms) + MARGIN {
+            self.until_ms = self.until_ms.max(Some(end_ms));
+        }
+        Some(self.ttl()?.max(left(self.until_ms.unwrap_or_default())))
     }
 
     /// The successes that came after `position`.

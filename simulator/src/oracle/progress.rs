@@ -159,6 +159,10 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
     question.action.arguments.is_same(&action.arguments)
         && (action.tool != Tool::Click || question.action.arguments.note == action.arguments.note)
         && !was_sent_since
+        // Another run's attempt in doubt can only be resent in its own words, which need a yes too.
+        && !(evidence.setup.rules(action.tool).keyed
+            && evidence.ever_forever(action.tool, call.version)
+            && evidence.is_shared(action))
         && call.deadline.is_none()
         && call.ended.at_most_since(asked) < evidence.setup.approval_lifetime
         && related().all(|it| it.version == call.version && is_known(it))

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, value::RawValue};
-use tower_schema::numbers;
+use tower_harness::numbers;
 
 /// The keys that lead from a record to a call, in any format.
 const TO_CALLS: [&str; 7] = [

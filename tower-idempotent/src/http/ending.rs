@@ -1,6 +1,6 @@
 //! What a response from inside the ledger says of the handler's effect.
 
-use http::{HeaderName, Response, StatusCode};
+use http::{HeaderName, Response, StatusCode, header};
 use tower_classify::{
     Class,
     http::{FAILURE_CLASS, Rendered, is_passed_on},
@@ -37,7 +37,10 @@ impl ServerConfig {
             return Some(Class::Ambiguous);
         }
         // A sub-call's response says nothing of what the handler did before it made that call.
-        let is_own = !is_passed_on(response);
+        let is_own = match self.is_grpc {
+            true => !response.headers().contains_key(header::DATE),
+            false => !is_passed_on(response),
+        };
         match stated_class(response) {
             Some(class) if is_own => Some(class),
             _ if is_own && OF_THE_HEADERS.contains(&status) => Some(Class::Fatal),

@@ -94,7 +94,21 @@ impl Ledger {
                     over = Some((found.version, found.read_at));
                 }
                 (_, Some(_)) => return Ok(None),
+                // Left under another recipe's key, that attempt would give the approval back again.
+                (Some(found), None)
+                    if found.body.state == Status::NotDone
+                        && consent.is_some()
+                        && found.body.approval == claim.body.approval =>
+                {
+                    if let Some(action) = target.action_under(found.key) {
+                        (claim.fence.key, claim.body.action) = (found.key, action);
+                        over = Some((found.version, found.read_at));
+                    }
+                }
                 (_, None) => {}
+            }
+            if let Some(record) = held.as_ref().filter(|_| target.action.edit.is_some()) {
+                claim.body.displaced = self.decode(record)?.body.into_displaced();
             }
             claim.body.began_ms = over.map(|(_, now)| unix_millis(now));
             match claim.offer(over.map(|(version, _)| version)).await? {

@@ -1,6 +1,6 @@
 //! Keeping and reading the [markers](crate::marker).
 
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use tower_state_store::{
     Filter, Key, Record, StoreError,
@@ -25,11 +25,6 @@ fn decode(record: &Record) -> Result<Marker, StoreError> {
     Ok(marker)
 }
 
-fn time_left(record: &Record) -> Option<Duration> {
-    let end = record.written_at.checked_add(record.entry.ttl?)?;
-    end.duration_since(record.read_at).ok()
-}
-
 impl Ledger {
     /// Changes a marker, which is made if `create`. `change` also gets the store's time, if known.
     async fn change_marker<T: Default>(
@@ -44,10 +39,13 @@ impl Ledger {
                 return Ok((None, T::default()));
             };
             let value = change(&mut new, record.map(|record| record.read_at));
-            // After a step back of the calendar, records that were written before it last longer.
-            let ttl = new
-                .ttl()
-                .map(|ttl| ttl.max(record.and_then(time_left).unwrap_or_default()));
+            let ttl = match record {
+                Some(record) => {
+                    let end = (record.entry.ttl).and_then(|ttl| record.written_at.checked_add(ttl));
+                    new.ttl_after(end.map_or(0, unix_millis), unix_millis(record.read_at))
+                }
+                None => new.ttl(),
+            };
             let entry = (old.as_ref() != Some(&new)).then(|| records::encode(&new).expires_in(ttl));
             Ok((entry, value))
         })

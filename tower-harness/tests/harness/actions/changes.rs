@@ -162,3 +162,25 @@ async fn a_doubt_from_before_its_tool_was_gated_is_resent_only_once_approved() {
     assert!(send(&harness, order("pay", 7)).await.is_success());
     assert_eq!(world.count("pay"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_approval_that_was_given_back_under_an_old_recipe_is_used_only_once() {
+    let world = World::default();
+    let policy = |identity| {
+        write("book", "review", &[identity, "reopened_by = ['cancel']"])
+            + &write("cancel", "auto", &[BY_ORDER])
+    };
+    let old = world.harness(&policy(BY_ALL)).await;
+    get_approved(&old, order("book", 7)).await;
+    world
+        .leave_in_doubt(&old, order("book", 7), Act::Reject)
+        .await;
+
+    let new = world.harness(&policy("identity = ['order']")).await;
+    world
+        .leave_in_doubt(&new, order("book", 7), Act::Lose)
+        .await;
+    assert_eq!(settle(&new, happened()).await, 1);
+    assert_eq!(send(&new, order("cancel", 7)).await, Told::Ran);
+    assert_eq!(send(&new, order("book", 7)).await, PENDING);
+}

@@ -139,3 +139,24 @@ async fn an_earlier_action_explains_a_question_that_leaves_out_one_of_its_argume
         (1, 1)
     );
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_yes_to_other_words_does_not_keep_another_runs_doubt_from_being_resent() {
+    for repeat in ["early", "reworded"] {
+        let world = World::default();
+        let harness = world
+            .harness(&write("mail", "review", &[BY_ORDER, FOREVER, KEYED]))
+            .await;
+        let mail = |run, body| call("mail", json!({ "order": 7, "body": body })).in_run(run);
+        get_approved(&harness, mail("monday", "early")).await;
+        get_approved(&harness, mail("tuesday", "sent")).await;
+        world
+            .leave_in_doubt(&harness, mail("tuesday", "sent"), Act::Miss)
+            .await;
+
+        get_approved(&harness, mail("monday", repeat)).await;
+        assert!(send(&harness, mail("monday", repeat)).await.is_success());
+        let [effect] = world.downstream.effects("mail").try_into().unwrap();
+        assert_eq!(effect["body"], "sent");
+    }
+}

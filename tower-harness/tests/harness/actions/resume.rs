@@ -251,3 +251,24 @@ async fn the_steps_of_a_later_go_are_stored_as_later_whatever_the_clocks_say() {
     };
     assert!(go_of("charge") < go_of("ship"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edited_step_keeps_its_result_when_another_is_edited_into_its_original() {
+    let world = World::default();
+    let harness = world.harness(&write("book", "review", &[BY_ORDER])).await;
+    let body = async |run: Run| {
+        let mut tickets = Vec::new();
+        for step in [order("book", 1), order("book", 2), order("book", 3)] {
+            tickets.push(run.call(step).await.outcome?.value()["ticket"].clone());
+        }
+        Ok(tickets)
+    };
+    for edited in [9, 1, 3] {
+        let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
+        assert_eq!(outcome.report.status, Some(RunStatus::Suspended));
+        edit(&harness, serde_json::json!({ "order": edited })).await;
+    }
+    let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
+    assert_eq!(outcome.result.unwrap(), [1, 2, 3]);
+    assert_eq!(world.count("book"), 3);
+}
