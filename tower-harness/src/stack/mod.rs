@@ -62,9 +62,8 @@ impl Stacks<'_> {
             .layer(self.loop_guard(tool))
             // A person never sees invalid arguments.
             .layer(guard::argument_schema(tool))
-            // Outside the time limits, which must not turn a success into a doubt here.
-            .layer(self.note_success(tool))
             .layer(ledger::time_to_recover(tool).when(has_identity && !tool.is_gated()))
+            .layer(self.note_success(tool))
             .layer(ledger::identity(tool))
             .layer(log::run_log(tool).when(has_identity))
             // Nobody is asked about an action that is done or running.

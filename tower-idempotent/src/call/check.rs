@@ -64,9 +64,10 @@ pub(crate) async fn check<Req, Res: Serialize>(
     done.body.unread &= target.has_left();
     let is_shared = done.body.share_with(target.action.run.as_ref());
     match ledger.in_time(ledger.end_doubt(&mut done)).await {
-        // Another run may only be given the action once its record says so, and an answer that is given
-        // only once must be marked as read.
-        Ok(false) | Err(_) if is_shared || target.repeats() => Checked::Open(Finding::Unknown),
+        // Another run may only be given the action once its record says so.
+        Ok(false) | Err(_) if is_shared => Checked::Open(Finding::Unknown),
+        // Someone else has ended the doubt, and that answer must be marked as read.
+        Ok(false) if target.repeats() => Checked::Open(Finding::Unknown),
         // If the write failed, the next call's check finds the same.
         _ => Checked::Applied(response),
     }

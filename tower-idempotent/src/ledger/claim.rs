@@ -206,7 +206,11 @@ impl<'a> Claim<'a> {
             self.body.spell = Some(0);
         }
         self.is_answering = true;
-        self.end(ending).await;
+        match self.body.action.repeats.is_some() {
+            // Until the record is told, a repeat on purpose would pass for a twin of this call.
+            true => Box::pin(tower_deadline::detach(self.end(ending))).await,
+            false => self.end(ending).await,
+        }
         self.is_answering = false;
     }
 

@@ -211,7 +211,11 @@ impl Ledger {
         if !is_read && !is_shared {
             return Ok(true);
         }
-        Box::pin(self.write(&mut found.fence(), &mut found.body)).await
+        match Box::pin(self.write(&mut found.fence(), &mut found.body)).await {
+            // It may be marked as read now, and then nobody else would be given it.
+            Err(_) if !is_shared => Ok(true),
+            written => written,
+        }
     }
 }
 
