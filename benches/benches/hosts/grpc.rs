@@ -34,7 +34,7 @@ pub(crate) fn compare(runtime: &Runtime) {
         .against("no layers", None, calls(runtime, bare(), &message))
         .against(
             "tower's timeout and retry",
-            None,
+            (bytes == SIZES[0].1).then_some(0.93),
             calls(runtime, towers(), &message),
         )
         .run();

@@ -25,11 +25,11 @@ use crate::{ATTEMPT_TIME, CALL_TIME, SIZES, peer, timed};
 pub(crate) fn compare(runtime: &Runtime) {
     let url = runtime.block_on(loopback::serve(server())).unwrap();
     let [(small, few), (large, many)] = SIZES;
-    for (work, path, bytes, status) in [
-        (small, "echo", few, StatusCode::OK),
-        (large, "echo", many, StatusCode::OK),
-        ("a 503 and then a 200", "flaky", few, StatusCode::OK),
-        ("a 400", "invalid", few, StatusCode::BAD_REQUEST),
+    for (work, path, bytes, status, target) in [
+        (small, "echo", few, StatusCode::OK, Some(0.93)),
+        (large, "echo", many, StatusCode::OK, None),
+        ("a 503 and then a 200", "flaky", few, StatusCode::OK, None),
+        ("a 400", "invalid", few, StatusCode::BAD_REQUEST, Some(0.9)),
     ] {
         let request = client()
             .put(format!("{url}/{path}"))
@@ -53,7 +53,7 @@ pub(crate) fn compare(runtime: &Runtime) {
         )
         .against(
             "tower's timeout and retry",
-            None,
+            target,
             calls(runtime, towers(), request, status),
         )
         .against(
