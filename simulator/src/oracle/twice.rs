@@ -1,7 +1,10 @@
 //! Never twice: one intended action has at most one effect.
 
 use super::{Evidence, Verdict};
-use crate::{history::Request, setup::Tool};
+use crate::{
+    history::{Go, Request},
+    setup::Tool,
+};
 
 pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
     let forward = || {
@@ -34,14 +37,18 @@ fn may_be_reopened<'a>(evidence: Evidence<'a>, first: &'a Request, second: &'a R
     let reopeners = &evidence.setup.rules(action.tool).reopened_by;
     let claimed = evidence.earliest_claim(first);
     // A rollback takes anyone's once-ever cancellation for its own.
-    let mut goes = evidence
+    let goes = evidence
         .saga_of(&action.owner)
-        .into_iter()
-        .flat_map(|saga| &saga.goes);
-    let was_rolled_back = goes.any(|go| {
+        .map_or(&[][..], |saga| &saga.goes);
+    let reports_it = |go: &Go| {
         let mut undone = go.report.iter().flat_map(|report| &report.undone);
-        go.began < second.sent && undone.any(|&call| Some(call) == first.call)
-    });
+        undone.any(|&call| Some(call) == first.call)
+    };
+    // One that crashed leaves it to a later go to report.
+    let was_rolled_back = goes.iter().any(reports_it)
+        && goes
+            .iter()
+            .any(|go| go.began < second.sent && (go.crashed || reports_it(go)));
     evidence.effects().any(|by| {
         // A step that a rollback undid, or found undone by its own run, may run in another.
         let undoes = (action.tool, by.action.tool) == (Tool::Book, Tool::Cancel)
