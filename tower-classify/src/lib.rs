@@ -24,6 +24,8 @@ mod observe;
 mod origin;
 mod recognise;
 mod tool_name;
+#[doc(hidden)]
+pub mod warning;
 
 pub use class::{Class, Effect, Route};
 pub use classify::{Classify, ClassifyFuture, ClassifyLayer};

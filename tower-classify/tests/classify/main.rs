@@ -14,3 +14,4 @@ mod observe;
 mod properties;
 #[cfg(feature = "http")]
 mod respond;
+mod warning;
