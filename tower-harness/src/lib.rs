@@ -15,7 +15,7 @@ mod tool;
 
 pub use call::{Invocation, ToolCall, ToolOutput, ToolResult};
 pub use durable::Workflow;
-pub use harness::{BuildError, Harness, HarnessBuilder, RecordRef, Run, SettleError};
+pub use harness::{Background, BuildError, Harness, HarnessBuilder, RecordRef, Run, SettleError};
 pub use policy::Policy;
 pub use run::{ReportedCall, RunReport};
 pub use tool::{Tool, ToolDefinition, ToolError};

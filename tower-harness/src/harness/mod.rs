@@ -1,5 +1,6 @@
 //! What users hold: the harness, its builder and its runs.
 
+pub(crate) mod background;
 mod builder;
 mod dispatch;
 #[cfg(feature = "web")]
@@ -21,6 +22,7 @@ use tower_idempotent::Ledger;
 use tower_state_store::Store;
 
 pub use self::{
+    background::Background,
     builder::{BuildError, HarnessBuilder},
     run::Run,
     settle::{RecordRef, SettleError},

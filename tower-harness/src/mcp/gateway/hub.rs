@@ -21,7 +21,7 @@ use super::{
     held::HeldRequests,
 };
 use crate::{
-    Harness,
+    Background, Harness,
     mcp::{
         SetupError, fault,
         upstream::{Announcements, Change, Upstream},
@@ -43,6 +43,7 @@ pub(super) struct Hub {
     pub(super) stop: CancellationToken,
     pub(super) started_at: Instant,
     supervisors: TaskTracker,
+    background: Background,
     catalog: RwLock<Arc<Catalog>>,
     revising: Mutex<()>,
     _stop_on_drop: DropGuard,
@@ -64,6 +65,7 @@ impl Hub {
             closing: stop.child_token(),
             started_at: Instant::now(),
             supervisors: TaskTracker::new(),
+            background: Background::idle(&harness),
             catalog: RwLock::new(Arc::new(Catalog::empty(harness))),
             revising: Mutex::new(()),
             _stop_on_drop: stop.clone().drop_guard(),
@@ -77,6 +79,7 @@ impl Hub {
             hub.shutdown().await;
             return Err(error);
         }
+        hub.background.start();
         let following = follow(Arc::downgrade(&hub), hub.announcements.clone());
         tokio::spawn(hub.stop.clone().run_until_cancelled_owned(following));
         Ok(hub)
@@ -131,6 +134,7 @@ impl Hub {
             return Vec::new();
         };
         let changed = new.listed != old.listed;
+        self.background.use_tools_of(&new.harness);
         *self.catalog.write() = Arc::new(new);
         if changed {
             tracing::debug!("telling clients that the tools have changed");
@@ -147,6 +151,7 @@ impl Hub {
         self.closing.cancel();
         self.writes.close();
         self.writes.wait().await;
+        self.background.stop().await;
         self.stop.cancel();
         self.supervisors.close();
         self.supervisors.wait().await;
