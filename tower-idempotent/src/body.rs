@@ -18,8 +18,8 @@ pub(crate) const SPACE: &str = "ledger";
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
 pub(crate) const OPEN: &str = "open";
 
-/// How long a try that did not happen keeps its approval, if its action is once-ever.
-const UNUSED_APPROVAL: Duration = Duration::from_hours(7 * 24);
+/// How long a try that did not happen is kept, where it must be and its action is once-ever.
+const FAILED_TRY: Duration = Duration::from_hours(7 * 24);
 
 pub(crate) type Json = Box<RawValue>;
 
@@ -43,6 +43,9 @@ pub(crate) struct Body {
     /// When the attempt began, if that is not when the record was made.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) began_ms: Option<u64>,
+    /// When it was last claimed for a resend, which may have been its first arrival.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resent_ms: Option<u64>,
     /// The writer's [uptime](crate::uptime), where a status check will have to wait from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) uptime: Option<u64>,
@@ -72,10 +75,6 @@ pub(crate) struct Body {
     /// Makes this record a pointer to that of the edited call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Link>>,
-    /// A durable step's pointer that was under this key, until another call was edited into its
-    /// original. That step still finds its own result by it.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) displaced: Option<Box<Body>>,
     pub(crate) action: Arc<StoredAction>,
 }
 
@@ -167,6 +166,7 @@ impl Body {
             action,
             attempt,
             began_ms: None,
+            resent_ms: None,
             uptime: None,
             approval: None,
             marks: Vec::new(),
@@ -175,7 +175,6 @@ impl Body {
             reopening: None,
             settled_by: None,
             edited_to: None,
-            displaced: None,
             request: None,
             result: None,
         }
@@ -183,14 +182,6 @@ impl Body {
 
     pub(crate) fn action_mut(&mut self) -> &mut StoredAction {
         Arc::make_mut(&mut self.action)
-    }
-
-    /// What a claim that replaces this record must keep of it.
-    pub(crate) fn into_displaced(self: Box<Self>) -> Option<Box<Self>> {
-        match self.edited_to {
-            Some(_) if self.state == Status::Done && self.action.step.is_some() => Some(self),
-            _ => self.displaced,
-        }
     }
 
     /// Records the effect. The request was only kept to recover it.
@@ -235,11 +226,14 @@ impl Body {
             }
             Status::Running if self.action.heartbeat_ms.is_some() => Some(self.action.lease()),
             Status::Running | Status::InDoubt => None,
-            // No record says as much, unless there is an operator's word or an approval to keep.
-            Status::NotDone if self.settled_by.is_none() => Some(match self.approval {
-                Some(_) => self.action.keep().unwrap_or(UNUSED_APPROVAL),
-                None => Duration::ZERO,
-            }),
+            // No record says as much, unless there is an operator's word or an approval to keep. But
+            // where this try replaced another, a late copy of that one's claim must find the key taken.
+            Status::NotDone if self.settled_by.is_none() => {
+                Some(match (&self.approval, self.began_ms) {
+                    (None, None) => Duration::ZERO,
+                    _ => self.action.keep().unwrap_or(FAILED_TRY),
+                })
+            }
             _ if self.action.held => None,
             _ => self.action.keep(),
         }

@@ -1,4 +1,7 @@
-use std::{fmt, time::SystemTime};
+use std::{
+    fmt,
+    time::{Duration, SystemTime},
+};
 
 use serde_json::value::RawValue;
 
@@ -109,8 +112,14 @@ impl ActionRecord {
         self.found.began_at
     }
 
+    /// When it was last claimed for a resend, on the store's clock.
+    #[doc(hidden)]
+    pub fn resent_at(&self) -> Option<SystemTime> {
+        SystemTime::UNIX_EPOCH.checked_add(Duration::from_millis(self.found.body.resent_ms?))
+    }
+
     /// How long before it was read the record last changed, or its lease lapsed.
-    pub fn age(&self) -> std::time::Duration {
+    pub fn age(&self) -> Duration {
         self.found.quiet
     }
 }

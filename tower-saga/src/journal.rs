@@ -6,7 +6,7 @@ use std::{
 };
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, value::RawValue};
 use tower_classify::Failure;
 use tower_idempotent::{ActionRecord, LedgerError, Status};
 use tower_state_store::{
@@ -31,7 +31,7 @@ pub(crate) struct Note {
     go: u64,
     /// Orders the notes of one process.
     tick: u64,
-    request: Value,
+    pub(crate) request: Value,
     /// A copy of the ledger's record, which another try would replace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     success: Option<Success>,
@@ -46,11 +46,24 @@ impl Note {
     }
 }
 
-/// What an undo needs of a try's ledger record.
+/// What an undo, or a resumed run, needs of a try's ledger record.
 #[derive(Serialize, Deserialize)]
-struct Success {
+pub(crate) struct Success {
     run: Option<String>,
-    result: Option<Value>,
+    pub(crate) result: Option<Value>,
+    /// How a reviewer changed the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) change: Option<Value>,
+}
+
+impl From<&ActionRecord> for Success {
+    fn from(action: &ActionRecord) -> Self {
+        Self {
+            run: action.run().map(str::to_owned),
+            result: parsed(action.result()),
+            change: parsed(action.change()),
+        }
+    }
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -75,6 +88,12 @@ pub(crate) struct Line {
 }
 
 impl Line {
+    /// The try's success, if it stands.
+    pub(crate) fn into_success(self) -> Option<Success> {
+        self.step.filter(|step| step.status == StepStatus::Done)?;
+        (self.action.as_ref().map(Success::from)).or(self.note.success)
+    }
+
     /// The run that the try's ledger record names.
     pub(crate) fn run(&self) -> Option<&str> {
         match &self.action {
@@ -173,7 +192,7 @@ impl RunStore {
             }
         };
         let (outcome, result) = match (&action, &note.success) {
-            (Some(action), _) => (Some(action.status()), result_of(action)),
+            (Some(action), _) => (Some(action.status()), parsed(action.result())),
             (None, Some(success)) => (Some(Status::Done), success.result.clone()),
             (None, None) => (None, None),
         };
@@ -189,6 +208,7 @@ impl RunStore {
             undo_edited: verdict.is_some_and(|verdict| verdict.edited),
             key: note.key.clone(),
             began_at: stored.created_at,
+            resent_at: action.as_ref().and_then(ActionRecord::resent_at),
             request: note.request.clone(),
             result,
         });
@@ -216,17 +236,14 @@ impl RunStore {
                 Status::Running | Status::InDoubt
             ));
         }
-        line.note.success = Some(Success {
-            run: action.run().map(str::to_owned),
-            result: result_of(&action),
-        });
+        line.note.success = Some(Success::from(&action));
         // A refusal means that a call beside this one has done it, or that a rollback has begun.
         self.rewrite(&line.stored, &line.note).await
     }
 }
 
-fn result_of(action: &ActionRecord) -> Option<Value> {
-    serde_json::from_str(action.result()?.get()).ok()
+fn parsed(json: Option<&RawValue>) -> Option<Value> {
+    serde_json::from_str(json?.get()).ok()
 }
 
 fn status(action: Option<Status>, verdict: Option<StepStatus>) -> Option<StepStatus> {

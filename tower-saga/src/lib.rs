@@ -2,6 +2,7 @@
 
 mod checkpoint;
 mod compensator;
+mod earlier;
 mod grace;
 mod id;
 mod journal;

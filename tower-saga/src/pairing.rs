@@ -31,13 +31,9 @@ pub(crate) fn pair(
         let is_exact =
             |&later: &usize| matches!(compensator.reversed_by(step, steps[later]), Some(Ok(())));
         if let Some(found) = unpaired.iter().rposition(is_exact) {
-            pairs.insert(
-                at,
-                OwnUndo {
-                    at: unpaired.remove(found),
-                    outcome: Ok(()),
-                },
-            );
+            let later = unpaired.remove(found);
+            let outcome = step.check_sent_before(steps[later].began_at);
+            pairs.insert(at, OwnUndo { at: later, outcome });
         }
     }
     let mut open: Vec<_> = (0..steps.len())

@@ -2,7 +2,7 @@ use std::{fmt, time::SystemTime};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tower_classify::Failure;
+use tower_classify::{Code, Failure};
 
 use crate::RunRecord;
 
@@ -46,12 +46,28 @@ pub struct Step {
     pub key: String,
     /// When it was sent, on the store's clock.
     pub began_at: SystemTime,
+    #[serde(skip)]
+    pub(crate) resent_at: Option<SystemTime>,
     /// The request, as it was stored for the undo.
     #[serde(skip)]
     pub request: Value,
     /// The result, if the step happened and its result was kept.
     #[serde(skip)]
     pub result: Option<Value>,
+}
+
+impl Step {
+    /// Refuses to count an undo that was claimed at `undone_at`, if the step was resent after that. The
+    /// resend may have been the step's first arrival.
+    #[doc(hidden)]
+    pub fn check_sent_before(&self, undone_at: SystemTime) -> Result<(), Failure> {
+        let message =
+            "it was sent again after a call that would undo it, so it may or may not stand";
+        match self.resent_at.is_some_and(|resent| resent > undone_at) {
+            true => Err(Failure::new(Code::Conflict, message)),
+            false => Ok(()),
+        }
+    }
 }
 
 /// What became of a step.

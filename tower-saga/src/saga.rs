@@ -17,6 +17,7 @@ use crate::{
     OnFailure, Outcome, RunId, RunStatus,
     checkpoint::{Checkpoints, Keep},
     compensator::Compensators,
+    earlier::{CheckpointOf, EarlierTries},
     grace::in_grace,
     lease::Lease,
     rollback::conclude,
@@ -34,6 +35,7 @@ struct Go {
     lease: Arc<Lease>,
     checkpoints: Checkpoints,
     unkept: UnkeptTries,
+    earlier: EarlierTries,
     compensators: Arc<Compensators>,
     live: LiveRuns,
 }
@@ -69,6 +71,7 @@ impl Saga {
             checkpoints: Checkpoints::new(lease.clone()),
             lease,
             unkept: UnkeptTries::default(),
+            earlier: EarlierTries::default(),
             compensators: compensators.clone(),
             live: live.clone(),
         });
@@ -189,6 +192,19 @@ impl Saga {
         // Uses are counted as they are asked for, and not as they are polled.
         let (go, checkpoint) = (self.0.clone(), self.0.checkpoints.next(keep, name, limit));
         async move { go.checkpoints.visit(checkpoint, start).await }
+    }
+
+    /// The result of the step that an earlier go sent from `checkpoint`, if that succeeded, with any
+    /// change that a reviewer made to it.
+    #[doc(hidden)]
+    pub async fn earlier_result(
+        &self,
+        checkpoint: u64,
+        checkpoint_of: CheckpointOf,
+    ) -> Result<Option<(Value, Option<Value>)>, Failure> {
+        let success = (self.0.earlier).success(&self.0.lease, checkpoint, checkpoint_of);
+        let success = tower_deadline::within(success).await??;
+        Ok(success.and_then(|success| Some((success.result?, success.change))))
     }
 
     /// Notes that the call with this number may have to wait for a person. Until its wait

@@ -143,11 +143,13 @@ fn investigate(world: &World, record: &ActionRecord, action: &Action) -> Finding
         return verdict(requests().filter(|request| request.key == key));
     }
     let scopes = || setup.history_of(action.tool, 1).map(|rules| rules.forever);
+    // Any run that shares a once-ever step may have sent its undo.
+    let undo_is_shared = is_undo(record) && setup.history_of(Tool::Book, 1).any(|it| it.forever);
     let since = |began: Duration| {
         let fitting = requests().filter(|request| {
             let sent = &request.action;
             (sent.arguments, &sent.owner.caller) == (action.arguments, &action.owner.caller)
-                && (sent.owner == action.owner || scopes().any(|forever| forever))
+                && (sent.owner == action.owner || undo_is_shared || scopes().any(|forever| forever))
                 && request.sent.time + Duration::from_millis(2) >= began
         });
         let (own, others): (Vec<_>, Vec<_>) = fitting.partition(|request| {

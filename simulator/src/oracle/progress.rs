@@ -100,8 +100,11 @@ fn may_conflict(evidence: Evidence<'_>, call: &Call) -> bool {
                 || own.any(|it| is_unclear(it) || overlaps(it))
         });
     // A click in other words is told once of an answer that was never read.
+    // So it is if the store failed to note that the answer was read.
+    let seems_unread =
+        |it: &Call| is_unclear(it) || evidence.store_faults(it.began, it.ended).next().is_some();
     let follows_unread = action.tool == Tool::Click
-        && others().any(|it| evidence.may_lead_to(&it.action, action) && is_unclear(it));
+        && others().any(|it| evidence.may_lead_to(&it.action, action) && seems_unread(it));
     differs
         || follows_unread
         || under_old_policy
@@ -146,19 +149,21 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
             || it.action.arguments == action.arguments && !evidence.setup.has(Feature::Respelling)
     };
     // Another call may have been edited into this one. A yes from before that is not for a repeat.
-    let mut requests = history.requests.iter();
-    let was_sent_since = requests.any(|it| {
-        is_related(&it.action)
-            && it.sent > asked
-            && it.sent < call.began
-            && history
-                .calls
-                .iter()
-                .any(|by| Some(by.id) == it.call && !is_related(&by.action))
+    let was_edited_into = evidence.calls().any(|by| {
+        by.began < call.began
+            && by.ended > asked
+            && !is_related(&by.action)
+            && evidence.may_lead_to(&by.action, action)
+            && by.answer.code() != Some(Code::ApprovalPending)
+            && (by.action.arguments.item != action.arguments.item
+                || history
+                    .requests
+                    .iter()
+                    .any(|it| it.call == Some(by.id) && it.sent > asked))
     });
     question.action.arguments.is_same(&action.arguments)
         && (action.tool != Tool::Click || question.action.arguments.note == action.arguments.note)
-        && !was_sent_since
+        && !was_edited_into
         // Another run's attempt in doubt can only be resent in its own words, which need a yes too.
         && !(evidence.setup.rules(action.tool).keyed
             && evidence.ever_forever(action.tool, call.version)

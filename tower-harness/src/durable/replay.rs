@@ -1,6 +1,6 @@
 //! A durable run's calls, each of which is a checkpoint.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, TryFutureExt};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -13,6 +13,7 @@ use crate::{
     Effect, Failure, Run, ToolCall, ToolOutput,
     call::{Arguments, CallFuture},
     policy::Risk,
+    stack::NotedCall,
 };
 
 const LEAST_TO_REPLAY: Duration = Duration::from_secs(1);
@@ -22,6 +23,23 @@ const LEAST_TO_REPLAY: Duration = Duration::from_secs(1);
 struct Seen {
     output: ToolOutput,
     replayed: bool,
+}
+
+impl Seen {
+    /// What a step gave in an earlier go, which ended before it had stored the step's checkpoint.
+    async fn earlier(saga: &Saga, step: u64) -> Result<Option<Self>, Failure> {
+        let earlier = saga.earlier_result(step, NotedCall::step_of).await?;
+        Ok(earlier.and_then(|(result, change)| {
+            let output = ToolOutput {
+                edit: change.map(Arc::new),
+                ..serde_json::from_value(result).ok()?
+            };
+            Some(Self {
+                output,
+                replayed: true,
+            })
+        }))
+    }
 }
 
 impl Run {
@@ -60,7 +78,8 @@ impl Run {
         );
         let rules = self.harness.policy().for_tool(&call.name);
         let can_reopen = !rules.reopened_by.is_empty();
-        let is_timed = rules.effect != Effect::Read && rules.risk == Risk::Auto;
+        let is_write = rules.effect != Effect::Read;
+        let is_timed = is_write && rules.risk == Risk::Auto;
         let budget = rules.time_budget();
         // A run with no time left still replays.
         let limit = self.deadline().max(Instant::now() + LEAST_TO_REPLAY);
@@ -71,6 +90,10 @@ impl Run {
         let (Self { harness, state }, owner) = (self.clone(), saga.clone());
         let start = async move |step: u128| {
             let (step, tool) = (step as u64, call.name.clone());
+            if is_write && let Some(seen) = until(Some(limit), Seen::earlier(&owner, step)).await? {
+                state.end_wait(step);
+                return Ok(seen);
+            }
             call.context.step = Some(step);
             let sent = until(
                 is_timed.then_some(limit),

@@ -34,6 +34,13 @@ struct Plan<'a> {
     arguments: Value,
 }
 
+/// What the undo tool's own records know of a step's undo.
+struct Own<'a> {
+    spec: &'a Spec,
+    own: Intent,
+    record: Option<ActionRecord>,
+}
+
 impl Undoer {
     pub(super) fn open(&self, id: &RunId) -> Result<RunState, Failure> {
         self.harness
@@ -73,7 +80,8 @@ impl Undoer {
         let will_undo = reversal
             .undo
             .as_ref()
-            .is_some_and(|(undo, _)| !undo.is_gated());
+            .is_some_and(|(undo, _)| !undo.is_gated())
+            && !self.may_be_undone(run, step).await;
         let resolve = match will_undo || is_undo {
             true => reversal.claim.resolve(call),
             false => reversal.claim.inquire(call),
@@ -85,29 +93,43 @@ impl Undoer {
             .map(drop)
     }
 
-    /// The undo tool's own intent for the undo, if its records must have a say.
-    async fn own_intent(&self, run: &RunId, step: &Step, usual: Intent) -> Result<Intent, Failure> {
-        let ledger = self.harness.ledger();
+    /// Whether a call that would undo the step has been claimed since it was sent.
+    async fn may_be_undone(&self, run: &RunId, step: &Step) -> bool {
+        let record = match self.own_record(run, step).await {
+            Ok(own) => own.and_then(|own| own.record),
+            Err(_) => return true,
+        };
+        record.is_some_and(|it| it.undoes().is_none() && it.began_at() >= step.began_at)
+    }
+
+    /// The step's undo as a call of the undo tool, if that tool keeps such a call from repeating.
+    async fn own_record(&self, run: &RunId, step: &Step) -> Result<Option<Own<'_>>, Failure> {
         let Some(Ok(Plan {
             spec, arguments, ..
         })) = self.plan(step)
         else {
-            return Ok(usual);
+            return Ok(None);
         };
         let is_once = spec.policy.scope != Scope::Call;
         let Some(keys) = spec.keys.as_ref().filter(|_| is_once) else {
-            return Ok(usual);
+            return Ok(None);
         };
-        if ledger.status(usual.clone()).await?.is_some() {
-            return Ok(usual);
-        }
         keys.refresh().await?;
         let call = self.invocation(run, spec, arguments, CallContext::default())?;
         let own = spec.intent(&call).undoing(&step.key);
-        let (record, is_once_ever) = (
-            ledger.status(own.clone()).await?,
-            spec.policy.scope == Scope::Forever,
-        );
+        let record = self.harness.ledger().status(own.clone()).await?;
+        Ok(Some(Own { spec, own, record }))
+    }
+
+    /// The undo tool's own intent for the undo, if its records must have a say.
+    async fn own_intent(&self, run: &RunId, step: &Step, usual: Intent) -> Result<Intent, Failure> {
+        if self.harness.ledger().status(usual.clone()).await?.is_some() {
+            return Ok(usual);
+        }
+        let Some(Own { spec, own, record }) = self.own_record(run, step).await? else {
+            return Ok(usual);
+        };
+        let is_once_ever = spec.policy.scope == Scope::Forever;
         // The run's own steps have been paired already, but not a call that only shares its id.
         let is_paired =
             |it: &ActionRecord| it.run() == Some(&run.run) && (it.is_held() || is_once_ever);
@@ -115,6 +137,9 @@ impl Undoer {
             Some(key) => key == step.key,
             None => !is_paired(record) && record.began_at() >= step.began_at,
         });
+        if let Some(call) = for_this_step.filter(|it| it.undoes().is_none()) {
+            step.check_sent_before(call.began_at())?;
+        }
         match (for_this_step.map(ActionRecord::status), is_once_ever) {
             (Some(_), true) | (Some(Status::Done), _) => Ok(own),
             _ if for_this_step.is_some_and(|it| it.undoes().is_some()) => Ok(own),

@@ -24,6 +24,12 @@ pub(crate) struct NotedCall {
     pub(crate) undo: Option<String>,
 }
 
+impl NotedCall {
+    pub(crate) fn step_of(noted: &Value) -> Option<u64> {
+        noted["step"].as_u64()
+    }
+}
+
 /// How a rollback reaches one tool.
 pub(crate) struct Reversal {
     /// Ends a step's doubt.

@@ -25,7 +25,7 @@ impl Ledger {
     ) -> Result<Entered<'a>, LedgerError> {
         let (key, body) = match &entered {
             Entered::Claimed(claim) => (claim.fence.key, &claim.body),
-            Entered::Met(it) if matches!(it.admission, Admission::Conflict | Admission::Undone) => {
+            Entered::Met(it) if !it.matches || it.admission == Admission::Undone => {
                 return Ok(entered);
             }
             Entered::Met(found) => (found.key, &found.body),

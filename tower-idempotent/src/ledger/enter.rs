@@ -62,7 +62,7 @@ impl Ledger {
         let mut held: Option<Box<Record>> = None;
         for _ in 0..MAX_RACES {
             let mut over = held.as_ref().map(|it| (it.entry.version, it.read_at));
-            let found = match &held {
+            let mut found = match &held {
                 _ if only_after.is_some() || target.has_other_keys() => {
                     Box::pin(self.look(target, None)).await?
                 }
@@ -73,42 +73,27 @@ impl Ledger {
                 }
                 None => None,
             };
-            match (found, only_after) {
-                (Some(mut found), _) if found.stands() => {
-                    match self.rely_on(&mut found, target).await? {
-                        true => return Ok(Some(Entered::Met(found))),
-                        false => {
-                            held = self.fetch(target.key).await?.map(Box::new);
-                            continue;
-                        }
-                    }
+            if let Some(mut found) = found.take_if(|found| found.stands()) {
+                if self.rely_on(&mut found, target).await? {
+                    return Ok(Some(Entered::Met(found)));
                 }
-                (Some(found), Some(attempt))
-                    if (found.body.attempt, found.body.state) == (attempt, Status::NotDone) =>
-                {
-                    // The approval passes from that attempt to this in one write, so under its key.
-                    let Some(action) = target.action_under(found.key) else {
-                        return Ok(None);
-                    };
+                held = self.fetch(target.key).await?.map(Box::new);
+                continue;
+            }
+            // An approval passes from an attempt that did not happen to this one in one write, so under
+            // that attempt's key. Left there, the attempt would give the approval back again.
+            let had_approval = |found: &Found| match only_after {
+                Some(attempt) => found.body.attempt == attempt,
+                None => consent.is_some() && found.body.approval == claim.body.approval,
+            };
+            let failed = found.filter(|it| it.body.state == Status::NotDone && had_approval(it));
+            match failed.and_then(|found| Some((target.action_under(found.key)?, found))) {
+                Some((action, found)) => {
                     (claim.fence.key, claim.body.action) = (found.key, action);
                     over = Some((found.version, found.read_at));
                 }
-                (_, Some(_)) => return Ok(None),
-                // Left under another recipe's key, that attempt would give the approval back again.
-                (Some(found), None)
-                    if found.body.state == Status::NotDone
-                        && consent.is_some()
-                        && found.body.approval == claim.body.approval =>
-                {
-                    if let Some(action) = target.action_under(found.key) {
-                        (claim.fence.key, claim.body.action) = (found.key, action);
-                        over = Some((found.version, found.read_at));
-                    }
-                }
-                (_, None) => {}
-            }
-            if let Some(record) = held.as_ref().filter(|_| target.action.edit.is_some()) {
-                claim.body.displaced = self.decode(record)?.body.into_displaced();
+                None if only_after.is_some() => return Ok(None),
+                None => {}
             }
             claim.body.began_ms = over.map(|(_, now)| unix_millis(now));
             match claim.offer(over.map(|(version, _)| version)).await? {
@@ -124,6 +109,7 @@ impl Ledger {
     pub(crate) async fn take_over(&self, found: Found) -> Result<Option<Claim<'_>>, LedgerError> {
         let mut body = found.body;
         (body.state, body.spell) = (Status::Running, None);
+        body.resent_ms = Some(unix_millis(found.read_at));
         body.action_mut().lease_ms = self.lease_ms();
         let mut claim = Claim::new(self, found.key, Version::fresh(), body, true);
         let written = self.in_time(claim.offer(Some(found.version))).await?;

@@ -25,6 +25,8 @@ pub(crate) struct Found {
     /// How long ago its downstream key was first sent, at most.
     pub(super) key_age: Option<Duration>,
     pub(crate) admission: Admission,
+    /// Whether the call has the values that the action was sent with.
+    pub(super) matches: bool,
     /// Whether the call matched as the original of an edit.
     pub(crate) as_original: bool,
     /// Whether the call knows the recipe that the record was made by.
@@ -102,6 +104,7 @@ impl Ledger {
             read_at: record.read_at,
             key_age: self.0.clock.most_between(began_at, record.read_at),
             admission: Admission::Conflict,
+            matches: false,
             as_original: false,
             knows_recipe: true,
             differing: Vec::new(),

@@ -7,7 +7,7 @@ use tower_state_store::{Key, Record, records::MAX_RACES};
 use super::{Found, Ledger, Target};
 use crate::{
     LedgerError,
-    body::{Body, SPACE, StoredAction},
+    body::{SPACE, StoredAction},
     transition::{Admission, Relation, Status, admit},
     wait::WaitBudget,
 };
@@ -87,22 +87,7 @@ impl Ledger {
         target: &Target,
         record: &Record,
     ) -> Result<Option<Found>, LedgerError> {
-        let mut first = self.decode(record)?;
-        let is_calls = |it: &mut Box<Body>| {
-            let (then, now) = (&it.action, &target.action);
-            (then.step, &then.run) == (now.step, &now.run) && now.edit.is_none()
-        };
-        if let Some(pointer) = first.body.displaced.take_if(is_calls) {
-            let displaced = Found {
-                body: pointer,
-                ..first.clone()
-            };
-            // With its own record gone, the step is a call like any other, and meets this one.
-            let sent = Box::pin(self.follow(displaced.clone())).await?;
-            if sent.is_some_and(|sent| sent.body.state == Status::Done) {
-                first = displaced;
-            }
-        }
+        let first = self.decode(record)?;
         let (stored, is_own_key) = (&first.body.action, record.key == target.key);
         let knows_recipe = target.by_recipe(stored.recipe).next().is_some();
         let under_key = target
@@ -159,6 +144,7 @@ impl Ledger {
             Some(witness) => Box::pin(self.admit_repeat(witness, target, &found, matches)).await?,
             None => admit(found.body.state, relation),
         };
+        found.matches = matches;
         (found.as_original, found.differing, found.knows_recipe) =
             (as_original, differing, knows_recipe);
         (self.0.doubts).observe(found.key, &found.body);

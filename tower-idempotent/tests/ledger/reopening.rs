@@ -145,3 +145,26 @@ async fn a_call_outside_the_ledger_can_reopen() {
         .unwrap();
     assert!(airline.books_anew(7).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_late_copy_of_a_claim_cannot_bring_back_a_booking_that_was_reopened() {
+    use tower_state_store::{Key, Store, Written};
+
+    let airline = Airline::new(intent, cancellation);
+    assert!(airline.books_anew(7).await);
+    let id = airline.ledger.id_of(intent(&refund(7, 10))).unwrap();
+    let (store, key) = (
+        airline.ledger.shared_store(),
+        Key::parse("ledger", &id).unwrap(),
+    );
+    let copy = store.get(key).await.unwrap().unwrap().entry;
+    call(&airline.cancel, refund(7, 0)).await.unwrap();
+    let _ = (airline.bookings.clone()).with([Fault::Refuse(tower_classify::Code::Rejected)]);
+    assert!(!airline.books_anew(7).await);
+
+    assert!(matches!(
+        store.insert(key, copy).await.unwrap(),
+        Written::Refused(_)
+    ));
+    assert!(airline.books_anew(7).await);
+}

@@ -332,3 +332,22 @@ async fn an_edit_into_a_done_action_is_not_reported_with_words_that_were_never_s
     }
     assert_eq!(world.count("mail"), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_that_meets_other_values_is_never_answered_with_their_result() {
+    let policy = write("book", "review", &[BY_ORDER, "reopened_by = ['cancel']"])
+        + &write("cancel", "auto", &[BY_ORDER]);
+    let world = World::default();
+    let harness = world.harness(&policy).await;
+    let book = |order, cents| call("book", json!({ "order": order, "cents": cents }));
+    get_approved(&harness, book(7, 40)).await;
+    assert_eq!(send(&harness, book(7, 40)).await, Told::Ran);
+    (world.leave_in_doubt(&harness, order("cancel", 7), Act::Miss)).await;
+
+    assert_eq!(send(&harness, book(8, 100)).await, PENDING);
+    edit(&harness, json!({ "order": 7, "cents": 100 })).await;
+    assert!(!send(&harness, book(8, 100)).await.is_success());
+    settle(&harness, tower_harness::Settlement::DidNotHappen).await;
+    assert!(!send(&harness, book(8, 100)).await.is_success());
+    assert_eq!(world.count("book"), 1);
+}

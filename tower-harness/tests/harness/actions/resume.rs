@@ -272,3 +272,42 @@ async fn an_edited_step_keeps_its_result_when_another_is_edited_into_its_origina
     assert_eq!(outcome.result.unwrap(), [1, 2, 3]);
     assert_eq!(world.count("book"), 3);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_step_whose_checkpoint_was_lost_has_its_own_result_after_another_run_has_redone_it() {
+    let policy = write(
+        "book",
+        "auto",
+        &[BY_ORDER, FOREVER, "reopened_by = ['cancel']"],
+    ) + &write("cancel", "auto", &[BY_ORDER]);
+    let world = World::default();
+    let harness = world.harness(&policy).await;
+    super::undo::stop_after(&harness, "run", [order("book", 7)]).await;
+    let store = world.store.connect();
+    let checkpoints = Query {
+        space: "saga_checkpoint",
+        filter: Filter::All,
+        after: None,
+        limit: 9,
+    };
+    let [checkpoint] = store.list(checkpoints).await.unwrap().try_into().unwrap();
+    let gone = checkpoint
+        .entry
+        .clone()
+        .expires_in(std::time::Duration::ZERO);
+    let _ = store
+        .swap(checkpoint.key, checkpoint.entry.version, gone)
+        .await
+        .unwrap();
+    for tool in ["cancel", "book"] {
+        assert_eq!(
+            send(&harness, order(tool, 7).in_run("other")).await,
+            Told::Ran
+        );
+    }
+
+    let body = async |run: Run| Ok(run.call(order("book", 7)).await.outcome?.into_value());
+    let outcome = harness.workflow(Resume).run("run", body).await.unwrap();
+    assert_eq!(outcome.result.unwrap()["ticket"], 1);
+    assert_eq!(world.downstream.history(), ["book", "cancel", "book"]);
+}

@@ -312,3 +312,36 @@ async fn a_partial_refund_holds_up_only_the_charge_that_it_is_most_like() {
         [(7, 40), (8, 100)].map(|(order, cents)| json!({ "order": order, "cents": cents }));
     assert_eq!(world.downstream.effects("refund"), refunds);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_rollback_does_not_resend_a_step_that_a_call_has_refunded_since() {
+    for (run, refund) in [("run", &[BY_ORDER][..]), ("other", &[BY_ORDER, FOREVER])] {
+        let world = World::default();
+        let harness = world.harness(&policy(&[KEYED], "auto", refund)).await;
+        world.downstream.set("charge", Act::Miss);
+        stop_after(&harness, "run", [money("charge", 100)]).await;
+        world.downstream.mend();
+        let refund = money("refund", 100).in_run(run);
+        assert_eq!(send(&harness, refund).await, Told::Ran);
+        let report = roll_back(&harness, "run").await;
+        assert_eq!(world.downstream.history(), ["refund"], "{report}");
+        assert_eq!(report.in_doubt.len(), 1, "{report}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refund_does_not_count_for_a_charge_that_was_resent_after_it() {
+    let world = World::default();
+    let harness = world.harness(&policy(&[KEYED], "auto", &[BY_ORDER])).await;
+    let body = async |run: Run| {
+        world.downstream.set("charge", Act::Miss);
+        assert!(run.call(money("charge", 100)).await.is_error());
+        world.downstream.mend();
+        run.call(money("refund", 100)).await.outcome?;
+        run.call(money("charge", 100)).await.outcome?;
+        Err::<(), _>(Failure::fatal("the plan fell through"))
+    };
+    let outcome = harness.workflow(Compensate).run("run", body).await.unwrap();
+    assert_eq!(world.downstream.history(), ["refund", "charge"]);
+    assert_eq!(outcome.report.undo_failed.len(), 1, "{}", outcome.report);
+}
