@@ -94,6 +94,7 @@ impl Policy {
             "expires_after",
             POSITIVE,
         );
+        self.review.check(&mut found.about(&["review"]));
         let both = self.store.url.is_some() && self.store.url_env.is_some();
         found
             .about(&["store"])

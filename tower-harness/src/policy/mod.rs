@@ -10,6 +10,7 @@ mod error;
 mod error_rule;
 mod file;
 mod identity;
+mod review;
 mod run;
 mod server;
 mod stated;
@@ -31,6 +32,7 @@ pub use self::{
     error::{Fault, PolicyError},
     error_rule::ErrorRule,
     identity::{Identity, Scope},
+    review::{ReviewPolicy, Reviewable},
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
     store::StorePolicy,
@@ -67,6 +69,8 @@ pub struct Policy {
     pub store: StorePolicy,
     /// Waiting for people.
     pub approval: ApprovalPolicy,
+    /// The review page's address, and who may decide on it.
+    pub review: ReviewPolicy,
     /// The largest arguments that are accepted.
     pub arguments: ArgumentPolicy,
     /// Who may use a gateway over HTTP.
