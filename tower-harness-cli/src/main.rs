@@ -6,6 +6,7 @@ mod gateway;
 mod init;
 mod json_file;
 mod ledger;
+mod listener;
 mod operator;
 mod pages;
 mod policy_file;

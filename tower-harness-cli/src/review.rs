@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
 use tower_harness::{Harness, approval::web::BasicAuth};
 
 use crate::{operator::Operator, policy_file::PolicyFile, terminal};
@@ -54,6 +55,7 @@ pub(crate) fn serve(
         .into_router();
     let invitation = format!("Open http://{address}/ as {reviewer}, with the password {token}");
     Ok((invitation, async {
-        Ok(axum::serve(listener, router).await?)
+        crate::listener::serve(listener, router, CancellationToken::new()).await;
+        Ok(())
     }))
 }

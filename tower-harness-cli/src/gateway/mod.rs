@@ -4,7 +4,7 @@ mod signals;
 use std::{env, io, net::SocketAddr, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use axum::{Router, serve::ListenerExt};
+use axum::Router;
 use clap::Args;
 use rmcp::{RoleServer, ServiceExt, service::ServerInitializeError, transport::Transport};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
@@ -137,11 +137,11 @@ fn serve(
 ) -> Result<JoinHandle<Result<()>>> {
     let address = listener.local_addr()?;
     terminal::note(format_args!("Serving {what} at http://{address}{path}"));
-    // An event stream is many small writes, and each would wait for an acknowledgement.
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    let server =
-        axum::serve(listener, router).with_graceful_shutdown(done.clone().cancelled_owned());
-    Ok(tokio::spawn(async { Ok(server.await?) }))
+    let server = crate::listener::serve(listener, router, done.clone());
+    Ok(tokio::spawn(async {
+        server.await;
+        Ok(())
+    }))
 }
 
 async fn serve_stdio(
