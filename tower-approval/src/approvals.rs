@@ -220,7 +220,7 @@ impl Approvals {
                 check(asked, arguments).map_err(ApprovalError::InvalidEdit)?;
             }
             let decided = ticket.succeeded_by(decided);
-            let written = self.records.write(&decided, Some(ticket.version)).await?;
+            let written = self.records.write_decided(&decided, ticket.version).await?;
             if written.is_some() {
                 tracing::debug!(%id, verdict = verdict.as_str(), "a request was decided");
                 return Ok(self.records.publish(&decided).await?);

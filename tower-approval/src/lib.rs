@@ -6,6 +6,7 @@ mod approvals;
 mod cover;
 mod edit;
 mod error;
+mod events;
 mod future;
 mod gate;
 #[cfg(feature = "http")]

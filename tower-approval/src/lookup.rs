@@ -271,7 +271,7 @@ impl Lookup<'_> {
             age: Duration::ZERO,
             now,
         };
-        let Some(at) = records.write(&ticket, over).await? else {
+        let Some(at) = records.write_opened(&ticket, over).await? else {
             return Ok(());
         };
         // If this fails, the worst that happens is a second prompt.
@@ -298,7 +298,7 @@ impl Lookup<'_> {
         closed.request.decision = Some(denial);
         let records = &self.approvals.records;
         if records
-            .write(&closed, Some(ticket.version))
+            .write_decided(&closed, ticket.version)
             .await?
             .is_none()
         {

@@ -2,6 +2,8 @@
 
 mod call;
 mod durable;
+#[doc(hidden)]
+pub mod events;
 pub mod format;
 mod harness;
 mod identity;

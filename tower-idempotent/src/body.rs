@@ -12,7 +12,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
 use tower_state_store::{Entry, Version, records};
 
-use crate::{marker::Mark, repetition::Repeatable, transition::Status, uptime};
+use crate::{ledger::Doubt, marker::Mark, repetition::Repeatable, transition::Status, uptime};
 
 pub(crate) const SPACE: &str = "ledger";
 /// The tag of running records too, since one whose owner dies is in doubt with no further write.
@@ -76,6 +76,8 @@ pub(crate) struct Body {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Link>>,
     pub(crate) action: Arc<StoredAction>,
+    #[serde(skip)]
+    pub(crate) doubt: Doubt,
 }
 
 /// What a record is about, with all that another process needs to finish it.
@@ -177,6 +179,7 @@ impl Body {
             edited_to: None,
             request: None,
             result: None,
+            doubt: Doubt::None,
         }
     }
 

@@ -6,6 +6,8 @@ pub mod conformance;
 #[cfg(any(feature = "postgres", feature = "sqlite"))]
 mod durable;
 mod error;
+#[doc(hidden)]
+pub mod events;
 mod future;
 mod key;
 mod memory;

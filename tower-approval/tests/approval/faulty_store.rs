@@ -117,7 +117,8 @@ async fn a_decision_reaches_the_history_although_its_decider_died() {
     let store = MemoryStore::new();
     let approvals = Approvals::new(store.clone());
     let call = start(&reviewed(&approvals).1, refund(10)).await;
-    let decider = Approvals::new(faulty(&store, Trouble::LoseAnswer, 1));
+    // It reads the request and the subscribers, and then writes.
+    let decider = Approvals::new(faulty(&store, Trouble::LoseAnswer, 2));
     let request = the_request(&approvals).await;
     decider.approve(&request, "reviewer").await.unwrap_err();
     assert_eq!(approvals.history(None, 9).await.unwrap().requests, []);

@@ -3,7 +3,7 @@ use std::time::{Duration, SystemTime};
 use tokio::time::Instant;
 use tower_state_store::{Key, Record, StoreError, Version, records};
 
-use super::Ledger;
+use super::{Doubt, Ledger};
 use crate::{
     body::Body,
     transition::{Admission, Reopening, Status, key_is_kept},
@@ -87,10 +87,16 @@ impl Ledger {
             .uptime
             .and_then(uptime::since)
             .map(|age| age.saturating_sub(lapse));
+        let written = body.state;
         let quiet;
         (body.state, quiet) = body
             .state
             .aged(self.0.clock.least_age(record), body.action.lease());
+        body.doubt = match (written, body.state) {
+            (Status::InDoubt, _) if body.spell.is_none() => Doubt::Told,
+            (Status::Running, Status::InDoubt) => Doubt::Untold,
+            _ => Doubt::None,
+        };
         let began_at = (body.began_ms.map(Duration::from_millis))
             .and_then(|began| SystemTime::UNIX_EPOCH.checked_add(began))
             .unwrap_or(record.created_at);

@@ -3,6 +3,7 @@ mod clock;
 mod doubts;
 mod edit;
 mod enter;
+mod events;
 mod found;
 mod lookup;
 mod operator;
@@ -25,6 +26,7 @@ use tower_state_store::{Store, StoreError};
 pub(crate) use self::{
     claim::Claim,
     enter::Entered,
+    events::Doubt,
     found::Found,
     target::{Target, record_on_span},
 };

@@ -85,9 +85,12 @@ impl Ledger {
         }
     }
 
-    async fn release(&self, found: Found) -> Result<(), LedgerError> {
+    async fn release(&self, mut found: Found) -> Result<(), LedgerError> {
         if !found.body.action.held {
             return Ok(());
+        }
+        if found.body.has_news() {
+            self.announce(found.key, &mut found.body).await?;
         }
         let released = records::update(self.store(), found.key, |record| {
             let body = record

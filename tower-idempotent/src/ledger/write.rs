@@ -45,6 +45,9 @@ impl Ledger {
         fence: &mut Fence,
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
+        if body.has_news() {
+            Box::pin(self.announce(fence.key, body)).await?;
+        }
         loop {
             let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {

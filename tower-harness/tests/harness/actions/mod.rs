@@ -8,6 +8,7 @@ mod changes;
 mod defaults;
 mod denials;
 mod downstream;
+mod events;
 mod faulty_store;
 mod identity;
 mod lifetimes;
