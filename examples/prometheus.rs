@@ -15,7 +15,10 @@ use tower::ServiceBuilder;
 use tower_fault_inject::{Fault, FaultLayer, Plan};
 use tower_harness::{Failure, Harness, Invocation, Tool, ToolCall, ToolDefinition};
 
-const SECONDS: &[f64] = &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0];
+const SECONDS: &[f64] = &[
+    0.005, 0.025, 0.1, 0.16, 0.25, 0.4, 0.63, 1.0, 1.6, 2.5, 3.15, 4.0, 5.0, 6.3, 10.0, 16.0, 25.0,
+    40.0, 63.0, 120.0,
+];
 const COUNTS: &[f64] = &[0.0, 1.0, 2.0, 5.0, 10.0, 25.0, 50.0];
 
 const POLICY: &str = r#"
@@ -48,12 +51,16 @@ async fn main() -> anyhow::Result<()> {
         .tool(faulty("issue_refund", 2))
         .build()
         .await?;
-    tokio::spawn(traffic(harness));
+    tokio::spawn(traffic(harness.clone()));
 
     let address = env::args().nth(1).unwrap_or("127.0.0.1:9464".into());
     let listener = TcpListener::bind(address).await?;
     println!("http://{}/metrics", listener.local_addr()?);
-    let router = Router::new().route("/metrics", get(async move || metrics.render()));
+    let scrape = async move || {
+        harness.update_gauges().await;
+        metrics.render()
+    };
+    let router = Router::new().route("/metrics", get(scrape));
     Ok(axum::serve(listener, router).await?)
 }
 

@@ -1,7 +1,8 @@
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
+use tower_classify::{gauge::ToolGauge, warning::WarningLimit};
 use tower_state_store::{Bounded, Store};
 
 use crate::{
@@ -25,6 +26,8 @@ type EditCheck = dyn Fn(&Request, &Value) -> Result<(), String> + Send + Sync;
 pub struct Approvals {
     pub(crate) records: Records,
     pub(crate) grantor: Option<Arc<str>>,
+    pending: Arc<ToolGauge>,
+    new_requests: Arc<WarningLimit>,
     hook: Option<Arc<Hook>>,
     edit_check: Option<Arc<EditCheck>>,
 }
@@ -40,6 +43,8 @@ impl Approvals {
         Self {
             records,
             grantor: None,
+            pending: Arc::new(ToolGauge::new("tool_approvals_pending")),
+            new_requests: Arc::new(WarningLimit::per_minute(10)),
             hook: None,
             edit_check: None,
         }
@@ -114,6 +119,23 @@ impl Approvals {
             all.next = page.next;
         }
         Ok(all.requests)
+    }
+
+    /// Counts the pending requests, and sets `tool_approvals_pending` from the store.
+    ///
+    /// Nothing else sets that gauge, so call this before each scrape.
+    pub async fn count_pending(&self) -> Result<usize, ApprovalError> {
+        let (mut by_tool, mut after) = (HashMap::new(), None);
+        loop {
+            let page = self.queue(after, 500).await?;
+            for request in page.requests {
+                *by_tool.entry(request.tool).or_default() += 1;
+            }
+            after = page.next;
+            if after.is_none() {
+                return Ok(self.pending.replace(by_tool));
+            }
+        }
     }
 
     /// One page of the pending requests, oldest first.
@@ -229,6 +251,12 @@ impl Approvals {
     }
 
     pub(crate) fn announce(&self, request: Request) {
+        if self.grantor.is_none()
+            && let Some(suppressed) = self.new_requests.admit()
+        {
+            let (tool, id) = (&*request.tool, request.id);
+            tracing::warn!(tool, %id, suppressed, "a request waits for a person");
+        }
         if let Some(hook) = self.hook.clone() {
             tokio::spawn(async move {
                 let id = request.id;

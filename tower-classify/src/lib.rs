@@ -11,6 +11,8 @@ mod convert;
 mod failure;
 #[cfg(feature = "fingerprint")]
 mod fingerprint;
+#[doc(hidden)]
+pub mod gauge;
 #[cfg(feature = "grpc")]
 pub mod grpc;
 #[cfg(feature = "http")]

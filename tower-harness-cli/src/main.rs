@@ -15,6 +15,7 @@ mod review;
 mod runs;
 mod terminal;
 mod tools;
+mod traces;
 
 use std::{
     io::{self, IsTerminal},
@@ -25,9 +26,11 @@ use std::{
 use clap::Parser;
 use tracing_subscriber::{
     EnvFilter,
-    filter::{LevelFilter, Targets},
+    filter::{FilterExt, LevelFilter, Targets},
     prelude::*,
 };
+
+use self::traces::Traces;
 
 /// Reliable tool calls for AI agents.
 #[derive(Parser)]
@@ -57,7 +60,14 @@ fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
-    log_to_stderr()?;
+    let traces = match command {
+        Command::Gateway(_) => Traces::from_env(),
+        _ => Ok(None),
+    };
+    log_to_stderr(traces.as_ref().ok().and_then(Option::as_ref))?;
+    if let Err(error) = &traces {
+        tracing::warn!("no traces are sent: {error:#}");
+    }
     match command {
         Command::Gateway(command) => block_on(command.run()),
         Command::Init(command) => block_on(command.run()),
@@ -81,20 +91,21 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
 
 /// `RUST_LOG` sets the levels, up to a limit for libraries that quote what they carry: rmcp's log has
 /// messages and URLs, and the PostgreSQL client's has whole records.
-fn log_to_stderr() -> anyhow::Result<()> {
+fn log_to_stderr(traces: Option<&Traces>) -> anyhow::Result<()> {
     let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn".into());
     let limits = Targets::new()
         .with_target("tower_", LevelFilter::TRACE)
         .with_target("rmcp", LevelFilter::OFF)
         .with_default(LevelFilter::WARN);
-    tracing_subscriber::fmt()
-        .with_env_filter(EnvFilter::new(levels))
+    let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
         // Reporting a closed standard error would panic, perhaps in the middle of a write.
         .log_internal_errors(false)
         .with_ansi(io::stderr().is_terminal())
-        .finish()
-        .with(limits)
+        .with_filter(limits.and(EnvFilter::new(levels)));
+    tracing_subscriber::registry()
+        .with(log)
+        .with(traces.map(Traces::layer))
         .try_init()?;
     Ok(())
 }

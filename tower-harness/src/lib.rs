@@ -21,6 +21,8 @@ pub use harness::{Background, BuildError, Harness, HarnessBuilder, RecordRef, Ru
 pub use policy::Policy;
 pub use run::{ReportedCall, RunReport};
 pub use tool::{Tool, ToolDefinition, ToolError};
+#[doc(hidden)]
+pub use tower_classify::warning::WarningLimit;
 pub use tower_classify::{Class, Code, Effect, Failure};
 pub use tower_deadline::progress;
 pub use tower_idempotent::Settlement;

@@ -24,6 +24,7 @@ mod sqlite;
 mod store;
 mod transaction;
 mod version;
+mod warning;
 
 #[doc(hidden)]
 pub use bounded::Bounded;
@@ -32,6 +33,8 @@ pub use future::StoreFuture;
 pub use key::{Key, ParseKeyError};
 pub use memory::MemoryStore;
 pub use open::open;
+#[doc(hidden)]
+pub use open::open_now_or_later;
 #[cfg(feature = "postgres")]
 pub use postgres::{PostgresBuilder, PostgresStore};
 pub use query::{Cursor, Filter, Query};

@@ -35,3 +35,12 @@ pub async fn open(url: &str) -> Result<Arc<dyn Store>, StoreError> {
         _ => refuse("a store's URL is `memory:`, `sqlite:PATH` or `postgres://USER@HOST/DATABASE`"),
     }
 }
+
+/// Like [`open`], but a PostgreSQL that cannot be reached gives a store that fails until it can be.
+pub async fn open_now_or_later(url: &str) -> Result<Arc<dyn Store>, StoreError> {
+    #[cfg(feature = "postgres")]
+    if let Some(("postgres" | "postgresql", _)) = url.split_once(':') {
+        return crate::postgres::connect_now_or_later(url).await;
+    }
+    open(url).await
+}

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use crate::{
     Entry, Key, Query, Record, Store, StoreError, StoreFuture, SwapStatement, Version, Written,
-    records,
+    records, warning,
 };
 
 /// The pause before each try after the first.
@@ -38,11 +38,11 @@ async fn retry<'a, T>(operation: impl Fn() -> StoreFuture<'a, T>) -> Result<T, S
     for pause in PAUSES {
         match operation().await {
             Err(StoreError::Backend(_)) => tracing::debug!("the store failed, and is asked again"),
-            answer => return answer,
+            answer => return answer.inspect_err(warning::warn),
         }
         tokio::time::sleep(pause).await;
     }
-    operation().await
+    operation().await.inspect_err(warning::warn)
 }
 
 impl Store for Retrying {

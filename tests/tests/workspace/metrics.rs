@@ -113,6 +113,7 @@ async fn exercise() -> String {
     run.finish().await;
 
     harness.answer(call("down", 1)).await;
+    harness.update_gauges().await;
     recorder.handle().render()
 }
 
@@ -130,6 +131,8 @@ async fn each_documented_metric_has_the_right_value() {
         r#"tool_breaker_state{tool="cached"} 2"#,
         r#"tool_duplicates_suppressed_total{tool="refund"} 1"#,
         r#"tool_records_in_doubt{tool="refund"} 1"#,
+        r#"tool_approvals_pending{tool="refund"} 0"#,
+        "store_up 1",
         r#"tool_approvals_total{tool="refund",outcome="approved"} 2"#,
         r#"tool_fallbacks_total{tool="cached",tier="cache"} 1"#,
         r#"tool_schema_refusals_total{tool="refund",part="arguments"} 1"#,

@@ -1,4 +1,6 @@
+mod health;
 mod metrics;
+mod shared_check;
 mod signals;
 
 use std::{env, io, net::SocketAddr, time::Duration};
@@ -11,7 +13,7 @@ use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower_harness::{Policy, approval::web::BasicAuth, mcp};
 
-use self::signals::StopSignals;
+use self::{health::Health, signals::StopSignals};
 use crate::{policy_file::PolicyFile, review, terminal};
 
 const REVIEW_TOKEN: &str = "TOWER_HARNESS_REVIEW_TOKEN";
@@ -33,7 +35,7 @@ pub(crate) struct Gateway {
     /// Sign in as `reviewer`, with the password in TOWER_HARNESS_REVIEW_TOKEN.
     #[arg(long, value_name = "ADDR")]
     review: Option<SocketAddr>,
-    /// Serve Prometheus metrics at http://ADDR/metrics
+    /// Serve Prometheus metrics at http://ADDR/metrics, and /healthz and /readyz
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
 }
@@ -51,14 +53,26 @@ impl Gateway {
         if self.listen.is_some() {
             policy.gateway.tokens()?;
         }
+        if self.review.is_none() && policy.store_url()?.starts_with("memory:") {
+            tracing::warn!(
+                "nobody can decide a request or settle a doubt: no other process sees a store in \
+                 `memory:`, so name another, or pass --review"
+            );
+        }
         let review = match self.review {
             Some(address) => Some((reviewer(&policy)?, review::bind(address).await?)),
             None => None,
         };
         let (listener, metrics) = (bind(self.listen).await?, bind(self.metrics).await?);
-        let done = CancellationToken::new();
+        let (done, health) = (CancellationToken::new(), Health::default());
         if let Some(listener) = metrics {
-            serve("metrics", listener, "/metrics", metrics::router()?, &done)?;
+            serve(
+                "metrics",
+                listener,
+                "/metrics",
+                metrics::router(&health)?,
+                &done,
+            )?;
         }
 
         let mut stop = StopSignals::new()?;
@@ -75,13 +89,14 @@ impl Gateway {
             started = starting => started?,
             () = stop.received() => return Ok(()),
         };
+        health.started(gateway.harness());
         if let Some((reviewer, listener)) = review {
             let page = gateway.harness().review_page(reviewer).into_router();
             serve("the review page", listener, "/", page, &done)?;
         }
         let mut serving = match clients {
             Clients::Http(listener) => {
-                let router = Router::new().route_service("/mcp", gateway.http()?);
+                let router = health.router().route_service("/mcp", gateway.http()?);
                 serve("MCP", listener, "/mcp", router, &done)?
             }
             Clients::Stdio(transport) => {
@@ -92,6 +107,7 @@ impl Gateway {
             ended = &mut serving => Some(ended?),
             () = stop.received() => None,
         };
+        health.stopping();
         gateway.shutdown().await;
         done.cancel();
         match ended {

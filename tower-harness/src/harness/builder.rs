@@ -4,7 +4,7 @@ use tower_approval::Approvals;
 use tower_idempotent::Ledger;
 use tower_loop_guard::LoopGuard;
 use tower_saga::Sagas;
-use tower_state_store::{MemoryStore, Retrying, Store, StoreError};
+use tower_state_store::{MemoryStore, Retrying, Store, StoreError, open_now_or_later};
 
 use crate::{Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources};
 
@@ -16,6 +16,8 @@ pub struct HarnessBuilder {
     pub(crate) policy: Policy,
     tools: Vec<Tool>,
     store: Option<Arc<dyn Store>>,
+    /// Whether it is built even if its database is down, to serve what needs no store meanwhile.
+    pub(crate) store_may_be_late: bool,
     ledger: Options<Ledger>,
     approvals: Options<Approvals>,
 }
@@ -38,6 +40,7 @@ impl HarnessBuilder {
             policy,
             tools: Vec::new(),
             store: None,
+            store_may_be_late: false,
             ledger: Box::new(|ledger| ledger),
             approvals: Box::new(|approvals| approvals),
         }
@@ -86,6 +89,7 @@ impl HarnessBuilder {
             policy,
             tools,
             store,
+            store_may_be_late,
             ledger,
             approvals,
         } = self;
@@ -94,6 +98,7 @@ impl HarnessBuilder {
             Some(store) => store,
             // Building will fail below with the full list of faults, and should leave no database.
             None if policy.check().is_err() => Arc::new(MemoryStore::new()),
+            None if store_may_be_late => open_now_or_later(&policy.store_url()?).await?,
             None => tower_state_store::open(&policy.store_url()?).await?,
         };
         let ledger = ledger(new_ledger(&policy, &store));

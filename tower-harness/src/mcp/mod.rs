@@ -34,6 +34,7 @@ mod request_text;
 mod starter;
 mod tool_result;
 mod tool_schemas;
+mod trace;
 mod transport;
 mod upstream;
 

@@ -147,7 +147,6 @@ impl Ledger {
         found.matches = matches;
         (found.as_original, found.differing, found.knows_recipe) =
             (as_original, differing, knows_recipe);
-        (self.0.doubts).observe(found.key, &found.body);
         Ok(Some(found))
     }
 

@@ -1,6 +1,5 @@
 mod claim;
 mod clock;
-mod doubts;
 mod edit;
 mod enter;
 mod events;
@@ -21,6 +20,7 @@ use std::{fmt, pin::pin, sync::Arc, time::Duration};
 
 use serde::Serialize;
 use serde_json::value::to_raw_value;
+use tower_classify::{gauge::ToolGauge, warning::WarningLimit};
 use tower_state_store::{Store, StoreError};
 
 pub(crate) use self::{
@@ -59,7 +59,8 @@ struct Shared {
     max_wait: Duration,
     max_result_size: usize,
     reopenings: Vec<reopen::Rule>,
-    doubts: Arc<doubts::Doubts>,
+    in_doubt: Arc<ToolGauge>,
+    new_doubts: Arc<WarningLimit>,
     clock: Arc<clock::StoreClock>,
     window_without_run: Duration,
 }
@@ -74,7 +75,8 @@ impl Ledger {
             max_wait: Duration::from_secs(30),
             max_result_size: 1 << 20,
             reopenings: Vec::new(),
-            doubts: Arc::default(),
+            in_doubt: Arc::new(ToolGauge::new("tool_records_in_doubt")),
+            new_doubts: Arc::new(WarningLimit::per_minute(10)),
             clock: Arc::default(),
             window_without_run: Duration::from_mins(10),
         }))

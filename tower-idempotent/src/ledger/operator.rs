@@ -1,15 +1,11 @@
 //! Looking at records, and settling those in doubt.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 use tower_state_store::{Filter, Key, records::MAX_PAGE};
 
-use super::{
-    Found, Ledger, Page, PageToken,
-    doubts::{ByTool, MAX_COUNTED},
-    target::group_of,
-};
+use super::{Found, Ledger, Page, PageToken, target::group_of};
 use crate::{
     ActionRecord, Intent, LedgerError,
     body::{OPEN, SPACE},
@@ -95,23 +91,17 @@ impl Ledger {
 
     /// Counts the actions in doubt, and sets `tool_records_in_doubt` from the store.
     ///
-    /// By itself the gauge knows only what this process has seen. Call this on a timer to take in
-    /// crashes and other processes.
+    /// Nothing else sets that gauge, so call this before each scrape. It reads every open record.
     pub async fn count_in_doubt(&self) -> Result<usize, LedgerError> {
-        let (mut by_tool, mut count, mut after) = (ByTool::new(), 0, None);
+        let (mut by_tool, mut after) = (HashMap::new(), None);
         loop {
             let page = self.in_doubt(after, MAX_PAGE).await?;
-            count += page.records.len();
             for record in page.records {
-                let keys = by_tool.entry(record.tool().to_owned()).or_default();
-                if keys.len() < MAX_COUNTED {
-                    keys.insert(record.found.key);
-                }
+                *by_tool.entry(record.tool().to_owned()).or_default() += 1;
             }
             after = page.next;
             if after.is_none() {
-                self.0.doubts.replace(by_tool);
-                return Ok(count);
+                return Ok(self.0.in_doubt.replace(by_tool));
             }
         }
     }

@@ -83,10 +83,24 @@ impl Ledger {
             body.spell = Some(Box::pin(self.join_spell(body)).await?);
         }
         let stored = self.rewrite(fence, body).await?;
+        if stored {
+            self.warn_if_in_doubt(fence.key, body);
+        }
         if has_markers && stored && body.state != Status::InDoubt {
             Box::pin(self.leave_markers(body)).await?;
         }
         Ok(stored)
+    }
+
+    pub(super) fn warn_if_in_doubt(&self, record: Key, body: &Body) {
+        // A tool's own error at an action that is meant to repeat needs no operator.
+        if body.state == Status::InDoubt
+            && body.spell.is_none()
+            && let Some(suppressed) = self.0.new_doubts.admit()
+        {
+            let tool = &*body.action.tool;
+            tracing::warn!(tool, %record, suppressed, "an action is in doubt: it may have happened");
+        }
     }
 
     /// Stores `body`, and lets the pointer to it last as long.
@@ -99,7 +113,6 @@ impl Ledger {
             return Ok(false);
         }
         tracing::debug!(record = %fence.key, tool = &*body.action.tool, state = %body.state, "recorded the outcome");
-        self.0.doubts.observe(fence.key, body);
         if body.action.edit.is_some() {
             Box::pin(self.update_pointer(fence.key, body)).await?;
         }

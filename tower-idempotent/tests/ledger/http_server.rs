@@ -13,7 +13,6 @@ use futures_util::{StreamExt, future::join_all, stream};
 use http::{HeaderMap, HeaderValue, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use metrics_util::debugging::{DebugValue, DebuggingRecorder};
 use proptest::{
     prelude::*,
     test_runner::{Config, RngSeed},
@@ -22,7 +21,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneService};
 use tower_classify::{Code, Failure, RespondLayer, http::Buffered};
 use tower_idempotent::{
-    IdempotentLayer, Ledger, Settlement,
+    IdempotentLayer, Ledger,
     http::{NotRun, ServerIdempotentLayer},
 };
 
@@ -207,34 +206,6 @@ async fn no_caller_gets_anothers_response_or_is_stored() {
         (record.caller(), record.request().unwrap().get()),
         (None, r#"["POST","/unknown"]"#)
     );
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_doubt_that_was_settled_elsewhere_leaves_the_gauge_when_it_is_replayed() {
-    let recorder = DebuggingRecorder::new();
-    let _guard = metrics::set_default_local_recorder(&recorder);
-    let doubts = || {
-        let mut metrics = recorder.snapshotter().snapshot().into_vec().into_iter();
-        let gauge = metrics.find(|(key, ..)| key.key().name() == "tool_records_in_doubt");
-        gauge.unwrap().3
-    };
-    let ledger = ledger();
-    let elsewhere = Ledger::new(ledger.shared_store().clone());
-    let server = Server::new(layer(ledger));
-    server.status(post("/unknown")).await;
-    sleep(secs(1)).await;
-    let another = post("/unknown").header("authorization", "another");
-    server.status(another).await;
-    {
-        let _its_own = metrics::set_default_local_recorder(&metrics::NoopRecorder);
-        let record = elsewhere.in_doubt(None, 1).await.unwrap().records.remove(0);
-        let response = serde_json::json!({ "status": 201, "headers": [], "body": "" });
-        let found = Settlement::Happened(Some(response));
-        elsewhere.settle(&record, found, "operator").await.unwrap();
-    }
-    assert_eq!(doubts(), DebugValue::Gauge(2.0.into()));
-    assert_eq!(server.status(post("/unknown")).await, 201);
-    assert_eq!(doubts(), DebugValue::Gauge(1.0.into()));
 }
 
 #[tokio::test(start_paused = true)]

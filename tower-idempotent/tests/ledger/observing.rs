@@ -55,21 +55,20 @@ async fn duplicates_and_doubts_are_counted_by_tool() {
     )
     .await
     .unwrap_err();
+    ledger.count_in_doubt().await.unwrap();
     assert_eq!(read("tool_records_in_doubt"), 2.0);
 
     sleep(secs(31)).await;
     ledger.count_in_doubt().await.unwrap();
     assert_eq!(read("tool_records_in_doubt"), 3.0);
-    let record = ledger.in_doubt(None, 1).await.unwrap().records.remove(0);
-    ledger
-        .settle(
-            &record,
-            tower_idempotent::Settlement::DidNotHappen,
-            "operator",
-        )
-        .await
-        .unwrap();
-    assert_eq!(read("tool_records_in_doubt"), 2.0);
+    let elsewhere = tower_idempotent::Ledger::new(ledger.shared_store().clone());
+    for left in [2.0, 1.0, 0.0] {
+        let record = ledger.in_doubt(None, 1).await.unwrap().records.remove(0);
+        let found = tower_idempotent::Settlement::DidNotHappen;
+        elsewhere.settle(&record, found, "operator").await.unwrap();
+        ledger.count_in_doubt().await.unwrap();
+        assert_eq!(read("tool_records_in_doubt"), left);
+    }
 }
 
 struct Recorded(Arc<Mutex<Vec<String>>>);

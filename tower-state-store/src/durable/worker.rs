@@ -7,7 +7,7 @@ use tokio::{
 };
 
 use super::{Database, Fault, Reach, Write};
-use crate::{Key, Query, Record, StoreError, Written};
+use crate::{Key, Query, Record, StoreError, Written, warning};
 
 const GROUP_JOBS: usize = 256;
 const GROUP_BYTES: usize = 4 << 20;
@@ -118,7 +118,7 @@ impl Worker {
             match database.expire(SWEEP_RECORDS as i64).await {
                 Ok(SWEEP_RECORDS) => return SWEEP_PAUSE,
                 Ok(_) => {}
-                Err(Fault { error, .. }) => tracing::warn!(%error, "expired records remain"),
+                Err(Fault { error, .. }) => warning::warn(&error),
             }
         }
         SWEEP_INTERVAL
@@ -204,8 +204,9 @@ async fn serve_batch<D: Database, Q: Batched>(
 }
 
 fn answer<T>(reply: Reply<T>, result: Result<T, Fault>) {
-    // The caller may have gone.
-    let _ = reply.send(result.map_err(|fault| fault.error));
+    // The caller may have gone, as it has when a lock is held for longer than it waits.
+    let result = result.map_err(|fault| fault.error);
+    let _ = reply.send(result.inspect_err(warning::warn));
 }
 
 impl Stall {

@@ -3,10 +3,8 @@ use std::time::Duration;
 use deadpool_postgres::{Client, Pool};
 use tokio::time::{Instant, timeout};
 
-use crate::{
-    StoreError,
-    durable::{Fault, Reach},
-};
+use super::fault::unreachable;
+use crate::durable::{Fault, Reach};
 
 /// A pool whose every use has a time limit.
 #[derive(Clone)]
@@ -19,6 +17,7 @@ pub(super) struct Connections {
 pub(super) struct Lease {
     client: Option<Client>,
     left: Duration,
+    goes_back: bool,
 }
 
 impl Connections {
@@ -32,11 +31,18 @@ impl Connections {
         Ok(Lease {
             client: Some(client.map_err(|_| silence())??),
             left: self.limit.saturating_sub(started.elapsed()),
+            goes_back: true,
         })
     }
 }
 
 impl Lease {
+    /// Closes the connection however its exchange ends.
+    pub(super) fn only_once(mut self) -> Self {
+        self.goes_back = false;
+        self
+    }
+
     pub(super) async fn exchange<T>(
         mut self,
         work: impl AsyncFnOnce(&mut Client) -> Result<T, Fault>,
@@ -45,7 +51,7 @@ impl Lease {
         let result = timeout(self.left, work(client)).await;
         let result = result.unwrap_or_else(|_| Err(silence()));
         let reach = result.as_ref().err().map(|fault| fault.reach);
-        if matches!(reach, None | Some(Reach::Record)) {
+        if self.goes_back && matches!(reach, None | Some(Reach::Record)) {
             self.client = None;
         }
         result
@@ -62,6 +68,6 @@ impl Drop for Lease {
 fn silence() -> Fault {
     Fault {
         reach: Reach::Queue,
-        error: StoreError::backend("PostgreSQL did not answer in time"),
+        error: unreachable("PostgreSQL did not answer in time".into()),
     }
 }

@@ -2,6 +2,8 @@ mod commit;
 mod connections;
 mod database;
 mod fault;
+mod late;
+mod pooler;
 mod row;
 mod schema;
 mod signature;
@@ -13,6 +15,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use deadpool_postgres::{Manager, Pool};
 
+pub(crate) use self::late::connect_now_or_later;
 use self::{connections::Connections, database::Postgres, transaction::Swap, url::Url};
 use crate::{
     StoreError, SwapStatement,
@@ -135,9 +138,13 @@ impl PostgresBuilder {
             let message = "the store's timeout must be more than zero";
             return Err(StoreError::Config(message.into()));
         }
+        let has_two = pool.status().max_size >= CONNECTIONS;
         let connections = Connections::new(pool, self.timeout);
         let table = self.table.as_deref().unwrap_or("tower_state");
         let names = schema::prepare(&connections, self.schema.as_deref(), table).await?;
+        if has_two {
+            pooler::check(&connections).await?;
+        }
         let (queues, workers) = Queues::new();
         for worker in workers {
             tokio::spawn(worker.run(Postgres::new(connections.clone(), &names)));

@@ -4,6 +4,7 @@ mod init;
 mod lines;
 mod log;
 mod numbers;
+mod operating;
 mod rig;
 mod shop;
 #[cfg(unix)]

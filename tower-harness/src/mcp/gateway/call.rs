@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use rmcp::{
     ErrorData, RoleServer,
     model::{CallToolRequestParams, ElicitationCapability, ServerResult},
@@ -25,6 +24,7 @@ use crate::{
     Failure, ToolCall,
     mcp::{
         request_text::RequestText,
+        trace,
         upstream::{Origin, WriteControl},
     },
 };
@@ -95,7 +95,7 @@ impl Gateway {
             let _counted = counted;
             call.complete(asked, input).await
         };
-        let work = work.boxed();
+        let work = trace::under_caller(&client.origin, work);
         self.attend(
             Exchange {
                 work,

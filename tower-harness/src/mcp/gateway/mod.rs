@@ -142,6 +142,7 @@ impl Gateway {
 
 async fn build(mut harness: HarnessBuilder) -> Result<Harness, BuildError> {
     harness.policy.approval.default_wait_to(APPROVAL_WAIT);
+    harness.store_may_be_late = true;
     harness.build().await
 }
 

@@ -22,7 +22,7 @@ use tower_deadline::Expired;
 use super::{Connection, Endpoint, Route, Upstream, WriteControl, write};
 use crate::{
     Code, Failure,
-    mcp::{TIMEOUT_KEY, cancel_on_drop::CancelOnDrop, departure::Departure, fault},
+    mcp::{TIMEOUT_KEY, cancel_on_drop::CancelOnDrop, departure::Departure, fault, trace},
 };
 
 pub(super) const CANCELLED: &str = "notifications/cancelled";
@@ -163,6 +163,7 @@ impl Upstream {
                 }
             }
         }
+        trace::pass_on(&mut meta);
         if let Some(left) = tower_deadline::remaining() {
             let millis = u64::try_from(left.as_millis()).unwrap_or(u64::MAX);
             meta.insert(TIMEOUT_KEY.into(), millis.into());
