@@ -16,6 +16,7 @@ mod lookup;
 mod metric;
 mod page;
 mod permit;
+mod precedent;
 mod printable;
 mod proposal;
 mod records;

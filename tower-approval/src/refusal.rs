@@ -8,7 +8,9 @@ use crate::{Decision, Edit, Request, RequestId, Verdict};
 
 pub(crate) fn pending(id: RequestId) -> Failure {
     let message = format!("a person has yet to decide request {id}");
-    Failure::new(Code::ApprovalPending, message).never_sent()
+    Failure::new(Code::ApprovalPending, message)
+        .with_request_id(id.to_string())
+        .never_sent()
 }
 
 pub(crate) fn denied(decision: Option<&Decision>) -> Failure {

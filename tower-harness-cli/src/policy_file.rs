@@ -25,8 +25,10 @@ impl PolicyFile {
     ///
     /// A store that would be new is refused: an empty list would pass for "nothing is waiting".
     pub(crate) async fn open(&self) -> Result<Harness> {
-        let (policy, name) = (self.load()?, self.path.display());
+        let (mut policy, name) = (self.load()?, self.path.display());
         policy.check()?;
+        // The store knows who must hear of a decision, so an operator needs no webhook's secrets.
+        policy.notify.clear();
         let url = policy.store_url()?;
         ensure!(
             !url.starts_with("memory:"),

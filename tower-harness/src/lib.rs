@@ -10,7 +10,10 @@ mod identity;
 #[cfg(feature = "mcp")]
 pub mod mcp;
 pub mod model;
+#[cfg(feature = "notify")]
+mod notify;
 pub mod policy;
+mod rules;
 mod run;
 mod stack;
 mod tool;

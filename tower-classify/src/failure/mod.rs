@@ -35,6 +35,7 @@ struct Inner {
     next_step: Option<Cow<'static, str>>,
     hint: Option<Cow<'static, str>>,
     retry_after: Option<Duration>,
+    request_id: Option<Box<str>>,
     retries_allowed: bool,
     retries_invited: bool,
     /// Whether the class was read off the source alone, and nobody has changed it since.
@@ -56,6 +57,7 @@ impl Failure {
             next_step: None,
             hint: None,
             retry_after: None,
+            request_id: None,
             retries_allowed: true,
             retries_invited: false,
             unclassified: false,
@@ -139,6 +141,19 @@ impl Failure {
     #[doc(hidden)]
     pub fn step(&self) -> Option<u128> {
         self.0.step
+    }
+
+    /// Names the request for approval that the call waits on.
+    #[must_use]
+    pub fn with_request_id(mut self, id: impl Into<Box<str>>) -> Self {
+        self.0.request_id = Some(id.into());
+        self
+    }
+
+    /// The id of the request that an `APPROVAL_PENDING` waits on. Once that request is decided, make
+    /// the same call again.
+    pub fn request_id(&self) -> Option<&str> {
+        self.0.request_id.as_deref()
     }
 
     /// Whether the call only awaits a person, so that the same call can go on later.

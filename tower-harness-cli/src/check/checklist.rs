@@ -57,7 +57,7 @@ const TOPICS: &[(&str, &[&str], Judge)] = &[
     ),
     ("result schema", &[], result_schema),
     ("bounded repair", &[], bounded_repair),
-    ("risk", &["risk", "irreversible"], risk),
+    ("risk", &["risk", "rules", "irreversible"], risk),
 ];
 
 pub(super) struct Subject<'a> {
@@ -171,7 +171,7 @@ fn duplicates(Subject { tool, .. }: &Subject<'_>) -> Finding {
     let scope = match tool.scope {
         Scope::Run => "once a run",
         Scope::Forever => "once ever",
-        Scope::Call if tool.effect == Effect::Write && tool.risk == Risk::Auto => {
+        Scope::Call if tool.effect == Effect::Write && tool.lowest_risk() == Risk::Auto => {
             return warn("meant to repeat: after a success, the same call runs again unasked");
         }
         Scope::Call => return ok("meant to repeat: after a success, the same call runs again"),
@@ -224,6 +224,19 @@ fn risk(Subject { tool, listed, .. }: &Subject<'_>) -> Finding {
     };
     match tool.risk {
         _ if !listed => warn("review: not in the policy, so a person sees every call"),
+        own if !tool.rules.is_empty() => {
+            let rules = tool.rules.iter();
+            let rules: Vec<_> = rules
+                .map(|it| format!("{} if {:?}", it.risk, it.when))
+                .collect();
+            let text = format!("{}, else {own}{irreversible}", rules.join(", "));
+            match own == Risk::Auto && tool.effect == Effect::Write {
+                true => warn(format!(
+                    "{text}: what no rule foresees writes with nobody's approval"
+                )),
+                false => ok(text),
+            }
+        }
         Risk::Auto if tool.effect == Effect::Write => {
             warn("auto: it writes with nobody's approval")
         }

@@ -65,6 +65,10 @@ pub(crate) async fn harness(
             tool.breaker_failures = u32::MAX;
         }
     }
+    // Nobody is told of a replay. Tables with faults stay, to be reported.
+    if policy.check().is_ok() {
+        policy.notify.clear();
+    }
     let builder = Harness::builder(policy)
         .tools(file.tools.iter().map(tool))
         .store(MemoryStore::with_limits(usize::MAX, usize::MAX))

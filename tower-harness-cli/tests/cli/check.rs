@@ -175,3 +175,18 @@ fn tools_that_powershell_saved_are_read() {
         report
     );
 }
+
+#[test]
+fn rules_are_listed_and_checked_against_the_tools() {
+    let check = |when: &str| {
+        let rules = format!("rules = [{{ when = '{when}', risk = 'auto' }}]");
+        // Its variable is not set, which only a process that delivers minds.
+        let policy = format!("{POLICY}{rules}\n[[notify]]\nurl_env = 'NO_SUCH_HOOK'");
+        Folder::shop().with("policy.toml", policy).run(CHECK)
+    };
+    assert_eq!(
+        row(&check("args.cents < 5000").success(), "refund", "risk"),
+        r#"ok risk auto if "args.cents < 5000", else review"#
+    );
+    check("args.cent < 5000").assert_fails_with("line 10: tools.refund.rules: rule 1");
+}

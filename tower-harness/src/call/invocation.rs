@@ -3,7 +3,7 @@ use std::{any::Any, fmt, sync::Arc};
 use serde_json::Value;
 use tower_idempotent::DownstreamKey;
 
-use crate::{call::CallContext, run::RunState};
+use crate::{call::CallContext, policy::Risk, run::RunState};
 
 /// A call as its tool gets it: parsed, valid and approved. Clones are cheap.
 #[derive(Clone)]
@@ -11,6 +11,8 @@ pub struct Invocation {
     pub(crate) parts: Arc<Parts>,
     // Apart from the rest, so that setting it copies nothing.
     pub(crate) key: Option<DownstreamKey>,
+    /// Set above the gate of a tool that has rules.
+    pub(crate) risk: Option<Risk>,
 }
 
 #[derive(Clone)]
@@ -26,6 +28,7 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: None,
+            risk: None,
         }
     }
 
@@ -91,6 +94,7 @@ impl Invocation {
         Self {
             parts: Arc::new(parts),
             key: self.key,
+            risk: self.risk,
         }
     }
 }

@@ -79,7 +79,7 @@ impl Run {
         let rules = self.harness.policy().for_tool(&call.name);
         let can_reopen = !rules.reopened_by.is_empty();
         let is_write = rules.effect != Effect::Read;
-        let is_timed = is_write && rules.risk == Risk::Auto;
+        let is_timed = is_write && rules.highest_risk() == Risk::Auto;
         let budget = rules.time_budget();
         // A run with no time left still replays.
         let limit = self.deadline().max(Instant::now() + LEAST_TO_REPLAY);

@@ -54,6 +54,10 @@ impl Background {
     pub(crate) fn start(&self) {
         let harness = self.latest.get();
         tracing::debug!(?harness, "starting the background work");
+        #[cfg(feature = "notify")]
+        for receiver in &harness.shared.receivers {
+            self.spawn(receiver.clone().deliver(harness.clone()));
+        }
     }
 
     pub(crate) fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {

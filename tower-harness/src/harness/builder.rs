@@ -93,6 +93,8 @@ impl HarnessBuilder {
             ledger,
             approvals,
         } = self;
+        #[cfg(feature = "notify")]
+        let receivers = crate::notify::Receiver::all(&policy)?;
         let store_is_named = store.is_some() || policy.store.is_named();
         let store = match store {
             Some(store) => store,
@@ -109,13 +111,20 @@ impl HarnessBuilder {
             guard: new_guard(&policy),
             store,
             store_is_named,
+            #[cfg(feature = "notify")]
+            receivers,
             policy,
         };
         let empty = Harness {
             shared: Arc::new(shared),
             tools: Arc::default(),
         };
-        Ok(empty.with_tools(tools)?)
+        let harness = empty.with_tools(tools)?;
+        #[cfg(feature = "notify")]
+        for receiver in &harness.shared.receivers {
+            receiver.subscribe(&harness).await;
+        }
+        Ok(harness)
     }
 }
 

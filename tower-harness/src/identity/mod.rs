@@ -95,7 +95,7 @@ impl Keys {
         // An earlier call may have spelled out what is only now a default.
         let mut spelled_out = (!known.earlier.is_empty()).then(|| arguments.clone());
         if let Some(spelled_out) = &mut spelled_out {
-            recipe.shape.fill(Some(0), spelled_out);
+            recipe.shape.fill(Some(0), spelled_out, |_| true);
         }
         let spellings =
             iter::once(arguments).chain(spelled_out.as_ref().filter(|it| *it != arguments));

@@ -81,6 +81,13 @@ impl Recipe {
         default.filter(|default| !default.is_null())
     }
 
+    /// The arguments as the tool will understand them. A default of null only says "may be left out".
+    pub(crate) fn with_defaults(&self, arguments: &Value) -> Value {
+        let mut arguments = arguments.clone();
+        self.shape.fill(Some(0), &mut arguments, |it| !it.is_null());
+        arguments
+    }
+
     /// Whether two calls name different things in every listed identity field.
     pub(crate) fn tells_apart(&self, one: &Value, other: &Value) -> bool {
         let hashed = |name: &str, value| fingerprint(&self.given(name, value, Strictness::Loose));

@@ -92,17 +92,20 @@ impl Shape {
             .collect()
     }
 
-    /// Spells out in `value`, which is at the node `at`, each default that it leaves out.
-    pub(super) fn fill(&self, at: Option<usize>, value: &mut Value) {
+    /// Spells out in `value`, which is at the node `at`, each `wanted` default that it leaves out.
+    pub(super) fn fill(&self, at: Option<usize>, value: &mut Value, wanted: fn(&Value) -> bool) {
         let node = self.node(at);
         match value {
             Value::Array(items) => items
                 .iter_mut()
-                .for_each(|item| self.fill(node.items, item)),
+                .for_each(|item| self.fill(node.items, item, wanted)),
             Value::Object(members) => {
                 for (name, property) in &node.properties {
-                    match (members.get_mut(name), property.default()) {
-                        (Some(member), _) => self.fill(property.node, member),
+                    match (
+                        members.get_mut(name),
+                        property.default().filter(|it| wanted(it)),
+                    ) {
+                        (Some(member), _) => self.fill(property.node, member, wanted),
                         (None, Some(default)) => {
                             drop(members.insert(name.clone(), default.clone()))
                         }

@@ -13,7 +13,7 @@ const POSITIVE: &str = "must be more than zero";
 impl Policy {
     /// Lists every fault that shows without the tools' definitions.
     pub fn check(&self) -> Result<(), PolicyError> {
-        self.complaints().into_result(self)
+        self.complaints_against([]).into_result(self)
     }
 
     /// Lists every fault, also a tool or an argument that the policy names and `tools` lacks.
@@ -32,6 +32,10 @@ impl Policy {
             found
                 .about(&["tools", &tool.name])
                 .when(twice, "", "two tools have this name");
+        }
+        for (name, policy) in self.enabled_tools() {
+            let definition = offered.get(name.as_str()).copied();
+            policy.check_rules(definition, &mut found.about(&["tools", name]));
         }
         for (name, policy) in &self.tools {
             let Some(definition) = offered.get(name.as_str()) else {
@@ -102,6 +106,7 @@ impl Policy {
         for (name, server) in &self.servers {
             server.check(&mut found.about(&["servers", name]));
         }
+        self.check_notify(&mut found);
         let inherited = self.defaults.fill(ToolPolicy::read());
         inherited.check_values(&mut found.about(&["defaults"]));
         for (name, tool) in self.enabled_tools() {
@@ -134,13 +139,13 @@ impl Policy {
                 "fallback" if reads != (tool.effect == Effect::Read) => {
                     "cannot stand in: one of the two is a read and the other is not"
                 }
-                "fallback" if !reads && other.risk > tool.risk => {
+                "fallback" if !reads && other.may_be_riskier_than(tool) => {
                     "has a higher risk, and would run under this tool's approval"
                 }
                 "fallback" if other.effect == Effect::Write && !tool.is_recorded() => {
                     "is a write, so this tool needs an `identity` to keep it from running twice"
                 }
-                "status_check" if !reads || other.risk != Risk::Auto => {
+                "status_check" if !reads || other.highest_risk() != Risk::Auto => {
                     r#"must have effect = "read" and risk = "auto""#
                 }
                 "undo" | "reopened_by" if reads => "is a read, which reverses nothing",

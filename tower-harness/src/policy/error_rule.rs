@@ -34,14 +34,18 @@ impl ErrorRule {
         }
     }
 
-    /// The error is one line, for a policy's list of faults.
     pub(crate) fn compile(&self) -> Result<Regex, String> {
-        Regex::new(&self.pattern).map_err(|error| {
-            let error = error.to_string();
-            let cause = error.rsplit("error: ").next().unwrap_or_default();
-            format!("{:?} is not a regular expression: {cause}", self.pattern)
-        })
+        compile_regex(&self.pattern)
     }
+}
+
+/// The error is one line, for a policy's list of faults.
+pub(crate) fn compile_regex(pattern: &str) -> Result<Regex, String> {
+    Regex::new(pattern).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.rsplit("error: ").next().unwrap_or_default();
+        format!("{pattern:?} is not a regular expression: {cause}")
+    })
 }
 
 #[derive(Deserialize)]

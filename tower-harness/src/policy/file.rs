@@ -4,7 +4,10 @@ use std::{
     str::FromStr,
 };
 
-use toml::de::DeTable;
+use toml::{
+    Spanned,
+    de::{DeTable, DeValue},
+};
 
 use super::{Fault, Policy, PolicyError};
 
@@ -29,11 +32,20 @@ impl Origin {
     fn line_of(&self, document: &DeTable<'_>, path: &[String]) -> Option<usize> {
         let (first, rest) = path.split_first()?;
         let (key, value) = document.iter().find(|(key, _)| key.get_ref() == first)?;
-        let deeper = value
-            .get_ref()
-            .as_table()
-            .and_then(|table| self.line_of(table, rest));
+        let deeper = match value.get_ref() {
+            DeValue::Table(table) => self.line_of(table, rest),
+            DeValue::Array(tables) => self.line_in(tables, rest),
+            _ => None,
+        };
         deeper.or_else(|| Some(self.line_at(key.span().start)))
+    }
+
+    /// The same, where `path` starts with the number of one of `tables`, from 1.
+    fn line_in(&self, tables: &[Spanned<DeValue<'_>>], path: &[String]) -> Option<usize> {
+        let (number, rest) = path.split_first()?;
+        let table = tables.get(number.parse::<usize>().ok()?.checked_sub(1)?)?;
+        let deeper = self.line_of(table.get_ref().as_table()?, rest);
+        deeper.or_else(|| Some(self.line_at(table.span().start)))
     }
 
     fn parse(self) -> Result<Policy, PolicyError> {

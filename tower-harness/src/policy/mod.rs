@@ -10,7 +10,9 @@ mod error;
 mod error_rule;
 mod file;
 mod identity;
+mod notify;
 mod review;
+mod risk_rule;
 mod run;
 mod server;
 mod stated;
@@ -24,7 +26,6 @@ use serde::Deserialize;
 pub use tower_approval::Risk;
 use tower_schema::Limits;
 
-pub(crate) use self::complaints::Complaints;
 use self::file::Origin;
 pub use self::{
     approval::ApprovalPolicy,
@@ -32,13 +33,16 @@ pub use self::{
     error::{Fault, PolicyError},
     error_rule::ErrorRule,
     identity::{Identity, Scope},
+    notify::{NoticeKind, NotifyPolicy},
     review::{ReviewPolicy, Reviewable},
+    risk_rule::RiskRule,
     run::{ModelPolicy, RunPolicy},
     server::{GatewayPolicy, ServerPolicy},
     store::StorePolicy,
     tool::ToolPolicy,
     undo::UndoArgument,
 };
+pub(crate) use self::{complaints::Complaints, error_rule::compile_regex};
 
 /// The rules for every run and every tool.
 ///
@@ -71,6 +75,8 @@ pub struct Policy {
     pub approval: ApprovalPolicy,
     /// The review page's address, and who may decide on it.
     pub review: ReviewPolicy,
+    /// The webhooks that hear of requests and doubts.
+    pub notify: Vec<NotifyPolicy>,
     /// The largest arguments that are accepted.
     pub arguments: ArgumentPolicy,
     /// Who may use a gateway over HTTP.

@@ -36,7 +36,7 @@ impl ToolPolicy {
     fn harm_of_forgetting(&self) -> Option<&'static str> {
         if self.is_recorded() {
             Some("a restart would let its writes run again")
-        } else if self.risk != Risk::Auto {
+        } else if self.highest_risk() != Risk::Auto {
             Some("a restart would lose its requests for approval")
         } else {
             None

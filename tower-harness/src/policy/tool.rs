@@ -3,7 +3,7 @@ use std::{collections::BTreeMap, time::Duration};
 use serde::Deserialize;
 use tower_classify::Effect;
 
-use super::{ErrorRule, Identity, Risk, Scope, UndoArgument, stated::StatedKeys};
+use super::{ErrorRule, Identity, Risk, RiskRule, Scope, UndoArgument, stated::StatedKeys};
 
 /// A `[tools.NAME]` table.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -20,7 +20,10 @@ pub struct ToolPolicy {
     /// What it takes for a call to run.
     #[serde(default = "defaults::risk")]
     pub risk: Risk,
-    /// The effect cannot be undone, so `risk` may not be `auto`.
+    /// Gives some calls another risk. The first rule that matches counts, and `risk` is for the rest.
+    #[serde(default)]
+    pub rules: Vec<RiskRule>,
+    /// The effect cannot be undone, so neither `risk` nor a rule's may be `auto`.
     #[serde(default)]
     pub irreversible: bool,
     /// The arguments that say which action a call is. A write needs them, unless its scope is
@@ -142,6 +145,7 @@ impl ToolPolicy {
             enabled: true,
             effect,
             risk,
+            rules: Vec::new(),
             irreversible: false,
             identity: None,
             free_text: Vec::new(),
@@ -205,6 +209,7 @@ impl ToolPolicy {
         enabled(is_enabled: bool) = is_enabled;
         identity(names: impl IntoIterator<Item: Into<String>>) = Some(Identity::Fields(strings(names)));
         scope(scope: Scope) = scope;
+        rules(rules: impl IntoIterator<Item = RiskRule>) = rules.into_iter().collect();
         irreversible() = true;
         free_text(names: impl IntoIterator<Item: Into<String>>) = strings(names);
         exact(names: impl IntoIterator<Item: Into<String>>) = strings(names);

@@ -6,14 +6,21 @@ use tower_classify::Fingerprint;
 use tower_idempotent::until;
 
 use super::{Stacks, stage::StageLayer, time::deadline};
-use crate::{Effect, Failure, Invocation, ToolOutput, policy::Scope, tool::Spec};
+use crate::{
+    Effect, Failure, Invocation, ToolOutput,
+    policy::{Risk, Scope},
+    tool::Spec,
+};
 
 impl Stacks<'_> {
-    /// Holds each call until it has the approval that its tool's risk asks for.
+    /// Holds each call until it has the approval that its risk asks for.
     pub(super) fn approval(&self, tool: &Arc<Spec>) -> StageLayer {
         let (described, edited) = (tool.clone(), tool.clone());
         let approvals = self.shared.approvals.clone();
-        let gate = ApprovalLayer::new(approvals, move |call| action(&described, call))
+        let has_rules = tool.rules.is_some();
+        let own = tool.policy.risk;
+        let risk = move |call: &Invocation| call.risk.filter(|_| has_rules).unwrap_or(own);
+        let gate = ApprovalLayer::new(approvals, move |call| action(&described, call, risk(call)))
             .wait(self.shared.policy.approval.wait)
             .apply_edit(move |call, arguments| apply_edit(&edited, call, arguments))
             .on_edit(|output: &mut ToolOutput, edit: &Edit| {
@@ -22,8 +29,9 @@ impl Stacks<'_> {
                     .edit
                     .get_or_insert_with(|| Arc::new(edit.arguments.clone()));
             });
-        track_undecided(tool)
-            .around(StageLayer::new(gate))
+        let gate = track_undecided(tool).around(StageLayer::new(gate));
+        self.risk(tool)
+            .around(gate.only_for(move |call| risk(call) != Risk::Auto))
             .when(tool.is_gated())
     }
 }
@@ -53,7 +61,7 @@ fn track_undecided(tool: &Arc<Spec>) -> StageLayer {
     })
 }
 
-fn action(spec: &Spec, call: &Invocation) -> Action {
+pub(super) fn action(spec: &Spec, call: &Invocation, risk: Risk) -> Action {
     let (arguments, recipe) = (call.arguments(), &spec.recipe);
     let mut alike = vec![recipe.alike(arguments)];
     alike.extend(
@@ -69,7 +77,7 @@ fn action(spec: &Spec, call: &Invocation) -> Action {
         }
         free_text = &[];
     }
-    let mut action = Action::new(&*spec.name, spec.policy.risk)
+    let mut action = Action::new(&*spec.name, risk)
         .arguments(arguments)
         .compared_by(same, alike)
         .free_text(free_text)

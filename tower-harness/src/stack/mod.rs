@@ -11,6 +11,7 @@ mod log;
 pub(crate) mod next_step;
 mod rate;
 mod resources;
+mod risk;
 mod sender;
 mod stage;
 mod status_check;

@@ -18,6 +18,8 @@ pub(crate) struct Resources {
     pub(crate) approvals: Approvals,
     pub(crate) guard: LoopGuard,
     pub(crate) sagas: Sagas,
+    #[cfg(feature = "notify")]
+    pub(crate) receivers: Vec<crate::notify::Receiver>,
 }
 
 impl Resources {

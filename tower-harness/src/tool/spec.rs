@@ -9,6 +9,7 @@ use crate::{
     Invocation, Policy, ToolDefinition,
     identity::{Keys, Recipe, Relations, owned_by},
     policy::{Complaints, Risk, Scope, ToolPolicy},
+    rules::Rules,
 };
 
 /// All that is known of one tool before any call: its policy, and its schemas compiled.
@@ -20,6 +21,8 @@ pub(crate) struct Spec {
     pub(crate) arguments: Schema,
     pub(crate) result: Option<Schema>,
     pub(crate) recipe: Arc<Recipe>,
+    /// Present if the policy gives some calls another risk.
+    pub(crate) rules: Option<Rules>,
     /// Present if the tool has an identity.
     pub(crate) keys: Option<Arc<Keys>>,
     /// Absent until the other tools are [known](Self::relate).
@@ -87,14 +90,23 @@ impl Spec {
             result,
             keys: tool.is_recorded().then(keys),
             recipe: Arc::new(recipe),
+            rules: Rules::compile(&definition, &tool),
             relations: None,
             definition,
             policy: tool,
         })
     }
 
+    /// Whether some call may need a person.
     pub(crate) fn is_gated(&self) -> bool {
-        self.policy.risk != Risk::Auto
+        self.policy.highest_risk() != Risk::Auto
+    }
+
+    /// What the policy asks for this call.
+    pub(crate) fn risk_of(&self, call: &Invocation) -> Risk {
+        self.rules.as_ref().map_or(self.policy.risk, |rules| {
+            rules.risk(&self.recipe.with_defaults(call.arguments()), call.caller())
+        })
     }
 
     /// Tells the tool of the others, given the recipes of all.

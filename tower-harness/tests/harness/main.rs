@@ -16,6 +16,7 @@ mod model;
 mod numbers;
 mod policy;
 mod progress;
+mod rule_faults;
 mod runs;
 mod settings;
 mod shop;

@@ -31,7 +31,7 @@ const UNYIELDING: [&str; 7] = [
 pub(super) fn is_possible(policy: Option<&ToolPolicy>) -> bool {
     policy.is_none_or(|tool| {
         tool.effect != Effect::Read
-            || tool.risk != Risk::Auto
+            || tool.highest_risk() != Risk::Auto
             || tool.stale_for.is_some()
             || !tool.fallback.is_empty()
     })

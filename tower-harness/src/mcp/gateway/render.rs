@@ -78,6 +78,9 @@ pub(super) fn failure(failure: &Failure) -> CallToolResult {
         result.meta = reported.meta.clone();
     }
     label(&mut result, "code", failure.code().as_str());
+    if let Some(id) = failure.request_id() {
+        label(&mut result, "request-id", id);
+    }
     if let Some(wait) = failure.retry_after() {
         label(
             &mut result,

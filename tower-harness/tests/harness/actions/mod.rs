@@ -12,10 +12,13 @@ mod events;
 mod faulty_store;
 mod identity;
 mod lifetimes;
+#[cfg(feature = "notify")]
+mod notices;
 mod recovery;
 mod reopening;
 mod repeats;
 mod resume;
+mod rules;
 mod shared_undos;
 mod spellings;
 mod store_faults;

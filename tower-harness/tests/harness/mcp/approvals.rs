@@ -58,10 +58,14 @@ async fn review_and_a_client_that_cannot_ask_go_to_the_queue() {
             );
 
             let approvals = gateway.harness().approvals();
-            approvals
-                .approve(&approvals.pending().await.unwrap()[0], "reviewer")
-                .await
-                .unwrap();
+            let id = approvals.pending().await.unwrap()[0].id;
+            let named = pending
+                .meta
+                .as_ref()
+                .unwrap()
+                .get("tower-harness/request-id");
+            assert_eq!(named, Some(&json!(id)));
+            approvals.approve(id, "reviewer").await.unwrap();
             assert_eq!(verdict(&client.call_tool(refund("")).await.unwrap()), "ok");
         }
     }
