@@ -42,7 +42,7 @@ fn labels(evidence: Evidence<'_>, call: &Call, success: &Success) -> Option<&'st
     let was_told_before = evidence.successes().any(|(earlier, told)| {
         told.ticket == success.ticket && !told.replayed && earlier.ended < call.began
     });
-    let is_gated = evidence.setup.rules(call.action.tool).is_gated();
+    let is_gated = evidence.needs_approval(&call.action) && evidence.needs_approval(&effect.action);
     let is_reworded =
         success.edited.is_none() && effect.action.arguments.note != call.action.arguments.note;
     // With a key, a resend cannot know that it is the first to arrive.

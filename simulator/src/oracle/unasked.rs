@@ -4,13 +4,67 @@ use tower_harness::Code;
 
 use super::{Evidence, Verdict};
 use crate::{
-    history::{At, Question, Request},
+    history::{Action, At, Question, Request},
     setup::{RETENTION, Tool},
 };
 
 pub(super) fn check(evidence: Evidence<'_>, verdict: &mut Verdict) {
     approvals_cover_effects(evidence, verdict);
     denials_hold(evidence, verdict);
+    requests_hold(evidence, verdict);
+    rules_spare_people(evidence, verdict);
+}
+
+impl Evidence<'_> {
+    pub(super) fn needs_approval(self, action: &Action) -> bool {
+        let rules = self.setup.rules(action.tool);
+        rules.needs_approval(&action.arguments, action.owner.caller.as_deref())
+    }
+
+    /// Whether a verdict on one is a verdict on the other.
+    fn is_alike(self, one: &Action, other: &Action) -> bool {
+        (one.tool, &one.owner) == (other.tool, &other.owner)
+            && self.setup.same_values(&one.arguments, &other.arguments)
+            && (one.tool != Tool::Click || one.arguments.note == other.arguments.note)
+    }
+}
+
+/// While a person thinks, no other wording or spelling of the call runs under an automatic rule.
+fn requests_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    let questions = &evidence.history.questions;
+    // A saga withdraws its requests.
+    let is_plain = |it: &&Request| evidence.saga_of(&it.action.owner).is_none();
+    for effect in evidence.effects().filter(is_plain) {
+        let Some(call) = effect.call.map(|id| &evidence.history.calls[id]) else {
+            continue;
+        };
+        let alike = |action: &Action| evidence.is_alike(action, &call.action);
+        let asked = || questions.iter().filter(|it| alike(&it.action));
+        // No request is older than the first such call.
+        let first = evidence
+            .calls()
+            .find(|it| alike(&it.action))
+            .unwrap_or(call);
+        if asked().any(|it| it.seen < call.began)
+            && asked().all(|it| it.decision.is_none_or(|it| it.began > effect.sent))
+            && effect.sent.at_most_since(first.began) < evidence.setup.approval_lifetime
+        {
+            let details = format!("request {} was sent while a person was asked", effect.id);
+            verdict.flag("unasked/request-bypassed", details);
+        }
+    }
+}
+
+/// Nobody is asked about a call that a rule lets run, unless one alike needs approval.
+fn rules_spare_people(evidence: Evidence<'_>, verdict: &mut Verdict) {
+    for (number, Question { action, .. }) in evidence.history.questions.iter().enumerate() {
+        let calls = evidence.calls().map(|it| &it.action);
+        let mut all = calls.chain(evidence.history.questions.iter().map(|it| &it.action));
+        if !all.any(|it| evidence.needs_approval(it) && evidence.may_lead_to(it, action)) {
+            let details = format!("question {number} is about a call that needs no approval");
+            verdict.flag("stuck/needless-question", details);
+        }
+    }
 }
 
 fn approvals_cover_effects(evidence: Evidence<'_>, verdict: &mut Verdict) {
@@ -20,7 +74,7 @@ fn approvals_cover_effects(evidence: Evidence<'_>, verdict: &mut Verdict) {
         let found = unused.iter().position(|question| fits(question));
         found.map(|place| unused.remove(place)).is_some()
     };
-    let is_gated = |effect: &&Request| evidence.setup.rules(effect.action.tool).is_gated();
+    let is_gated = |effect: &&Request| evidence.needs_approval(&effect.action);
     let mut uncovered: Vec<_> = evidence.effects().filter(is_gated).collect();
     uncovered.retain(|effect| {
         !take(&|it| is_in_force(evidence, it, effect) && has_arguments(it, effect))
@@ -91,9 +145,7 @@ fn denials_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
             .filter_map(|it| Some(it.denial()?.began).filter(|&began| began > question.seen))
             .fold(denial.began, Ord::min);
         let repeats = evidence.calls().filter(|call| {
-            (call.action.tool, &call.action.owner) == (denied.tool, &denied.owner)
-                && setup.same_values(&call.action.arguments, &denied.arguments)
-                && (denied.tool != Tool::Click || call.action.arguments.note == denied.arguments.note)
+            evidence.is_alike(&call.action, denied)
                 && call.began > denial.ended
                 && call.ended.at_most_since(since) < lasts
                 // The question may have been about an undo, which is not the run's own call.

@@ -48,6 +48,8 @@ features! {
     Approvals = "approvals", 45;
     Edits = "edits", 45;
     Denials = "denials", 35;
+    /// `rules`, which give some calls another risk.
+    RiskRules = "risk-rules", 45;
     Operator = "operator", 50;
     Sagas = "sagas", 40;
     /// A saga that calls its own undo tool.

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod features;
+mod risk_rule;
 mod rules;
 mod schemas;
 mod shapes;

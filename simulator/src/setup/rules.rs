@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, time::Duration};
 
-use super::{Feature, Features, Tool};
+use super::{Arguments, Feature, Features, Tool, risk_rule::RiskRule};
 use crate::dice::Dice;
 
 /// How a status check finds the effect.
@@ -17,7 +17,10 @@ pub(crate) enum Check {
 #[derive(Clone)]
 pub(crate) struct Rules {
     pub(crate) tool: Tool,
+    /// The most that a call needs.
     pub(crate) risk: &'static str,
+    /// Which calls need less.
+    risk_rule: Option<RiskRule>,
     pub(crate) whole_identity: bool,
     pub(crate) forever: bool,
     pub(crate) reopened_by: Vec<Tool>,
@@ -46,6 +49,7 @@ impl Rules {
         Self {
             tool,
             risk: "auto",
+            risk_rule: None,
             whole_identity: false,
             forever: false,
             reopened_by: Vec::new(),
@@ -103,6 +107,9 @@ impl Rules {
             && takes(Feature::Fallbacks);
         if is_gated {
             rules.risk = dice.pick(&["review", "review", "review", "confirm"]);
+            if features.has(Feature::RiskRules) && tool != Tool::Release {
+                rules.risk_rule = Some(RiskRule::draw(tool, features, dice));
+            }
         }
         rules.key_lifetime = dice.seconds(&[86_400, 86_400, 180]);
         rules.settle_after = dice.seconds(&[300, 15]);
@@ -134,8 +141,13 @@ impl Rules {
         }
     }
 
+    /// Whether some call needs a person.
     pub(crate) fn is_gated(&self) -> bool {
         self.risk != "auto"
+    }
+
+    pub(crate) fn needs_approval(&self, arguments: &Arguments, caller: Option<&str>) -> bool {
+        self.is_gated() && !(self.risk_rule).is_some_and(|it| it.lets_run(arguments, caller))
     }
 
     /// The tool's table, and those of its status check and its fallback.
@@ -156,7 +168,7 @@ impl Rules {
             format_args!("reopened_by = {reopeners:?}"),
         );
         line(
-            self.tool == Tool::Ship && self.is_gated(),
+            self.tool == Tool::Ship && self.is_gated() && self.risk_rule.is_none(),
             format_args!("irreversible = true"),
         );
         line(
@@ -203,9 +215,13 @@ impl Rules {
         } else {
             "write"
         };
+        let risk = match self.risk_rule {
+            Some(rule) => rule.toml(self.risk),
+            None => format!("risk = \"{}\"", self.risk),
+        };
         let mut text = format!(
-            "effect = \"{effect}\"\nrisk = \"{}\"\ntotal_timeout = \"{:?}\"\n{}",
-            self.risk, self.total_timeout, self.tuning
+            "effect = \"{effect}\"\n{risk}\ntotal_timeout = \"{:?}\"\n{}",
+            self.total_timeout, self.tuning
         );
         if features.has(Feature::Coercion) {
             text += "coerce = true\n";
