@@ -79,7 +79,8 @@ impl Invalid {
         &self.faults
     }
 
-    /// Whether the value is past a [limit](crate::Limits), and so was not checked further.
+    /// Whether the value is past a [limit](crate::Limits), or takes too long to match a pattern, and
+    /// so was not checked further.
     pub fn is_too_large(&self) -> bool {
         self.is_too_large
     }

@@ -11,6 +11,7 @@ mod limits;
 pub mod numbers;
 mod output;
 mod parse;
+mod patterns;
 mod repair;
 mod report;
 mod result;

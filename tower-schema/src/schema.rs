@@ -9,7 +9,9 @@ use jsonschema::{Draft, ValidationError, Validator};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde_json::Value;
 
-use crate::{Invalid, Limits, coerce::Coercer, describe, foreign, unions};
+use crate::{
+    Invalid, Limits, coerce::Coercer, describe, foreign, patterns::CostlyPatterns, unions,
+};
 
 /// The validator collects all faults or only the first, and each part of a value can have some.
 const MAX_PARTS_EXPLAINED: usize = 2048;
@@ -28,6 +30,7 @@ struct Compiled {
     source: Option<Value>,
     ignored: Vec<String>,
     validator: Validator,
+    patterns: CostlyPatterns,
     /// Compiled at the first fault. Absent if the schema cannot be rewritten.
     explainer: OnceLock<Option<Validator>>,
 }
@@ -39,8 +42,10 @@ impl Schema {
     ///
     /// If it is not a valid schema, or refers to another document. Nothing is ever fetched.
     pub fn new(json: Value) -> Result<Self, SchemaError> {
-        let validator = compile(&json).map_err(|error| SchemaError::new(&error))?;
+        let patterns = CostlyPatterns::of(&json);
+        let validator = compile_with(&json, &patterns).map_err(|error| SchemaError::new(&error))?;
         Ok(Self::compiled(Compiled {
+            patterns,
             json,
             source: None,
             ignored: Vec::new(),
@@ -72,7 +77,8 @@ impl Schema {
 
     fn translated(source: Value, checks_formats: bool) -> Self {
         let foreign::Translation { schema, ignored } = foreign::translate(&source, checks_formats);
-        let (json, validator, ignored) = match compile(&schema) {
+        let patterns = CostlyPatterns::of(&schema);
+        let (json, validator, ignored) = match compile_with(&schema, &patterns) {
             Ok(validator) => (schema, validator, ignored),
             Err(_) => {
                 let anything = compile(&true.into()).expect("`true` is a schema");
@@ -81,6 +87,7 @@ impl Schema {
         };
         Self::compiled(Compiled {
             json,
+            patterns,
             source: Some(source),
             ignored,
             validator,
@@ -150,10 +157,12 @@ impl Schema {
     /// With the value's first faults.
     pub fn check(&self, value: &Value) -> Result<(), Invalid> {
         self.limits.check(value)?;
-        if self.compiled.validator.is_valid(value) {
-            return Ok(());
-        }
-        Err(self.explain(value))
+        self.compiled.patterns.bound(value, || {
+            if self.compiled.validator.is_valid(value) {
+                return Ok(());
+            }
+            Err(self.explain(value))
+        })
     }
 
     /// [Parses](Limits::parse) argument text, and checks it.
@@ -183,15 +192,21 @@ impl Schema {
     /// With the faults that remain.
     pub fn coerce<'a>(&self, value: &'a Value) -> Result<Cow<'a, Value>, Invalid> {
         self.limits.check(value)?;
-        if self.compiled.validator.is_valid(value) {
-            return Ok(Cow::Borrowed(value));
+        let coerced = self.compiled.patterns.bound(value, || {
+            if self.compiled.validator.is_valid(value) {
+                return Ok(None);
+            }
+            let (root, limits) = (&self.compiled.json, &self.limits);
+            let mut copy = value.clone();
+            match (Coercer { root, limits }).coerce(&mut copy, &[root]) {
+                true => Ok(Some(copy)),
+                false => Err(self.explain(value)),
+            }
+        })?;
+        match coerced {
+            Some(copy) => self.check(&copy).map(|()| Cow::Owned(copy)),
+            None => Ok(Cow::Borrowed(value)),
         }
-        let (root, limits) = (&self.compiled.json, &self.limits);
-        let mut copy = value.clone();
-        if !(Coercer { root, limits }).coerce(&mut copy, &[root]) {
-            return Err(self.explain(value));
-        }
-        self.check(&copy).map(|()| Cow::Owned(copy))
     }
 
     pub(crate) fn current_limits(&self) -> &Limits {
@@ -203,11 +218,12 @@ impl Schema {
             json,
             validator,
             explainer,
+            patterns,
             ..
         } = &*self.compiled;
         let explainer = explainer.get_or_init(|| {
             let has_conditions = !matches!(validator.draft(), Draft::Draft4 | Draft::Draft6);
-            has_conditions.then(|| compile(&unions::rewritten(json)).ok())?
+            has_conditions.then(|| compile_with(&unions::rewritten(json), patterns).ok())?
         });
         let validator = explainer.as_ref().unwrap_or(validator);
         let faults = |error| describe::faults(&error);
@@ -233,7 +249,14 @@ fn parts(value: &Value) -> usize {
 }
 
 pub(crate) fn compile(json: &Value) -> Result<Validator, ValidationError<'static>> {
-    let options = jsonschema::options().offline();
+    compile_with(json, &CostlyPatterns::default())
+}
+
+fn compile_with(
+    json: &Value,
+    patterns: &CostlyPatterns,
+) -> Result<Validator, ValidationError<'static>> {
+    let options = patterns.install(jsonschema::options().offline());
     options.should_validate_formats(true).build(json)
 }
 

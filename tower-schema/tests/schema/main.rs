@@ -8,4 +8,5 @@ mod layers;
 mod limits;
 mod numbers;
 mod parsing;
+mod patterns;
 mod repair;
