@@ -15,6 +15,7 @@ mod notify;
 pub mod policy;
 mod rules;
 mod run;
+mod shares;
 mod stack;
 mod tool;
 

@@ -42,6 +42,7 @@ struct Inner {
     unclassified: bool,
     origin: Origin,
     never_sent: bool,
+    stopped_by_caller: bool,
     /// The step of a durable run that it came from.
     step: Option<u128>,
     source: Option<Arc<BoxError>>,
@@ -63,6 +64,7 @@ impl Failure {
             unclassified: false,
             origin: Origin::Own,
             never_sent: false,
+            stopped_by_caller: false,
             step: None,
             source: None,
         }))
@@ -197,6 +199,14 @@ impl Failure {
         }
     }
 
+    /// Says that the call failed because its caller stopped it. No breaker counts it.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn stopped_by_caller(mut self) -> Self {
+        self.0.stopped_by_caller = true;
+        self
+    }
+
     /// Whether the effect happened.
     pub fn class(&self) -> Class {
         self.0.class
@@ -249,7 +259,8 @@ impl Failure {
 
     /// Whether the failure is a sign of an unhealthy service, as a breaker counts them.
     pub fn is_outage(&self) -> bool {
-        !(self.is_callers_fault() || self.is_deliberate() || self.0.never_sent)
+        let had_no_chance = self.0.never_sent || self.0.stopped_by_caller;
+        !(self.is_callers_fault() || self.is_deliberate() || had_no_chance)
     }
 
     /// Doubt about the effect does not make an outage of a 404.

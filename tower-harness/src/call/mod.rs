@@ -41,12 +41,15 @@ pub(crate) struct CallContext {
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
+    /// Ends when the caller has left and nothing of its write has been sent.
+    pub(crate) withdrawal: Option<Arc<Withdrawal>>,
     /// In a durable run, which of its calls this is.
     pub(crate) step: Option<u64>,
     /// For a rollback's undo, the intent that it has in place of its tool's.
     pub(crate) undo: Option<Arc<tower_idempotent::Intent>>,
 }
 
+type Withdrawal = dyn Fn() -> BoxFuture<'static, Failure> + Send + Sync;
 type Approver = dyn Fn(Request) -> BoxFuture<'static, Result<Answer, Failure>> + Send + Sync;
 
 #[derive(Clone)]

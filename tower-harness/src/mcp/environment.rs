@@ -19,16 +19,15 @@ pub(super) fn inherited() -> impl Iterator<Item = (&'static str, OsString)> {
     names.filter_map(|name| Some((name, env::var_os(name)?)))
 }
 
-/// Reads a file of `NAME=value` lines, in which `$` is only a character. The error quotes none.
+/// Reads a file of `NAME=value` lines, in which `$` is only a character. The error quotes neither
+/// a line nor the path, in which a variable may have been filled in.
 pub(super) fn from_file(path: &Path) -> Result<BTreeMap<String, String>, String> {
     let loader = EnvLoader::with_path(path).sequence(EnvSequence::InputOnly);
     match loader.load() {
         Ok(variables) => Ok(variables.into_iter().collect()),
-        Err(Error::Parse(error, _)) => {
-            let (path, line) = (path.display(), error.line());
-            Err(format!("{path}, line {line}: {}", error.kind()))
-        }
-        Err(error) => Err(error.to_string()),
+        Err(Error::Parse(error, _)) => Err(format!("line {}: {}", error.line(), error.kind())),
+        Err(Error::Io(error, _)) => Err(format!("which cannot be read: {error}")),
+        Err(_) => Err("which cannot be read".into()),
     }
 }
 

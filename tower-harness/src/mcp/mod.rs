@@ -37,6 +37,7 @@ mod tool_schemas;
 mod trace;
 mod transport;
 mod upstream;
+mod weight;
 
 use rmcp::{
     ErrorData,

@@ -4,6 +4,7 @@ use std::{borrow::Cow, error::Error, fmt, time::Duration};
 
 use rmcp::model::{CallToolResult, ContentBlock, CustomResult, InputRequiredResult, ServerResult};
 use serde_json::Value;
+use tower_classify::warning::WarningLimit;
 
 use super::{CLASS_KEY, fault};
 use crate::{
@@ -59,7 +60,13 @@ fn reported(mut result: CallToolResult) -> Failure {
     match stated.as_str().and_then(Class::from_name) {
         Some(class) => classified(failure, class),
         None => {
-            tracing::warn!("ignored a {CLASS_KEY} that is not retryable, fatal or ambiguous");
+            static WARNINGS: WarningLimit = WarningLimit::per_minute(1);
+            if let Some(suppressed) = WARNINGS.admit() {
+                tracing::warn!(
+                    suppressed,
+                    "ignored a {CLASS_KEY} that is not retryable, fatal or ambiguous"
+                );
+            }
             failure
         }
     }

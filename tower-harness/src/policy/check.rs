@@ -99,6 +99,10 @@ impl Policy {
             POSITIVE,
         );
         self.review.check(&mut found.about(&["review"]));
+        let has_no_time = self.gateway.forward_timeout.is_zero();
+        found
+            .about(&["gateway"])
+            .when(has_no_time, "forward_timeout", POSITIVE);
         let both = self.store.url.is_some() && self.store.url_env.is_some();
         found
             .about(&["store"])

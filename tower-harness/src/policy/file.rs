@@ -57,7 +57,7 @@ impl Origin {
             // The parser's own `Display` quotes the line, which may hold a password.
             Err(error) => {
                 let line = error.span().map(|span| self.line_at(span.start));
-                let message = error.message().trim_end().to_owned();
+                let message = without_value(error.message().trim_end());
                 Err(PolicyError {
                     file: self.file,
                     faults: vec![Fault {
@@ -69,6 +69,18 @@ impl Origin {
                 })
             }
         }
+    }
+}
+
+/// A value of the wrong type may be a secret, as in `args = "--token …"`, and serde quotes it.
+fn without_value(message: &str) -> String {
+    let parts = message.strip_prefix("invalid type: ").and_then(|rest| {
+        let (found, expected) = rest.rsplit_once(", expected ")?;
+        Some((found.split(['"', '`']).next()?.trim_end(), expected))
+    });
+    match parts {
+        Some((kind, expected)) => format!("invalid type: {kind}, expected {expected}"),
+        None => message.to_owned(),
     }
 }
 

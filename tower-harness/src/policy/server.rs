@@ -127,7 +127,6 @@ impl fmt::Debug for ServerPolicy {
     // Any other key may hold a credential.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ServerPolicy")
-            .field("command", &self.command)
             .field("prefix", &self.prefix)
             .finish_non_exhaustive()
     }
@@ -144,6 +143,10 @@ pub struct GatewayPolicy {
     /// The origins from which a browser may call, as `https://app.example:443` or
     /// `http://localhost:*`. Loopback by default. A request without an `Origin` is not a browser's.
     pub allowed_origins: Vec<String>,
+    /// The time that a server has for a request that is no tool call, such as the read of a
+    /// resource. 30 seconds by default.
+    #[serde(with = "humantime_serde")]
+    pub forward_timeout: Duration,
 }
 
 impl Default for GatewayPolicy {
@@ -152,6 +155,7 @@ impl Default for GatewayPolicy {
         Self {
             token_env: [("default".into(), "TOWER_HARNESS_TOKEN".into())].into(),
             allowed_origins: loopback.map(|host| format!("http://{host}:*")).into(),
+            forward_timeout: Duration::from_secs(30),
         }
     }
 }

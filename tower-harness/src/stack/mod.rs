@@ -9,7 +9,7 @@ mod guard;
 mod ledger;
 mod log;
 pub(crate) mod next_step;
-mod rate;
+mod queue;
 mod resources;
 mod risk;
 mod sender;

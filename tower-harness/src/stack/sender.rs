@@ -3,14 +3,14 @@
 use std::{future::ready, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
-use tower::{ServiceBuilder, layer::layer_fn, limit::GlobalConcurrencyLimitLayer};
+use tower::{ServiceBuilder, layer::layer_fn};
 use tower_breaker::BreakerLayer;
 use tower_deadline::DeadlineLayer;
 use tower_degrade::Cache;
 use tower_retry_jitter::{Custom, RetryLayer, Strategy};
 use tower_schema::ResultLayer;
 
-use super::{Stage, rate::RateLayer, time::time_limit};
+use super::{Stage, queue::Queue, time::time_limit};
 use crate::{
     Class, Effect, Failure, Invocation, Tool, ToolOutput,
     call::CallFuture,
@@ -27,6 +27,8 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
     let deadline = |limit| DeadlineLayer::new(limit).named(name.clone());
     let result_schema = |schema| ResultLayer::new(schema, ToolOutput::value).named(name.clone());
     let reads = policy.effect == Effect::Read;
+    let queue = state.queue.clone();
+    let queue = queue.map(|queue| (queue.layer(), layer_fn(Stage::new)));
     ServiceBuilder::new()
         // The run's deadline.
         .layer(time_limit(Duration::MAX))
@@ -43,9 +45,9 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
         .layer(deadline(policy.time_budget()))
         // An open circuit ends the retries.
         .layer(&state.retry)
+        // Outside the breaker, so that a wait is never taken for a hang.
+        .option_layer(queue)
         .layer(&state.breaker)
-        .option_layer(state.rate.clone())
-        .option_layer(state.concurrency.clone())
         // Inside the breaker, so that a hang counts as a failure.
         .layer(deadline(policy.timeout).renewed_by_progress())
         // Garbage is never cached or recorded as a success.
@@ -91,27 +93,26 @@ impl Sender {
 pub(super) struct ToolState {
     retry: RetryLayer<Custom<CountRetries>>,
     breaker: BreakerLayer,
-    concurrency: Option<GlobalConcurrencyLimitLayer>,
-    rate: Option<RateLayer>,
+    queue: Option<Arc<Queue>>,
     pub(super) cache: Option<Cache<ToolOutput>>,
 }
 
 impl ToolState {
     pub(super) fn new(Spec { name, policy, .. }: &Spec) -> Self {
+        let breaker = BreakerLayer::new()
+            .consecutive_failures(policy.breaker_failures)
+            .cooldown(policy.breaker_cooldown)
+            // A caller who leaves a long call early says nothing about the tool.
+            .slow_call((policy.timeout / 2).max(Duration::from_secs(5)))
+            .named(name.clone());
         Self {
             retry: RetryLayer::new()
                 .max_attempts(policy.max_attempts)
                 .effect(policy.effect_of_retry())
                 .named(name.clone())
                 .strategy(CountRetries),
-            breaker: BreakerLayer::new()
-                .consecutive_failures(policy.breaker_failures)
-                .cooldown(policy.breaker_cooldown)
-                .named(name.clone()),
-            concurrency: policy
-                .max_concurrent
-                .map(|calls| GlobalConcurrencyLimitLayer::new(calls as usize)),
-            rate: policy.max_per_second.and_then(RateLayer::per_second),
+            queue: Queue::new(policy, breaker.circuit()),
+            breaker,
             cache: policy.stale_for.map(Cache::new),
         }
     }

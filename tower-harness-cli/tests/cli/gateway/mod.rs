@@ -1,4 +1,5 @@
 mod clients;
+mod hangs;
 mod http;
 mod init;
 mod lines;

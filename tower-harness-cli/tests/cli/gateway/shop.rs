@@ -59,6 +59,11 @@ fn call(request: &Value) {
             .replace("TOKEN", &params["_meta"]["progressToken"].to_string());
         return println!("{}", lines.replace("FILL", &fill));
     }
+    for _ in 0..params["arguments"]["stderr_lines"].as_u64().unwrap_or(0) {
+        io::stderr()
+            .write_all(format!("{:1023}\n", "noise").as_bytes())
+            .unwrap();
+    }
     if params["arguments"]["quit"] == true {
         process::exit(1);
     }
@@ -92,9 +97,13 @@ fn serve() {
     let mut initialized = false;
     for line in io::stdin().lines() {
         let request: Value = serde_json::from_str(&line.unwrap()).unwrap();
+        if fs::remove_file("hang").is_ok() {
+            thread::sleep(Duration::from_secs(300));
+        }
         match request["method"].as_str().unwrap_or("") {
             "initialize" if !Path::new("down").exists() => {
                 initialized = true;
+                append("starts");
                 let info = json!({ "name": "shop", "version": "1" });
                 let result = json!({ "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": info });
                 reply(&request, result);
@@ -125,6 +134,8 @@ fn serve() {
                 thread::spawn(move || call(&request));
                 wait_while("stall");
             }
+            "ping" if Path::new("answer_pings").exists() => reply(&request, json!({})),
+            "ping" => append("pings"),
             "notifications/cancelled" => append("cancellations"),
             _ => {}
         }

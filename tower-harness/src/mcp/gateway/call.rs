@@ -151,6 +151,11 @@ impl ClientCall {
             call = call.confirm_with(move |request| confirmer.clone().ask(request));
         }
         if let Some(write) = self.write.clone() {
+            let queued = write.clone();
+            call.context.withdrawal = Some(Arc::new(move || {
+                let write = queued.clone();
+                Box::pin(async move { write.withdrawal().await })
+            }));
             call.context.is_withdrawn = Some(Arc::new(move || write.abandoned.is_cancelled()));
         }
         // An older client never sees a round's errors, so the model must get them with their doubt.

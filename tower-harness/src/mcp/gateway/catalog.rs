@@ -7,6 +7,7 @@ use std::{
 
 use rmcp::model::{self, JsonObject, ToolAnnotations};
 use tower::service_fn;
+use tower_classify::warning::WarningLimit;
 
 use super::{notice, remote_tool::RemoteTool};
 use crate::{
@@ -169,11 +170,14 @@ impl Catalog {
             foreign_schema(name, "result", schema.clone().into(), check_formats)
                 .limits(RESULT_LIMITS)
         });
+        let settings = policy.for_tool(name);
         let remote = Arc::new(RemoteTool {
             upstream: upstream.clone(),
             name: offered.name.clone(),
             is_read: rules.is_some_and(|it| it.effect == Effect::Read),
-            errors_change_nothing: policy.for_tool(name).errors_change_nothing,
+            errors_change_nothing: settings.errors_change_nothing,
+            timeout: settings.timeout,
+            warnings: WarningLimit::per_minute(10),
             takes_notice: notice::is_possible(rules),
             output,
         });

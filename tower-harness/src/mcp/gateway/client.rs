@@ -104,14 +104,14 @@ impl Client {
         let peer = &self.context.peer;
         match event {
             RequestEvent::Question(question) => return Some(question),
-            RequestEvent::Progress(mut progress) => {
+            RequestEvent::Progress(mut progress, _room) => {
                 progress.progress_token = self.progress.clone()?;
                 let _ = peer.notify_progress(progress).await;
             }
-            RequestEvent::Log(log) if log.level as u8 >= self.origin.log_level? as u8 => {
+            RequestEvent::Log(log, _room) if log.level as u8 >= self.origin.log_level? as u8 => {
                 let _ = peer.notify_logging_message(log).await;
             }
-            RequestEvent::Log(_) => {}
+            RequestEvent::Log(..) => {}
         }
         None
     }

@@ -12,25 +12,74 @@ use rmcp::{
         ServerResult,
     },
 };
+use serde::Serialize;
 use serde_json::json;
 use tokio::time::timeout;
+use tower_classify::warning::WarningLimit;
 use tracing::Instrument;
 
 use super::hub::Hub;
 use crate::{
     Failure,
-    mcp::{fault, pages::all_pages, upstream::Upstream},
+    mcp::{
+        fault,
+        pages::all_pages,
+        upstream::{SharedList, Upstream},
+    },
 };
 
 /// How long a list waits for one server before it goes without.
 const LIST_TIME: Duration = Duration::from_secs(10);
 
-/// The keys in each server's last lists, by kind and server.
-#[derive(Default)]
-pub(super) struct Directory(Mutex<HashMap<(&'static str, String), Vec<String>>>);
+static CLASHES: WarningLimit = WarningLimit::per_minute(10);
 
-pub(super) trait Listed: Sized {
+#[derive(Default)]
+pub(super) struct Directory {
+    prompts: Lists<Prompt>,
+    resources: Lists<Resource>,
+    resource_templates: Lists<ResourceTemplate>,
+}
+
+/// The lists of one kind, by the name of their server.
+type Lists<T> = Mutex<HashMap<String, Arc<ServerList<T>>>>;
+
+pub(super) struct ServerList<T> {
+    /// `None` stands for a failure.
+    shared: SharedList<Option<Arc<[T]>>>,
+    /// The last that the server gave.
+    known: Mutex<Arc<[T]>>,
+}
+
+impl<T: Listed> ServerList<T> {
+    async fn get(&self, upstream: &Upstream) -> Option<Arc<[T]>> {
+        let fetch = async {
+            let items = timeout(LIST_TIME, all_items::<T>(upstream)).await;
+            let items = Arc::<[T]>::from(items.ok()?.ok()?);
+            *self.known.lock() = items.clone();
+            Some(items)
+        };
+        let shared = self.shared.get(upstream.list_version(), fetch);
+        timeout(LIST_TIME, shared).await.ok()?
+    }
+}
+
+impl Directory {
+    fn of<T: Listed>(&self, upstream: &Upstream) -> Arc<ServerList<T>> {
+        let new = || {
+            let (shared, known) = Default::default();
+            Arc::new(ServerList { shared, known })
+        };
+        let mut lists = T::lists(self).lock();
+        lists
+            .entry(upstream.name.clone())
+            .or_insert_with(new)
+            .clone()
+    }
+}
+
+pub(super) trait Listed: Clone + Serialize {
     const KIND: &str;
+    fn lists(directory: &Directory) -> &Lists<Self>;
     fn is_offered(capabilities: &ServerCapabilities) -> bool;
     fn request(params: PaginatedRequestParams) -> ClientRequest;
     fn page(result: ServerResult, prefix: &str) -> Option<(Vec<Self>, Option<String>)>;
@@ -41,6 +90,10 @@ macro_rules! listed {
     ($item:ty, $capability:ident, $request:ident, $result:ident.$items:ident, $key:ident, $prefixed:literal) => {
         impl Listed for $item {
             const KIND: &str = stringify!($items);
+
+            fn lists(directory: &Directory) -> &Lists<Self> {
+                &directory.$items
+            }
 
             fn is_offered(capabilities: &ServerCapabilities) -> bool {
                 capabilities.$capability.is_some()
@@ -107,28 +160,35 @@ impl Hub {
     pub(super) async fn list<T: Listed>(&self) -> Vec<T> {
         self.await_servers().await;
         let upstreams = self.offering::<T>();
-        let pages = upstreams
+        let lists: Vec<_> = upstreams
             .iter()
-            .map(|it| timeout(LIST_TIME, all_items::<T>(it)));
+            .map(|it| self.directory.of::<T>(it))
+            .collect();
+        let mut pages = Vec::new();
+        for (list, upstream) in lists.iter().zip(&upstreams) {
+            pages.push(list.get(upstream));
+        }
         let (mut merged, mut owners) = (Vec::new(), HashMap::new());
         for (upstream, listed) in upstreams.iter().zip(join_all(pages).await) {
             let server = upstream.name.as_str();
-            let Ok(Ok(items)) = listed else {
+            let Some(items) = listed else {
                 tracing::info!(server, "it did not list its {}", T::KIND);
                 continue;
             };
-            let keys = items.iter().map(|item| item.key().to_owned()).collect();
-            self.directory
-                .0
-                .lock()
-                .insert((T::KIND, server.to_owned()), keys);
-            for item in items {
+            for item in items.iter() {
                 let owner = *owners.entry(item.key().to_owned()).or_insert(server);
                 if owner == server {
-                    merged.push(item);
-                } else if T::KIND == Prompt::KIND {
+                    merged.push(item.clone());
+                } else if T::KIND == Prompt::KIND
+                    && let Some(suppressed) = CLASHES.admit()
+                {
                     let prompt = item.key();
-                    tracing::error!(server, prompt, "{owner:?} has that name; set a `prefix`");
+                    tracing::error!(
+                        server,
+                        prompt,
+                        suppressed,
+                        "{owner:?} has that name; set a `prefix`"
+                    );
                 }
             }
         }
@@ -186,9 +246,8 @@ impl Hub {
     }
 
     fn best<T: Listed, S: Ord>(&self, upstream: &Upstream, score: impl Fn(&str) -> S) -> Option<S> {
-        let directory = self.directory.0.lock();
-        let keys = directory.get(&(T::KIND, upstream.name.clone()))?;
-        keys.iter().map(|key| score(key)).max()
+        let items = self.directory.of::<T>(upstream).known.lock().clone();
+        items.iter().map(|item| score(item.key())).max()
     }
 }
 

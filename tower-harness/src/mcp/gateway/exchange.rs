@@ -1,8 +1,12 @@
 //! One request on its way through the gateway, and all that passes while it is.
 
-use std::sync::Arc;
+use std::{pin::pin, sync::Arc};
 
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
+use futures_util::{
+    FutureExt, StreamExt,
+    future::{BoxFuture, Fuse, FusedFuture},
+    stream::FuturesUnordered,
+};
 use rmcp::{ErrorData, model::ServerResult};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
@@ -47,8 +51,10 @@ impl Gateway {
             .as_ref()
             .map(|write| self.session.track(&client.context.id, write));
         let mut asking = FuturesUnordered::new();
+        // Beside the work, so that a client that does not read cannot stop it, or its deadline.
+        let mut relaying = pin!(Fuse::terminated());
         let answer = loop {
-            let event = tokio::select! {
+            let question = tokio::select! {
                 biased;
                 // First, or an approval that comes at the same moment would be acted on.
                 () = self.unwanted(client, write.is_some()) => {
@@ -62,10 +68,14 @@ impl Gateway {
                     return exchange.work.await;
                 }
                 answer = &mut exchange.work => break answer,
-                Some(event) = exchange.events.recv() => event,
+                question = &mut relaying => question,
+                Some(event) = exchange.events.recv(), if relaying.is_terminated() => {
+                    relaying.set(client.relay(event).fuse());
+                    continue;
+                }
                 Some(()) = asking.next(), if !asking.is_empty() => continue,
             };
-            let Some(question) = client.relay(event).await else {
+            let Some(question) = question else {
                 continue;
             };
             let able = client.can_answer(&question.request);
@@ -90,9 +100,15 @@ impl Gateway {
             }
         };
         // What the server said before its answer comes before it here too.
-        while let Ok(event) = exchange.events.try_recv() {
-            client.relay(event).await;
-        }
+        let rest = async {
+            if !relaying.is_terminated() {
+                relaying.await;
+            }
+            while let Ok(event) = exchange.events.try_recv() {
+                client.relay(event).await;
+            }
+        };
+        client.context.ct.run_until_cancelled(rest).await;
         answer
     }
 

@@ -41,7 +41,8 @@ impl Gateway {
         }
 
         let (origin, is_modern) = (client.origin.clone(), client.is_modern);
-        let (limit, own_deadline) = (self.harness().policy().run.deadline, client.deadline);
+        let limit = self.harness().policy().gateway.forward_timeout;
+        let own_deadline = client.deadline;
         let work = async move {
             let round = async |input| {
                 let sent = upstream.request(request(input), Some(&origin));

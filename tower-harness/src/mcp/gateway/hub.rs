@@ -13,6 +13,7 @@ use tokio_util::{
     sync::{CancellationToken, DropGuard},
     task::TaskTracker,
 };
+use tower_classify::warning::WarningLimit;
 
 use super::{
     arrivals,
@@ -167,5 +168,8 @@ async fn follow(hub: Weak<Hub>, announcements: Announcements) {
 }
 
 fn report(Withheld { error, .. }: Withheld) {
-    tracing::error!("a tool is withheld from clients: {error}");
+    static REPORTS: WarningLimit = WarningLimit::per_minute(100);
+    if let Some(suppressed) = REPORTS.admit() {
+        tracing::error!(suppressed, "a tool is withheld from clients: {error}");
+    }
 }

@@ -1,9 +1,10 @@
 //! A server's tool, as the harness calls it.
 
-use std::{borrow::Cow, sync::Arc};
+use std::{borrow::Cow, sync::Arc, time::Duration};
 
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
+use tower_classify::warning::WarningLimit;
 use tower_schema::Schema;
 
 use super::rounds::RoundInput;
@@ -27,6 +28,8 @@ pub(super) struct RemoteTool {
     /// Whether its listed `outputSchema` has room for a notice.
     pub(super) takes_notice: bool,
     pub(super) output: Option<Schema>,
+    pub(super) timeout: Duration,
+    pub(super) warnings: WarningLimit,
 }
 
 /// Leads from a harness call back to the client's request.
@@ -41,11 +44,14 @@ impl RemoteTool {
     /// The value is the whole MCP result, so that a replay has all of its content.
     pub(super) async fn call(self: Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
         self.send(invocation).await.inspect_err(|failure| {
-            if failure.code() == Code::InvalidResult {
+            if failure.code() == Code::InvalidResult
+                && let Some(suppressed) = self.warnings.admit()
+            {
                 let (server, tool) = (self.upstream.name.as_str(), &*self.name);
                 tracing::warn!(
                     server,
                     tool,
+                    suppressed,
                     "a result is not valid MCP, or breaks its outputSchema"
                 );
             }
@@ -71,7 +77,10 @@ impl RemoteTool {
         if !self.is_read {
             self.upstream.check_session().await?;
         }
-        let answer = self.upstream.exchange(request, origin, write).await;
+        let answer = self
+            .upstream
+            .exchange(request, origin, write, self.timeout)
+            .await;
         let mut answer = answer.map_err(|failure| self.own_if_thrown(failure))?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state

@@ -163,7 +163,7 @@ fn is_words(text: &str) -> bool {
 }
 
 /// Whether `text` is one word, with no query, no login and nothing that looks like a key.
-fn is_plain(text: &str) -> bool {
+pub(in crate::mcp) fn is_plain(text: &str) -> bool {
     if text.contains("://") && !is_bare_url(text) {
         return false;
     }

@@ -18,6 +18,7 @@ use rmcp::model::Tool;
 use tokio::time::Instant;
 use toml::Value;
 
+pub(super) use self::harmless::is_plain;
 use self::secrets::Secrets;
 use super::{SetupError, listing};
 use crate::policy::ServerPolicy;

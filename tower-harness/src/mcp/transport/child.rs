@@ -15,8 +15,9 @@ use rmcp::{
     },
 };
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tracing::Span;
 
-use super::LineTransport;
+use super::{LineTransport, stderr};
 
 /// A server's process. rmcp starts and stops it, with all that it has started in turn.
 pub(in crate::mcp) struct ChildProcess {
@@ -25,11 +26,12 @@ pub(in crate::mcp) struct ChildProcess {
 }
 
 impl ChildProcess {
-    pub(in crate::mcp) fn spawn(command: Command) -> io::Result<Self> {
+    pub(in crate::mcp) fn spawn(command: Command, span: Span) -> io::Result<Self> {
         let (taken, pipes) = mpsc::channel();
         let mut command = CommandWrap::from(command);
         command.wrap(TakePipes(taken));
-        let process = TokioChildProcess::new(command)?;
+        let builder = TokioChildProcess::builder(command).stderr(stderr::relayed(span)?);
+        let (process, _) = builder.spawn()?;
         let (output, input) = pipes.try_recv().map_err(io::Error::other)?;
         let lines = LineTransport::new(output, input);
         Ok(Self { lines, process })

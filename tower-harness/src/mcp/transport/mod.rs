@@ -10,6 +10,7 @@ mod envelope;
 mod http_body;
 mod http_client;
 mod incoming;
+mod stderr;
 mod tidy;
 mod unicode;
 mod writer;
@@ -154,6 +155,8 @@ impl<Role: Reader, R: AsyncRead + Send + Unpin> Transport<Role> for LineTranspor
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
         loop {
+            // One read may hold thousands of lines, and a peer may never stop writing them.
+            tokio::task::coop::consume_budget().await;
             let line = match self.peeked.take() {
                 None => self.lines.next().await,
                 peeked => peeked,

@@ -6,6 +6,7 @@ use rmcp::model::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tower_classify::warning::WarningLimit;
 
 /// Members whose values belong to a tool or a user. A null in them means something.
 const OPAQUE: [&str; 9] = [
@@ -104,12 +105,16 @@ fn drop_nulls(value: &mut Value) {
     }
 }
 
+/// The same faults come back with each list and result.
+static WARNINGS: WarningLimit = WarningLimit::per_minute(100);
+
 fn keep_readable<T: DeserializeOwned>(items: &mut Vec<Value>, list: &str) {
     items.retain_mut(|item| {
         let is_readable = salvage::<T>(item);
-        if !is_readable {
+        if !is_readable && let Some(suppressed) = WARNINGS.admit() {
             tracing::warn!(
                 name = name_of(item),
+                suppressed,
                 "left out one of its {list}, which is not valid MCP"
             );
         }
@@ -142,11 +147,14 @@ fn salvage<T: DeserializeOwned>(item: &mut Value) -> bool {
             && let Some(members) = item.as_object_mut()
         {
             members.remove(&member);
-            tracing::warn!(
-                name = name_of(item),
-                member,
-                "left out a member that is not valid MCP"
-            );
+            if let Some(suppressed) = WARNINGS.admit() {
+                tracing::warn!(
+                    name = name_of(item),
+                    member,
+                    suppressed,
+                    "left out a member that is not valid MCP"
+                );
+            }
         }
     }
     true

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Upstream,
+    activity::Activity,
     endpoint::Endpoint,
     questions::QuestionRelay,
     routing::{ConnectionSignals, Medium, RoutingTransport},
@@ -29,6 +30,9 @@ const HTTP_PROBE_TIME: Duration = Duration::from_secs(10);
 pub(in crate::mcp) struct Connection {
     pub(super) session: RunningService<RoleClient, QuestionRelay>,
     pub(super) closed: CancellationToken,
+    /// Its transport is gone, and a child has exited.
+    pub(super) ended: CancellationToken,
+    pub(super) activity: Arc<Activity>,
     /// Whether it speaks 2026-07-28, which has no handshake and no requests from the server.
     pub(super) is_modern: bool,
     /// Whether it gives way to a handshake, should an older client come.
@@ -93,17 +97,22 @@ impl Upstream {
         handshake: ProtocolVersion,
     ) -> Result<Arc<Connection>, Failure> {
         let is_probe = matches!(lifecycle, ClientLifecycleMode::Auto { .. });
-        let closed = CancellationToken::new();
+        let (closed, ended) = (CancellationToken::new(), CancellationToken::new());
+        let activity = Arc::new(Activity::new());
         let signals = ConnectionSignals {
             stale: self.stale.clone(),
-            changes: self.changes.clone(),
+            changes: self.pending.clone(),
+            watched: self.subscriptions.watched(),
+            allowances: self.allowances.clone(),
+            activity: activity.clone(),
             closed: closed.clone(),
+            _ended: ended.clone().drop_guard(),
             span: self.span.clone(),
         };
         let client = QuestionRelay { handshake };
         let session = match &self.endpoint {
             Endpoint::Child(child) => {
-                let child = child.spawn().map_err(not_spawned)?;
+                let child = child.spawn(self.span.clone()).map_err(not_spawned)?;
                 start(
                     client,
                     RoutingTransport::new(child, Medium::Lines, signals),
@@ -137,6 +146,8 @@ impl Upstream {
             is_provisional: is_modern && is_probe,
             session,
             closed,
+            ended,
+            activity,
         }))
     }
 }

@@ -19,6 +19,7 @@ use super::pipe::ClientEnd;
 use crate::{
     mcp::{
         SetupError, environment,
+        starter::is_plain,
         transport::{ChildProcess, HttpClient},
     },
     policy::ServerPolicy,
@@ -32,8 +33,8 @@ pub(in crate::mcp) enum Endpoint {
 }
 
 pub(in crate::mcp) struct ChildCommand {
-    /// The command before expansion, which holds no secret.
-    written: String,
+    /// How an error names it.
+    shown: String,
     program: PathBuf,
     args: Vec<String>,
     env: BTreeMap<String, String>,
@@ -67,32 +68,43 @@ fn expand(key: &'static str, text: &str) -> Result<String, Misconfigured> {
     environment::expand(text).map_err(|cause| (key, cause))
 }
 
+/// A setting as an error may quote it. A command that cannot run is often a whole line, and a variable
+/// may have a default, so anything but a plain name or path may hold a secret.
+fn shown(written: &Path, otherwise: &str) -> String {
+    let plain = written.to_str().filter(|it| is_plain(it) && !it.is_empty());
+    plain.unwrap_or(otherwise).to_owned()
+}
+
 impl ChildCommand {
     fn new(command: &str, server: &ServerPolicy, folder: &Path) -> Result<Self, Misconfigured> {
         let locate = |key, path: &Path| match path.to_str() {
             Some(text) => expand(key, text).map(|path| folder.join(path)),
             None => Ok(folder.join(path)),
         };
-        let cwd = locate("cwd", server.cwd.as_deref().unwrap_or(Path::new("")))?;
+        let written_cwd = server.cwd.as_deref().unwrap_or(Path::new(""));
+        let cwd = locate("cwd", written_cwd)?;
         let cwd = path::absolute(cwd).map_err(|error| ("cwd", error.to_string()))?;
         if !cwd.is_dir() {
-            return Err(("cwd", format!("{} is not a folder", cwd.display())));
+            return Err((
+                "cwd",
+                format!("{} is not a folder", shown(written_cwd, "it")),
+            ));
         }
-        let written = command.to_owned();
+        let shown_command = shown(Path::new(command), "its `command`");
         let command = PathBuf::from(expand("command", command)?);
         // Platforms disagree on which folder a relative program starts at.
         let is_path = command.components().count() > 1;
         let args = server.args.iter().map(|arg| expand("args", arg));
         let mut env = match &server.env_file {
             Some(file) => environment::from_file(&locate("env_file", file)?)
-                .map_err(|cause| ("env_file", cause))?,
+                .map_err(|cause| ("env_file", format!("{}, {cause}", shown(file, "its file"))))?,
             None => BTreeMap::new(),
         };
         for (name, value) in &server.env {
             env.insert(name.clone(), expand("env", value)?);
         }
         Ok(Self {
-            written,
+            shown: shown_command,
             program: if is_path { cwd.join(command) } else { command },
             args: args.collect::<Result<_, _>>()?,
             env,
@@ -124,7 +136,7 @@ impl ChildCommand {
             .unwrap_or_else(|| self.program.clone())
     }
 
-    pub(super) fn spawn(&self) -> io::Result<ChildProcess> {
+    pub(super) fn spawn(&self, span: Span) -> io::Result<ChildProcess> {
         let mut command = Command::new(self.executable());
         command
             .args(&self.args)
@@ -133,9 +145,16 @@ impl ChildCommand {
             .envs(&self.env)
             .current_dir(&self.cwd)
             .kill_on_drop(true);
-        ChildProcess::spawn(command).map_err(|error| {
-            let message = format!("cannot run {}: {error}", self.written);
-            io::Error::new(error.kind(), message)
+        ChildProcess::spawn(command, span).map_err(|error| {
+            let is_line = self.program.to_string_lossy().contains(' ');
+            let hint = match is_line && error.kind() == io::ErrorKind::NotFound {
+                true => "; it must be the program alone, with the rest in `args` and `env`",
+                false => "",
+            };
+            io::Error::new(
+                error.kind(),
+                format!("cannot run {}: {error}{hint}", self.shown),
+            )
         })
     }
 }
@@ -148,11 +167,14 @@ impl HttpEndpoint {
             .ok_or(("url", "must be an http:// or https:// URL".into()))?;
         let mut headers = HashMap::new();
         for (name, value) in &server.headers {
-            let invalid = || ("headers", format!("{name:?} is not a valid header"));
+            // What is not a name may be a whole header, with its secret.
+            let name = HeaderName::try_from(name)
+                .map_err(|_| ("headers", "a key is not the name of a header".into()))?;
+            let invalid = || ("headers", format!("the value of {name:?} is not valid"));
             let value = expand("headers", value)?;
             let mut value = HeaderValue::try_from(value.trim()).map_err(|_| invalid())?;
             value.set_sensitive(true);
-            headers.insert(HeaderName::try_from(name).map_err(|_| invalid())?, value);
+            headers.insert(name, value);
         }
 
         // Fails only if the program has chosen a provider of its own.
@@ -174,7 +196,8 @@ impl HttpEndpoint {
             config: StreamableHttpClientTransportConfig::with_uri(url.as_str())
                 .custom_headers(headers)
                 .reinit_on_expired_session(false)
-                .max_concurrent_requests(1024),
+                // Each caller has a limit. One for all would let some of them shut the others out.
+                .max_concurrent_requests(usize::MAX),
         })
     }
 

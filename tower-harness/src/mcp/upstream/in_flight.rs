@@ -13,6 +13,7 @@ const AFTERMATH: Duration = Duration::from_mins(10);
 #[derive(Default)]
 pub(super) struct InFlight {
     requests: HashMap<RequestId, RoutedRequest>,
+    by_token: HashMap<ProgressToken, RequestId>,
     ended: RecentCallers,
     /// Those that ended without an answer, and may still be running.
     given_up: RecentCallers,
@@ -25,13 +26,15 @@ struct RoutedRequest {
 
 impl InFlight {
     pub(super) fn begin(&mut self, id: RequestId, progress: Option<ProgressToken>, route: Route) {
+        self.by_token
+            .extend(progress.clone().map(|token| (token, id.clone())));
         self.requests.insert(id, RoutedRequest { progress, route });
     }
 
     pub(super) fn end(&mut self, id: &RequestId) {
         // Some servers send a number back as a string.
         let as_number = || Some(RequestId::Number(id.to_string().parse().ok()?));
-        let request = (self.requests.remove(id)).or_else(|| self.requests.remove(&as_number()?));
+        let request = self.remove(id).or_else(|| self.remove(&as_number()?));
         if let Some(request) = request {
             self.ended.note(request.route.caller);
         }
@@ -46,12 +49,19 @@ impl InFlight {
 
     /// For a request that the server never saw, and so cannot speak of.
     pub(super) fn forget(&mut self, id: &RequestId) {
-        self.requests.remove(id);
+        self.remove(id);
+    }
+
+    fn remove(&mut self, id: &RequestId) -> Option<RoutedRequest> {
+        let request = self.requests.remove(id)?;
+        if let Some(token) = &request.progress {
+            self.by_token.remove(token);
+        }
+        Some(request)
     }
 
     pub(super) fn for_progress(&self, token: &ProgressToken) -> Option<Route> {
-        let mut requests = self.requests.values();
-        let request = requests.find(|request| request.progress.as_ref() == Some(token))?;
+        let request = self.requests.get(self.by_token.get(token)?)?;
         Some(request.route.clone())
     }
 

@@ -1,9 +1,14 @@
 //! One MCP server behind the gateway.
 
+mod activity;
+mod allowances;
+mod changes;
 mod connect;
 mod endpoint;
 mod era;
+mod hang;
 mod in_flight;
+mod pace;
 mod pipe;
 mod questions;
 mod request;
@@ -24,13 +29,15 @@ use tokio::sync::{Mutex, Notify, broadcast, watch};
 use tracing::{Instrument, Span};
 
 use self::{
-    connect::Connection, endpoint::Endpoint, era::Era, subscriptions::Subscriptions,
-    tool_filter::ToolFilter,
+    allowances::Allowances, changes::PendingChanges, connect::Connection, endpoint::Endpoint,
+    era::Era, subscriptions::Subscriptions, tool_filter::ToolFilter,
 };
 pub(super) use self::{
+    changes::Change,
+    pace::SharedList,
     questions::Question,
     request::Origin,
-    routing::{Change, RequestEvent, Route},
+    routing::{RequestEvent, Route},
     subscriptions::Watch,
     write::WriteControl,
 };
@@ -52,7 +59,10 @@ pub(super) struct Upstream {
     offer: RwLock<Offer>,
     /// Keeps an older list from replacing a newer one.
     listing: Mutex<()>,
+    refreshes: SharedList<()>,
     stale: Arc<Notify>,
+    allowances: Arc<Allowances>,
+    pending: Arc<PendingChanges>,
     subscriptions: Subscriptions,
     changes: broadcast::Sender<Change>,
     tools_changed: Arc<Notify>,
@@ -64,6 +74,8 @@ enum State {
     Arriving,
     Connecting,
     Up(Arc<Connection>),
+    /// It has not answered a ping. Requests wait until it does, or is restarted.
+    Silent(Arc<Connection>),
     Down(Failure),
 }
 
@@ -85,7 +97,7 @@ pub(super) struct Announcements {
 impl Default for Announcements {
     fn default() -> Self {
         Self {
-            changes: broadcast::Sender::new(256),
+            changes: broadcast::Sender::new(1024),
             tools_changed: Arc::default(),
         }
     }
@@ -136,7 +148,10 @@ impl Upstream {
             state: watch::Sender::new(State::Arriving),
             offer: RwLock::default(),
             listing: Mutex::default(),
+            refreshes: SharedList::default(),
             stale: Arc::default(),
+            allowances: Arc::default(),
+            pending: Arc::default(),
             subscriptions: Subscriptions::default(),
             changes: announcements.changes.clone(),
             tools_changed: announcements.tools_changed.clone(),
@@ -149,6 +164,11 @@ impl Upstream {
 
     pub(super) fn offer(&self) -> Offer {
         self.offer.read().clone()
+    }
+
+    /// Goes up when clients are told that its prompts or resources have changed.
+    pub(super) fn list_version(&self) -> u64 {
+        self.pending.list_version()
     }
 
     pub(super) fn is_arriving(&self) -> bool {
@@ -176,7 +196,7 @@ impl Upstream {
         }
     }
 
-    /// The live connection. A restart is waited for, within the deadline.
+    /// The live connection. A restart, or the answer to a ping, is waited for within the deadline.
     async fn connection(&self) -> Result<Arc<Connection>, Failure> {
         if let State::Up(connection) = &*self.state.borrow()
             && self.is_current(connection)
@@ -189,18 +209,21 @@ impl Upstream {
         );
         let settled = tower_deadline::within(self.settled()).await;
         settled
-            .unwrap_or_else(|_| Err(Failure::retryable("it is still starting")))
+            .unwrap_or_else(|_| Err(Failure::retryable("it is starting, or does not answer")))
             .map_err(|cause| fault::of_server_down(&self.name, cause))
     }
 
     /// Lists the tools again, if the server is up.
     pub(super) async fn refresh(&self) {
-        let state = self.state.borrow().clone();
-        if let State::Up(connection) = state
-            && self.list_tools(&connection).await.is_err()
-        {
-            self.stale.notify_one();
-        }
+        let list = async {
+            let state = self.state.borrow().clone();
+            if let State::Up(connection) = state
+                && self.list_tools(&connection).await.is_err()
+            {
+                self.stale.notify_one();
+            }
+        };
+        self.refreshes.get(0, list).await;
     }
 
     async fn list_tools(&self, connection: &Connection) -> Result<(), Failure> {

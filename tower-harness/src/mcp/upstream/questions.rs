@@ -1,5 +1,7 @@
 //! The gateway as a server's client: it passes the server's questions on.
 
+use std::sync::Arc;
+
 use rmcp::{
     ErrorData, RoleClient, Service,
     model::{
@@ -12,7 +14,7 @@ use rmcp::{
 use serde_json::Value;
 use tokio::sync::oneshot;
 
-use super::{RequestEvent, Route};
+use super::{RequestEvent, Route, allowances::Room};
 use crate::mcp::implementation;
 
 /// A request for the client, and where its answer goes.
@@ -52,6 +54,10 @@ impl Service<RoleClient> for QuestionRelay {
             tracing::debug!("refused a question that could be for more than one client");
             ErrorData::internal_error("the gateway cannot tell which client this is for", None)
         })?;
+        if context.extensions.get::<Arc<Room>>().is_none() {
+            let cause = "too many questions are waiting for this client";
+            return Err(ErrorData::internal_error(cause, None));
+        }
         let answer = context.ct.run_until_cancelled(route.ask(request)).await;
         let answer = answer.ok_or_else(|| ErrorData::internal_error("cancelled", None))??;
         // A server in this process gets the value as it is, and expects the typed variant.

@@ -19,7 +19,7 @@ use rmcp::{
 use serde_json::json;
 use tower_deadline::Expired;
 
-use super::{Connection, Endpoint, Route, Upstream, WriteControl, write};
+use super::{Connection, Endpoint, Route, Upstream, WriteControl, activity::Work, write};
 use crate::{
     Code, Failure,
     mcp::{TIMEOUT_KEY, cancel_on_drop::CancelOnDrop, departure::Departure, fault, trace},
@@ -49,21 +49,32 @@ impl Upstream {
         request: ClientRequest,
         origin: Option<&Origin>,
     ) -> Result<ServerResult, Failure> {
-        self.exchange(request, origin, None).await
+        self.exchange(request, origin, None, Duration::ZERO).await
     }
 
-    /// Like `request`, but the client of a `write` may withdraw or cancel it.
+    /// Like `request`, but the client of a `write` may withdraw or cancel it. The server is left to
+    /// work for `timeout`, even if the client waits less long.
     pub(in crate::mcp) async fn exchange(
         &self,
         mut request: ClientRequest,
         origin: Option<&Origin>,
         write: Option<&WriteControl>,
+        timeout: Duration,
     ) -> Result<ServerResult, Failure> {
         if let Some(origin) = origin {
             let version = origin.meta.protocol_version();
             self.note_request(version.is_some_and(|it| !it.has_initialize()));
         }
-        let connection = self.connection().await?;
+        let caller = origin.and_then(|origin| origin.route.caller.as_deref());
+        let admitted = async {
+            let room = tower_deadline::within(self.allowances.request(caller)).await?;
+            Ok::<_, Failure>((room, self.connection().await?))
+        };
+        let (_room, connection) = tokio::select! {
+            biased;
+            admitted = admitted => admitted?,
+            withdrawn = withdrawal(write) => return Err(withdrawn),
+        };
         let departure = Departure::before(tower_deadline::current());
         if let Some(write) = write {
             write.admit(&departure)?;
@@ -76,6 +87,8 @@ impl Upstream {
         }
         request.extensions_mut().insert(departure.clone());
 
+        let time = tower_deadline::remaining().map_or(timeout, |left| left.max(timeout));
+        let mut work = connection.activity.begin(&departure, time);
         let peer = connection.session.peer();
         let options = PeerRequestOptions::no_options().with_meta(self.meta(&connection, origin));
         let queued = tower_deadline::within(peer.send_request_with_option(request, options));
@@ -93,7 +106,7 @@ impl Upstream {
                 true => self.closed_before_sending(),
                 false => fault::of_request(error),
             }),
-            never = report_progress(origin) => match never {},
+            never = report_progress(origin, &mut work) => match never {},
             failure = withdraw_when_unwanted(&departure, write) => Err(failure),
             Some(()) = cancelled => match departure.withdraw() {
                 true => Err(write::withdrawn()),
@@ -110,6 +123,13 @@ impl Upstream {
             },
         };
         guard.disarm();
+        if outcome
+            .as_ref()
+            .err()
+            .is_none_or(|failure| fault::source::<ErrorData>(failure).is_some())
+        {
+            work.answered();
+        }
         if let Err(failure) = &outcome {
             let code = failure.code().as_str();
             match departure.has_left() {
@@ -173,12 +193,13 @@ impl Upstream {
 }
 
 /// Keeps the attempt alive while the server reports progress. rmcp gives every request a token.
-async fn report_progress(origin: Option<&Origin>) -> Infallible {
+async fn report_progress(origin: Option<&Origin>, work: &mut Work<'_>) -> Infallible {
     let Some(origin) = origin else {
         return future::pending().await;
     };
     loop {
         origin.route.progressed.notified().await;
+        work.progressed();
         tower_deadline::progress();
     }
 }
@@ -186,19 +207,18 @@ async fn report_progress(origin: Option<&Origin>) -> Infallible {
 /// Takes the request back at its deadline, or when its client leaves. If it has left by then, this
 /// never returns.
 async fn withdraw_when_unwanted(departure: &Departure, write: Option<&WriteControl>) -> Failure {
-    let abandoned = async {
-        match write {
-            Some(write) => write.abandoned_unsent().await,
-            None => future::pending().await,
-        }
-    };
-    let failure = match tower_deadline::within(abandoned).await {
-        Ok(()) => write::withdrawn(),
-        Err(expired) => expired.into(),
-    };
+    let unwanted = tower_deadline::within(withdrawal(write)).await;
+    let failure = unwanted.unwrap_or_else(Failure::from);
     match departure.withdraw() {
         true => failure,
         false => future::pending().await,
+    }
+}
+
+async fn withdrawal(write: Option<&WriteControl>) -> Failure {
+    match write {
+        Some(write) => write.withdrawal().await,
+        None => future::pending().await,
     }
 }
 
@@ -226,5 +246,5 @@ async fn cancel_and_wait(
 }
 
 fn cancelled_by_client() -> Failure {
-    Failure::new(Code::Cancelled, "the client cancelled the call")
+    Failure::new(Code::Cancelled, "the client cancelled the call").stopped_by_caller()
 }

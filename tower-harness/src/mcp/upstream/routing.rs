@@ -7,28 +7,37 @@
 
 use std::{io, sync::Arc};
 
+use futures_util::{FutureExt, future};
 use parking_lot::Mutex;
 use rmcp::{
     RoleClient,
     model::{
         CancelledNotification, ClientJsonRpcMessage, ClientNotification, GetExtensions, GetMeta,
         JsonRpcMessage, LoggingMessageNotificationParam, ProgressNotificationParam,
-        ServerJsonRpcMessage, ServerNotification,
+        ServerJsonRpcMessage, ServerNotification, ServerRequest,
     },
     service::{InboundStreamOrigin, OriginatingRequestId},
     transport::Transport,
 };
-use tokio::sync::{Notify, broadcast, mpsc};
-use tokio_util::sync::CancellationToken;
+use serde::Serialize;
+use tokio::sync::{Notify, mpsc};
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::{Instrument, Span};
 
-use super::{in_flight::InFlight, questions::Question};
+use super::{
+    activity::Activity,
+    allowances::{Allowances, Room},
+    changes::PendingChanges,
+    in_flight::InFlight,
+    questions::Question,
+    subscriptions::Watched,
+};
 use crate::mcp::departure::{self, Departure};
 
 /// What a server says while it works on a request.
 pub(in crate::mcp) enum RequestEvent {
-    Progress(ProgressNotificationParam),
-    Log(LoggingMessageNotificationParam),
+    Progress(ProgressNotificationParam, Room),
+    Log(LoggingMessageNotificationParam, Room),
     Question(Question),
 }
 
@@ -42,21 +51,15 @@ pub(in crate::mcp) struct Route {
     pub(in crate::mcp) progressed: Arc<Notify>,
 }
 
-/// What a server says to all of its clients.
-#[derive(Clone, Debug)]
-pub(in crate::mcp) enum Change {
-    Tools,
-    Prompts,
-    Resources,
-    Updated(String),
-}
-
-#[derive(Clone)]
 pub(super) struct ConnectionSignals {
     /// The tools must be listed again, which also shows whether the connection still works.
     pub(super) stale: Arc<Notify>,
-    pub(super) changes: broadcast::Sender<Change>,
+    pub(super) changes: Arc<PendingChanges>,
+    pub(super) watched: Watched,
+    pub(super) allowances: Arc<Allowances>,
+    pub(super) activity: Arc<Activity>,
     pub(super) closed: CancellationToken,
+    pub(super) _ended: DropGuard,
     pub(super) span: Span,
 }
 
@@ -87,33 +90,70 @@ impl<T> RoutingTransport<T> {
 
     /// Deals with a notification, unless it is one for rmcp.
     fn takes(&self, notification: &ServerNotification) -> bool {
-        // A client that cannot keep up misses some, and holds up no other client.
-        let relay = |route: Option<Route>, event| {
-            if let Some(route) = route {
-                let _ = route.events.try_send(event);
-            }
-        };
-        let announce = |change| drop(self.signals.changes.send(change));
+        let ConnectionSignals {
+            stale,
+            changes,
+            watched,
+            ..
+        } = &self.signals;
         match notification {
             ServerNotification::ProgressNotification(progress) => {
                 let token = &progress.params.progress_token;
                 let route = self.in_flight.lock().for_progress(token);
                 route.iter().for_each(|it| it.progressed.notify_one());
-                relay(route, RequestEvent::Progress(progress.params.clone()));
+                self.relay(route, &progress.params, RequestEvent::Progress);
             }
             ServerNotification::LoggingMessageNotification(log) => {
                 let route = self.in_flight.lock().for_log();
-                relay(route, RequestEvent::Log(log.params.clone()));
+                self.relay(route, &log.params, RequestEvent::Log);
             }
-            ServerNotification::ToolListChangedNotification(_) => self.signals.stale.notify_one(),
-            ServerNotification::PromptListChangedNotification(_) => announce(Change::Prompts),
-            ServerNotification::ResourceListChangedNotification(_) => announce(Change::Resources),
+            ServerNotification::ToolListChangedNotification(_) => stale.notify_one(),
+            ServerNotification::PromptListChangedNotification(_) => changes.prompts.notify_one(),
+            ServerNotification::ResourceListChangedNotification(_) => {
+                changes.resources.notify_one()
+            }
             ServerNotification::ResourceUpdatedNotification(update) => {
-                announce(Change::Updated(update.params.uri.clone()));
+                if watched.borrow().contains_key(&update.params.uri) {
+                    changes.note_update(&update.params.uri);
+                }
             }
+            // rmcp would start a task for each, and nobody would hear of it.
+            ServerNotification::CustomNotification(_) => {}
             _ => return false,
         }
         true
+    }
+
+    /// A client that cannot keep up misses some, and holds up no other caller.
+    fn relay<P: Serialize + Clone>(
+        &self,
+        route: Option<Route>,
+        params: &P,
+        event: fn(P, Room) -> RequestEvent,
+    ) {
+        let _span = self.signals.span.enter();
+        if let Some(Route { caller, events, .. }) = &route
+            && let Ok(place) = events.try_reserve()
+            && let Some(room) = self
+                .signals
+                .allowances
+                .notification(caller.as_deref(), params)
+        {
+            place.send(event(params.clone(), room));
+        }
+    }
+
+    /// The room lasts as long as the request's handler, which refuses a question that has none.
+    fn on_question(&self, question: &mut ServerRequest, route: Route) {
+        let _span = self.signals.span.enter();
+        if let Some(room) = self
+            .signals
+            .allowances
+            .question(route.caller.as_deref(), question)
+        {
+            question.extensions_mut().insert(Arc::new(room));
+        }
+        question.extensions_mut().insert(route);
     }
 
     fn on_notification(&self, notification: &mut ClientNotification) {
@@ -146,7 +186,7 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
         &mut self,
         mut message: ClientJsonRpcMessage,
     ) -> impl Future<Output = Result<(), T::Error>> + Send + 'static {
-        let (mut registered, mut departure) = (None, None);
+        let (mut registered, mut departure, mut room) = (None, None, None);
         match &mut message {
             JsonRpcMessage::Request(sent) => {
                 departure = sent.request.extensions().get::<Departure>().cloned();
@@ -159,7 +199,14 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
                 }
             }
             JsonRpcMessage::Notification(sent) => self.on_notification(&mut sent.notification),
-            _ => {}
+            answer => match self
+                .signals
+                .span
+                .in_scope(|| self.signals.allowances.answer(answer))
+            {
+                None => return future::ok(()).left_future(),
+                taken => room = taken,
+            },
         }
         // Only the line transport knows when the first byte leaves, so with the others a request
         // counts as sent from here on. A cancellation still stops a POST that has not begun.
@@ -167,6 +214,7 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
             self.medium == Medium::Lines || departure.as_ref().is_none_or(Departure::leave);
         let sending = may_go.then(|| self.inner.send(message));
         async move {
+            let _room = room;
             let sent = match sending {
                 Some(sending) => sending.await,
                 None => Err(departure::withdrawn().into()),
@@ -179,10 +227,12 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
             }
             sent
         }
+        .right_future()
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {
         loop {
+            tokio::task::coop::consume_budget().await;
             let received = self.inner.receive().instrument(self.signals.span.clone());
             let Some(mut message) = received.await else {
                 self.signals.closed.cancel();
@@ -194,19 +244,21 @@ impl<T: Transport<RoleClient, Error: From<io::Error>>> Transport<RoleClient>
                 JsonRpcMessage::Response(response) => Some(&response.id),
                 JsonRpcMessage::Error(error) => error.id.as_ref(),
                 JsonRpcMessage::Request(asked) => {
-                    let extensions = asked.request.extensions_mut();
+                    let extensions = asked.request.extensions();
                     let origin = match (extensions.get(), extensions.get()) {
                         (Some(InboundStreamOrigin::OutboundRequest(id)), _)
                         | (_, Some(OriginatingRequestId(id))) => Some(id),
                         _ => None,
                     };
-                    if let Some(route) = self.in_flight.lock().for_question(origin) {
-                        extensions.insert(route);
+                    let route = self.in_flight.lock().for_question(origin);
+                    if let Some(route) = route {
+                        self.on_question(&mut asked.request, route);
                     }
                     None
                 }
             };
             if let Some(id) = answered {
+                self.signals.activity.note_answer();
                 self.in_flight.lock().end(id);
             }
             return Some(message);

@@ -10,11 +10,12 @@ use std::{
 };
 
 use rmcp::{
+    Peer, RoleClient,
     model::{
-        LoggingLevel, SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter,
-        UnsubscribeRequestParams,
+        ClientRequest, LoggingLevel, SetLevelRequest, SetLevelRequestParams, SubscribeRequest,
+        SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequest, UnsubscribeRequestParams,
     },
-    service::Subscription,
+    service::{PeerRequestOptions, Subscription},
 };
 use tokio::{
     sync::watch,
@@ -22,8 +23,13 @@ use tokio::{
 };
 
 use super::{Connection, Upstream};
+use crate::mcp::cancel_on_drop::CancelOnDrop;
 
 const ANSWER_TIME: Duration = Duration::from_secs(2);
+/// How long a request that is made only once may stay unanswered.
+const STALL_TIME: Duration = Duration::from_mins(10);
+
+pub(super) type Watched = watch::Receiver<BTreeMap<String, usize>>;
 
 #[derive(Default)]
 pub(super) struct Subscriptions {
@@ -31,6 +37,12 @@ pub(super) struct Subscriptions {
     wanted: watch::Sender<BTreeMap<String, usize>>,
     /// The resources that the server has been asked about.
     asked: watch::Sender<BTreeSet<String>>,
+}
+
+impl Subscriptions {
+    pub(super) fn watched(&self) -> Watched {
+        self.wanted.subscribe()
+    }
 }
 
 /// One client's interest in a resource.
@@ -78,8 +90,7 @@ impl Upstream {
         if !connection.is_modern && offered.logging.is_some() {
             // Each client's own level is applied on the way back.
             let everything = SetLevelRequestParams::new(LoggingLevel::Debug);
-            let peer = session.peer().clone();
-            tell(async move { peer.set_level(everything).await }).await;
+            tell(session, SetLevelRequest::new(everything).into()).await;
         }
 
         let mut wanted = self.subscriptions.wanted.subscribe();
@@ -106,13 +117,12 @@ impl Upstream {
                 }
             } else if !connection.is_modern {
                 for uri in uris.difference(&asked) {
-                    let (peer, params) = (session.peer().clone(), SubscribeRequestParams::new(uri));
-                    tell(async move { peer.subscribe(params).await }).await;
+                    let request = SubscribeRequest::new(SubscribeRequestParams::new(uri));
+                    tell(session, request.into()).await;
                 }
                 for uri in asked.difference(&uris) {
-                    let (peer, params) =
-                        (session.peer().clone(), UnsubscribeRequestParams::new(uri));
-                    tell(async move { peer.unsubscribe(params).await }).await;
+                    let request = UnsubscribeRequest::new(UnsubscribeRequestParams::new(uri));
+                    tell(session, request.into()).await;
                 }
             }
             asked = uris;
@@ -125,10 +135,19 @@ impl Upstream {
     }
 }
 
-/// Waits a while for the answer, but never withdraws the request: it is made only once, and a server
-/// that has stalled still needs it when it reads again.
-async fn tell(request: impl Future<Output: Send> + Send + 'static) {
-    let _ = timeout(ANSWER_TIME, tokio::spawn(request)).await;
+/// Waits a while for the answer, and withdraws the request only much later: it is made only once, and
+/// a server that has stalled still needs it when it reads again.
+async fn tell(peer: &Peer<RoleClient>, request: ClientRequest) {
+    let peer = peer.clone();
+    let asking = async move {
+        let sent = peer.send_request_with_option(request, PeerRequestOptions::no_options());
+        if let Ok(handle) = sent.await {
+            let guard = CancelOnDrop::new(&peer, handle.id.clone());
+            let _ = handle.await_response().await;
+            guard.disarm();
+        }
+    };
+    let _ = timeout(ANSWER_TIME, tokio::spawn(timeout(STALL_TIME, asking))).await;
 }
 
 /// Returns a while after the stream has ended. What it carries is taken by `RoutingTransport`.

@@ -1,13 +1,14 @@
 //! Keeps a server connected.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use rmcp::model::Tool;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
+use tower_classify::warning::WarningLimit;
 use tower_deadline::Backoff;
 
-use super::{Change, Connection, Endpoint, State, Upstream};
+use super::{Change, Connection, Endpoint, State, Upstream, pace::Pace};
 use crate::{Code, Failure};
 
 const BACKOFF: Backoff = Backoff::new(Duration::from_millis(100), Duration::from_secs(10));
@@ -19,9 +20,15 @@ const PROBE_EVERY: Duration = Duration::from_secs(30);
 impl Upstream {
     /// Connects, and reconnects with backoff, until `stop`.
     pub(in crate::mcp) async fn supervise(self: Arc<Self>, stop: CancellationToken) {
-        stop.run_until_cancelled(self.keep_connected()).await;
+        tokio::select! {
+            biased;
+            () = stop.cancelled() => {}
+            never = self.keep_connected() => match never {},
+            never = self.pending.announce(&self.changes) => match never {},
+        }
         let stopped = State::Down(Failure::retryable("the gateway is shutting down"));
-        if let State::Up(connection) = self.state.send_replace(stopped) {
+        if let State::Up(connection) | State::Silent(connection) = self.state.send_replace(stopped)
+        {
             connection.close().await;
         }
     }
@@ -32,10 +39,11 @@ impl Upstream {
         Ok(self.offer().tools)
     }
 
-    async fn keep_connected(&self) {
-        let server = self.name.as_str();
+    async fn keep_connected(&self) -> Infallible {
+        let (server, warnings) = (self.name.as_str(), WarningLimit::per_minute(2));
         let mut failures = 0;
         loop {
+            let mut hung = None;
             let cause = match self.start().await {
                 Ok(connection) => {
                     tracing::info!(server, "connected");
@@ -50,6 +58,9 @@ impl Upstream {
                         }
                         continue;
                     };
+                    if matches!(*self.state.borrow(), State::Silent(_)) {
+                        hung = Some(connection);
+                    }
                     if since.elapsed() >= STABLE_AFTER {
                         failures = 0;
                     }
@@ -60,7 +71,14 @@ impl Upstream {
                     cause
                 }
             };
-            tracing::warn!(server, "down: {}", cause.message());
+            match warnings.admit() {
+                Some(suppressed) => tracing::warn!(server, suppressed, "down: {}", cause.message()),
+                None => tracing::debug!(server, "down: {}", cause.message()),
+            }
+            // Its successor may need the files and ports that a child still holds.
+            if let Some(hung) = hung.filter(|_| matches!(self.endpoint, Endpoint::Child(_))) {
+                hung.close().await;
+            }
             if failures > 0 {
                 self.state.send_replace(State::Down(cause));
                 sleep(BACKOFF.delay_in_upper_half(failures)).await;
@@ -88,13 +106,14 @@ impl Upstream {
 
     /// Follows the server's changes until the connection is of no more use, and says why it failed,
     /// if it did.
-    async fn attend(&self, connection: &Connection) -> Option<Failure> {
+    async fn attend(&self, connection: &Arc<Connection>) -> Option<Failure> {
         for change in [Change::Prompts, Change::Resources] {
-            let _ = self.changes.send(change);
+            self.pending.announce_now(change, &self.changes);
         }
         tokio::select! {
             () = connection.closed.cancelled() => Some(Failure::retryable("it closed the connection")),
             () = self.era.handshake.cancelled(), if connection.is_provisional => None,
+            () = self.until_hung(connection) => Some(Failure::retryable("it hangs, and is being restarted")),
             cause = self.probe(connection) => Some(cause),
             never = self.subscribe(connection) => match never {},
         }
@@ -102,7 +121,9 @@ impl Upstream {
 
     async fn probe(&self, connection: &Connection) -> Failure {
         let is_remote = matches!(self.endpoint, Endpoint::Remote(_));
+        let mut pace = Pace::default();
         loop {
+            pace.turn().await;
             tokio::select! {
                 () = self.stale.notified() => {}
                 () = sleep(PROBE_EVERY), if is_remote => {}
@@ -114,17 +135,14 @@ impl Upstream {
             {
                 return cause;
             }
-            sleep(BACKOFF.ceiling(1)).await;
         }
     }
 }
 
 impl Connection {
     /// Ends the session, and waits for a child process to exit.
-    async fn close(self: Arc<Self>) {
-        match Arc::try_unwrap(self) {
-            Ok(connection) => drop(connection.session.cancel().await),
-            Err(shared) => shared.session.cancellation_token().cancel(),
-        }
+    async fn close(&self) {
+        self.session.cancellation_token().cancel();
+        self.ended.cancelled().await;
     }
 }

@@ -31,11 +31,12 @@ impl WriteControl {
 
     /// Waits for the client to leave with nothing sent. Once an attempt has left, the later ones go
     /// too, since they end its doubt.
-    pub(super) async fn abandoned_unsent(&self) {
+    pub(in crate::mcp) async fn withdrawal(&self) -> Failure {
         self.abandoned.cancelled().await;
         if self.was_sent() {
-            future::pending().await
+            return future::pending().await;
         }
+        withdrawn()
     }
 
     fn was_sent(&self) -> bool {

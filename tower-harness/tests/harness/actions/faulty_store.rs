@@ -38,7 +38,7 @@ struct Conditions {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct FaultyStore {
+pub(crate) struct FaultyStore {
     records: MemoryStore,
     conditions: Arc<Mutex<Conditions>>,
     /// The kills before this handle was made. One more cuts it off.
@@ -59,7 +59,7 @@ impl FaultyStore {
         self.conditions.lock().kills += 1;
     }
 
-    pub(super) fn delay(&self, each_operation: Duration) {
+    pub(crate) fn delay(&self, each_operation: Duration) {
         self.conditions.lock().delay = each_operation;
     }
 

@@ -9,7 +9,7 @@ mod defaults;
 mod denials;
 mod downstream;
 mod events;
-mod faulty_store;
+pub(crate) mod faulty_store;
 mod identity;
 mod lifetimes;
 #[cfg(feature = "notify")]

@@ -2,6 +2,7 @@ mod approvals;
 mod chats;
 mod client;
 mod errors;
+mod floods;
 mod http;
 mod input;
 mod labels;
@@ -11,6 +12,7 @@ mod properties;
 mod results;
 mod rig;
 mod servers;
+mod sharing;
 mod shop;
 mod site;
 #[cfg(target_os = "linux")]

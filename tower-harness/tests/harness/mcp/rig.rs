@@ -190,6 +190,8 @@ pub(super) struct Network {
     /// Replaces the answer to the next refund.
     pub(super) after_effect: Option<StatusCode>,
     pub(super) headers: Vec<HeaderMap>,
+    /// While it is set, requests are never answered, and it gets their methods.
+    pub(super) stuck: Option<Vec<String>>,
 }
 
 pub(super) struct Remote {
@@ -225,6 +227,12 @@ impl Remote {
                 }
                 let (head, body) = request.into_parts();
                 let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
+                let method =
+                    serde_json::from_slice::<Value>(&body).unwrap_or_default()["method"].take();
+                let note = |stuck: &mut Vec<_>| stuck.extend(method.as_str().map(String::from));
+                if network.lock().stuck.as_mut().map(note).is_some() {
+                    return std::future::pending().await;
+                }
                 let is_refund = String::from_utf8_lossy(&body).contains(r#""name":"refund""#);
                 let lost = network.lock().after_effect.take_if(|_| is_refund);
                 let response = next.run(Request::from_parts(head, body.into())).await;

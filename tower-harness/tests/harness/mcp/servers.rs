@@ -100,8 +100,24 @@ async fn a_setting_that_cannot_work_stops_the_start_and_shows_no_secret() {
             "NOT_SET_ANYWHERE is not set",
         ),
         (
-            "command = '${NOT_SET_ANYWHERE:-no}-program'",
-            "cannot run ${NOT_SET_ANYWHERE",
+            "command = '${NOT_SET_ANYWHERE:-hunter2}-program'",
+            "cannot run its `command`",
+        ),
+        (
+            "command = 'KEY=hunter2 shop --token hunter2'",
+            "the rest in `args`",
+        ),
+        (
+            "command = 'a'\ncwd = '${NOT_SET_ANYWHERE:-hunter2}'",
+            "servers.shop.cwd",
+        ),
+        (
+            "command = 'a'\nenv_file = '${NOT_SET_ANYWHERE:-hunter2}'",
+            "servers.shop.env_file",
+        ),
+        (
+            "url = 'http://localhost'\nheaders.'Key: hunter2' = ''",
+            "servers.shop.headers",
         ),
         ("command = 'a'\nargs = ['${hunter2']", "servers.shop.args"),
         (
@@ -119,6 +135,22 @@ async fn a_setting_that_cannot_work_stops_the_start_and_shows_no_secret() {
             .to_string();
         assert!(
             error.contains(expected) && !error.contains("hunter2"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_setting_of_the_wrong_type_is_not_quoted() {
+    for setting in [
+        "args = '--token 24680'",
+        "env = 'KEY=24680'",
+        "env.PIN = 24680",
+    ] {
+        let policy = format!("[servers.shop]\n{setting}").parse::<tower_harness::Policy>();
+        let error = policy.unwrap_err().to_string();
+        assert!(
+            error.contains("line 2: invalid type") && !error.contains("24680"),
             "{error}"
         );
     }

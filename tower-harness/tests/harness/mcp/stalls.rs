@@ -79,3 +79,31 @@ async fn a_write_that_times_out_while_connecting_is_never_sent() {
     let books = shop.books();
     assert_eq!((books.calls.len(), books.effects.len()), (1, 0));
 }
+
+#[tokio::test]
+async fn a_server_that_hangs_gets_a_ping_and_a_new_connection_before_the_next_write() {
+    let hang = async |version| {
+        let shop = Shop::new("shop");
+        let remote = Remote::new(&shop, version).await;
+        let gateway = remote
+            .gateway(&(refund_table("auto") + "timeout = '1m'"))
+            .await;
+        let client = connect(&gateway, NEW, User::default()).await;
+        sleep(Duration::from_secs(3)).await;
+        remote.network.lock().stuck = Some(Vec::new());
+        let stuck = || remote.network.lock().stuck.clone().unwrap();
+        until(async || stuck().len() >= 2).await;
+        let ping = if version == NEW {
+            "server/discover"
+        } else {
+            "ping"
+        };
+        assert_eq!(stuck(), [ping, "tools/list"]);
+
+        // Only new requests are answered, and the gateway has stopped sending any.
+        remote.network.lock().stuck = None;
+        assert_eq!(verdict(&client.call_tool(refund("")).await.unwrap()), "ok");
+        assert_eq!(shop.books().effects.len(), 1);
+    };
+    tokio::join!(hang(OLD), hang(NEW));
+}
