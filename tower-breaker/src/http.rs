@@ -2,8 +2,6 @@
 //!
 //! Start at [`BreakerLayer::http`].
 
-use std::fmt::Write;
-
 use tower_classify::{
     ClassifyLayer, Failure,
     http::{HttpClassify, HttpClassifyLayer, HttpRequest, HttpResponse},
@@ -61,7 +59,8 @@ impl BreakerLayer<Circuit, Http> {
             name.push_str(host);
             name.make_ascii_lowercase();
             if let Some(port) = head.port {
-                let _ = write!(name, ":{port}");
+                name.push(':');
+                name.push_str(itoa::Buffer::new().format(port));
             }
             name
         })

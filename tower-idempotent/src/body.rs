@@ -214,10 +214,25 @@ impl Body {
         let is_open = matches!(self.state, Status::Running | Status::InDoubt)
             && self.action.heartbeat_ms.is_none();
         self.uptime = (is_open && self.action.status_check).then(uptime::now);
-        let mut entry = records::encode(self).expires_in(self.ttl());
+        let mut entry = self.encode().expires_in(self.ttl());
         entry.version = version;
         entry.tag =
             (is_open && self.edited_to.is_none() && self.spell.is_none()).then_some(OPEN.into());
+        entry
+    }
+
+    /// The result may be long, so it is appended. serde would check its text once more, and leave
+    /// it in a buffer of twice its size.
+    fn encode(&mut self) -> Entry {
+        let result = self.result.take();
+        let mut entry = records::encode(self);
+        if let Some(result) = &result {
+            let member = [r#","result":"#, result.get(), "}"];
+            entry.body.pop();
+            (entry.body).reserve_exact(member.iter().map(|part| part.len()).sum());
+            entry.body.extend(member);
+        }
+        self.result = result;
         entry
     }
 

@@ -12,9 +12,9 @@ mod status;
 #[doc(hidden)]
 pub use late::SilentReply;
 pub(crate) use late::watch;
-#[doc(hidden)]
-pub use relay::is_passed_on;
 pub(crate) use relay::seal;
+#[doc(hidden)]
+pub use relay::{is_passed_on, is_rethrown};
 pub use render::response;
 use status::classify_metadata;
 pub use status::classify_status;

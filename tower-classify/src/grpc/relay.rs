@@ -5,11 +5,11 @@
 //! most of the signs here follow from that.
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue, Response, header};
+use http::{Extensions, HeaderMap, HeaderName, HeaderValue, Response, header};
 use http_body::Body;
 use tonic::Status;
 
-use super::{PUSHBACK, classify_metadata};
+use super::{PUSHBACK, classify_metadata, status::status_in};
 use crate::http::{Buffered, FAILURE_CLASS, Watch, stated};
 
 /// Says that the status was given a [`SEAL`].
@@ -25,8 +25,8 @@ pub(super) fn has_lost_seal(metadata: &HeaderMap) -> bool {
 
 /// The sign that a server's own layers see, whatever client the handler used: only a status that
 /// was read from a response has a content type.
-pub(super) fn was_received<B>(response: &Response<B>) -> bool {
-    let status = response.extensions().get::<Status>();
+pub(super) fn was_received(extensions: &Extensions) -> bool {
+    let status = extensions.get::<Status>();
     status.is_some_and(|status| {
         status
             .metadata()
@@ -46,16 +46,23 @@ fn shows_another_maker(metadata: &HeaderMap) -> bool {
     has_lost_seal(metadata) || is_of_the_system(metadata)
 }
 
-/// Whether a handler's response is the status of a call that it made.
+/// Whether a handler's response is that of a call which it made. A server dates a response as it
+/// sends it, so one that has a date has been on the wire.
 pub fn is_passed_on<B>(response: &Response<B>) -> bool {
-    was_received(response) || shows_another_maker(response.headers())
+    response.headers().contains_key(header::DATE) || is_rethrown(response)
+}
+
+/// Whether a handler has failed with the `Status` of a call that it made.
+pub fn is_rethrown<B>(response: &Response<B>) -> bool {
+    was_received(response.extensions()) || shows_another_maker(response.headers())
 }
 
 /// Makes a response's error status state no more than is known, and seals it, wherever it comes.
 pub(crate) fn seal<B: Body<Data = Bytes>>(response: &mut Response<Buffered<B>>) {
     if is_error(response.headers()) {
-        let is_passed_on = is_passed_on(response);
-        seal_status(response.headers_mut(), is_passed_on);
+        // A date is no sign here: this layer also goes on clients, where every response has one.
+        let is_rethrown = is_rethrown(response);
+        seal_status(response.headers_mut(), is_rethrown);
     } else {
         response.body_mut().watch(SealTrailers);
     }
@@ -74,7 +81,7 @@ impl Watch for SealTrailers {
 }
 
 fn is_error(metadata: &HeaderMap) -> bool {
-    (metadata.get(Status::GRPC_STATUS)).is_some_and(|code| code != "0")
+    status_in(metadata).is_some_and(|code| code != "0")
 }
 
 fn seal_status(metadata: &mut HeaderMap, is_passed_on: bool) {

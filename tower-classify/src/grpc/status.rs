@@ -1,14 +1,12 @@
 use std::{error::Error, time::Duration};
 
-use bytes::Bytes;
-use http::{HeaderMap, Response};
-use http_body::Body;
+use http::{HeaderMap, HeaderValue};
 use tonic::{Code as GrpcCode, Status};
 
 use super::{PUSHBACK, relay};
 use crate::{
     Code, Failure,
-    http::{Buffered, stated, status},
+    http::{Seen, find, stated, status},
     origin::Origin,
     recognise::{self, Redirects},
 };
@@ -41,26 +39,22 @@ pub(crate) fn recognise(status: &Status) -> Failure {
     }
 }
 
-fn has_status(headers: &HeaderMap) -> bool {
-    headers.contains_key(Status::GRPC_STATUS)
+pub(super) fn status_in(metadata: &HeaderMap) -> Option<&HeaderValue> {
+    find(metadata, "grpc-status")
 }
 
 /// The failure that a response amounts to, as far as it was read.
-pub(crate) fn classify_response<B: Body<Data = Bytes>>(
-    response: &Response<Buffered<B>>,
-    keyed: bool,
-) -> Option<Failure> {
-    let (headers, body) = (response.headers(), response.body());
-    if has_status(headers) {
-        return classify_headers(response, keyed);
+pub(crate) fn classify_response(seen: &Seen<'_>, keyed: bool) -> Option<Failure> {
+    if status_in(seen.headers).is_some() {
+        return classify_headers(seen, keyed);
     }
-    if let Some(trailers) = body.trailers().filter(|trailers| has_status(trailers)) {
+    if let Some(trailers) = seen.trailers.filter(|it| status_in(it).is_some()) {
         return classify_metadata(trailers, keyed);
     }
     // Without a gRPC status, it is a proxy that speaks.
-    status::classify(response.status(), headers, &[], keyed)
-        .or_else(|| status::check_content_type(response.status(), headers, &["application/grpc"]))
-        .or_else(|| body.has_failed().then(broke_off))
+    status::classify(seen.status, seen.headers, &[], keyed)
+        .or_else(|| status::check_content_type(seen.status, seen.headers, &["application/grpc"]))
+        .or_else(|| seen.has_failed.then(broke_off))
 }
 
 pub(super) fn broke_off() -> Failure {
@@ -68,9 +62,9 @@ pub(super) fn broke_off() -> Failure {
 }
 
 /// For a response that is only a status.
-fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option<Failure> {
-    let failure = classify_metadata(response.headers(), keyed)?;
-    Some(if relay::was_received(response) {
+fn classify_headers(seen: &Seen<'_>, keyed: bool) -> Option<Failure> {
+    let failure = classify_metadata(seen.headers, keyed)?;
+    Some(if relay::was_received(seen.extensions) {
         failure.after_effect()
     } else {
         failure
@@ -78,7 +72,7 @@ fn classify_headers<B>(response: &Response<B>, keyed: bool) -> Option<Failure> {
 }
 
 pub(super) fn classify_metadata(metadata: &HeaderMap, keyed: bool) -> Option<Failure> {
-    let code = GrpcCode::from_bytes(metadata.get(Status::GRPC_STATUS)?.as_bytes());
+    let code = GrpcCode::from_bytes(status_in(metadata)?.as_bytes());
     (code != GrpcCode::Ok).then(|| {
         let message = metadata.get(Status::GRPC_MESSAGE);
         classify(code, metadata, message.is_some_and(|it| it == SHED), keyed)

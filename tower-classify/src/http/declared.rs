@@ -2,11 +2,9 @@
 
 use std::{fmt, sync::Arc};
 
-use bytes::Bytes;
-use http::{Response, StatusCode};
-use http_body::Body;
+use http::StatusCode;
 
-use super::{Buffered, ErrorResponse, FAILURE_CLASS};
+use super::{ErrorResponse, FAILURE_CLASS, seen::Seen};
 use crate::{Class, Code, Failure};
 
 #[derive(Clone)]
@@ -14,36 +12,36 @@ pub(super) struct Declaration(pub(super) Arc<dyn Fn(&ErrorResponse) -> bool + Se
 
 /// The extension that carries a declaration to a layer above which classifies the response anew.
 #[derive(Clone, PartialEq)]
-struct Declared(StatusCode, Code);
+pub(super) struct Declared(StatusCode, Code);
 
 /// Ends the doubt of `failure`, if this layer or one beneath has declared its response definite.
-pub(super) fn apply<B: Body<Data = Bytes>>(
+pub(super) fn apply(
     declaration: Option<&Declaration>,
-    response: &mut Response<Buffered<B>>,
+    seen: &Seen<'_>,
     failure: Failure,
-) -> Failure {
+) -> (Failure, Option<Declared>) {
     let code = failure.code();
     if failure.class() != Class::Ambiguous {
-        return failure;
+        return (failure, None);
     }
-    let declared = Declared(response.status(), code);
-    if response.extensions().get() != Some(&declared) {
+    let declared = Declared(seen.status, code);
+    if seen.extensions.get() != Some(&declared) {
         let Some(Declaration(is_definite)) = declaration else {
-            return failure;
+            return (failure, None);
         };
         // A server that states its doubt, or speaks of an earlier request, knows better.
-        let answer = ErrorResponse::copy_of(response);
+        let answer = ErrorResponse::copy_of(seen);
         if answer.headers.contains_key(FAILURE_CLASS) || code.is_refusal() || !is_definite(&answer)
         {
-            return failure;
+            return (failure, None);
         }
         tracing::debug!(%code, "the answer is declared definite");
-        response.extensions_mut().insert(declared);
     }
-    failure.with_class(match code.class() {
+    let class = match code.class() {
         Class::Fatal => Class::Fatal,
         Class::Retryable | Class::Ambiguous => Class::Retryable,
-    })
+    };
+    (failure.with_class(class), Some(declared))
 }
 
 impl fmt::Debug for Declaration {

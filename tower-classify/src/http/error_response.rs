@@ -1,10 +1,9 @@
 use std::{error::Error, fmt};
 
 use bytes::Bytes;
-use http::{HeaderMap, Response, StatusCode};
-use http_body::Body;
+use http::{HeaderMap, StatusCode};
 
-use super::Buffered;
+use super::seen::Seen;
 
 /// The response that [`ClassifyLayer::http`](crate::ClassifyLayer::http) turned into a failure. It
 /// is that failure's [`source`](Error::source).
@@ -20,26 +19,14 @@ pub struct ErrorResponse {
 }
 
 impl ErrorResponse {
-    pub(super) fn new<B: Body<Data = Bytes>>(
-        status: StatusCode,
-        mut headers: HeaderMap,
-        body: &Buffered<B>,
-    ) -> Self {
-        headers.extend(body.trailers().cloned().unwrap_or_default());
-        let body = body.bytes().clone();
+    pub(super) fn copy_of(seen: &Seen<'_>) -> Self {
+        let mut headers = seen.headers.clone();
+        headers.extend(seen.trailers.cloned().unwrap_or_default());
         Self {
-            status,
+            status: seen.status,
             headers,
-            body,
+            body: seen.body.clone(),
         }
-    }
-
-    pub(super) fn copy_of<B: Body<Data = Bytes>>(response: &Response<Buffered<B>>) -> Self {
-        Self::new(
-            response.status(),
-            response.headers().clone(),
-            response.body(),
-        )
     }
 }
 

@@ -5,14 +5,16 @@ use std::{
 };
 
 use bytes::Bytes;
-use http::{Response, StatusCode};
+use http::Response;
 use http_body::Body;
 use pin_project_lite::pin_project;
 use tokio::time::{Sleep, sleep};
 
 use super::{
-    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody, declared,
-    protocol::Protocol, status, transport,
+    Buffered, ErrorResponse, HttpClassifyLayer, HttpResponse, RedirectWatch, WithBody,
+    seen::Seen,
+    status, transport,
+    verdict::{Verdict, earlier_verdict},
 };
 use crate::{BoxError, Failure};
 
@@ -37,7 +39,7 @@ impl RequestFacts {
     }
 
     /// If so, the status is that of a later request, and ours was carried out.
-    fn was_redirected(&self) -> bool {
+    pub(super) fn was_redirected(&self) -> bool {
         self.hides_redirects || self.redirects.as_ref().is_some_and(RedirectWatch::went_on)
     }
 }
@@ -96,23 +98,29 @@ where
                     response.extensions_mut().remove::<Failure>();
                     return Poll::Ready(Ok(response.hand_on(Buffered::new)));
                 }
-                let is_classified = is_classified(&response, rules, facts);
+                let is_classified = earlier_verdict(&Seen::head(&response), rules, facts).is_some();
                 if let Some(watch) = &mut facts.redirects {
                     watch.on_response(response.target(), is_classified);
                 }
                 if rules.passes_responses && is_classified {
-                    if let Some(failure) = response.extensions_mut().get_mut::<Failure>()
-                        && facts.was_redirected()
+                    if facts.was_redirected()
+                        && let Some(failure) = response.extensions_mut().get_mut::<Failure>()
                     {
                         *failure = failure.clone().after_effect();
                     }
+                    return Poll::Ready(Ok(response.hand_on(Buffered::new)));
+                }
+                if let Some(seen) = all_that_matters(&response, rules)
+                    && let Some(verdict) = Verdict::of(&seen, rules, facts)
+                {
+                    verdict.attach(response.extensions_mut());
                     return Poll::Ready(Ok(response.hand_on(Buffered::new)));
                 }
                 response.into_http().map(Buffered::new)
             }
         };
 
-        if let Some(ahead) = rules.protocol.read_ahead(&response, rules)
+        if let Some(ahead) = rules.protocol.read_ahead(response.status(), rules)
             && response.body_mut().poll_fill(cx, ahead.bytes).is_pending()
             && !ahead.timeout.is_zero()
         {
@@ -124,40 +132,24 @@ where
             }
         }
 
-        let failure = verdict(&mut response, rules, facts);
-        Poll::Ready(conclude(response, failure, rules).map(R::from_http))
+        let verdict = Verdict::of(&Seen::buffered(&response), rules, facts);
+        Poll::Ready(conclude(response, verdict, rules).map(R::from_http))
     }
 }
 
-/// The extension that says what the [`Failure`] beside it was read from. The first layer that sees
-/// a response classifies it, and the others take its word while this still describes the response.
-#[derive(Clone, PartialEq)]
-struct Classified {
-    protocol: Protocol,
-    status: StatusCode,
-    headers: usize,
-    keyed: bool,
-}
-
-impl Classified {
-    fn new(response: &impl HttpResponse, rules: &HttpClassifyLayer, facts: &RequestFacts) -> Self {
-        Self {
-            protocol: rules.protocol,
-            status: response.status(),
-            headers: response.headers().len(),
-            keyed: facts.keyed,
-        }
-    }
-}
-
-fn is_classified(
-    response: &impl HttpResponse,
+/// An error response that is to be handed on, if there is no more of it to read.
+fn all_that_matters<'a>(
+    response: &'a impl HttpResponse,
     rules: &HttpClassifyLayer,
-    facts: &RequestFacts,
-) -> bool {
-    let extensions = response.extensions();
-    extensions.get::<Failure>().is_some()
-        && extensions.get() == Some(&Classified::new(response, rules, facts))
+) -> Option<Seen<'a>> {
+    if !rules.passes_responses || !status::is_error(response.status()) {
+        return None;
+    }
+    let mut seen = Seen::head(response);
+    if rules.protocol.read_ahead(seen.status, rules).is_some() {
+        seen.body = response.arrived_body()?;
+    }
+    Some(seen)
 }
 
 fn is_success(response: &impl HttpResponse, rules: &HttpClassifyLayer) -> bool {
@@ -169,56 +161,27 @@ fn wrong_content(response: &impl HttpResponse, rules: &HttpClassifyLayer) -> Opt
     status::check_content_type(response.status(), response.headers(), expected)
 }
 
-/// The failure that a response amounts to, as far as it was read.
-fn verdict<B: Body<Data = Bytes>>(
-    response: &mut Response<Buffered<B>>,
-    rules: &HttpClassifyLayer,
-    facts: &RequestFacts,
-) -> Option<Failure> {
-    let is_classified = is_classified(response, rules, facts);
-    let mut failure = match response.extensions_mut().remove::<Failure>() {
-        Some(earlier) if is_classified => earlier,
-        earlier => {
-            let failure = rules.protocol.classify(response, facts.keyed)?;
-            let failure = declared::apply(rules.declaration.as_ref(), response, failure);
-            match earlier {
-                // A layer has changed the response since that verdict.
-                Some(earlier) => failure.with_caution_of(&earlier),
-                None => failure,
-            }
-        }
-    };
-    if facts.was_redirected() {
-        failure = failure.after_effect();
-    }
-    if rules.passes_responses {
-        let classified = Classified::new(response, rules, facts);
-        response.extensions_mut().insert(classified);
-    }
-    Some(failure)
-}
-
 fn conclude<B: Body<Data = Bytes>>(
     mut response: Response<Buffered<B>>,
-    failure: Option<Failure>,
+    verdict: Option<Verdict>,
     rules: &HttpClassifyLayer,
 ) -> Result<Response<Buffered<B>>, Failure> {
-    let failure = match failure {
-        Some(failure) if rules.passes_responses => {
-            response.extensions_mut().insert(failure);
+    let failure = match verdict {
+        Some(verdict) if rules.passes_responses => {
+            verdict.attach(response.extensions_mut());
             return Ok(response);
         }
-        Some(failure) => failure,
+        Some(verdict) => verdict.failure,
         None => match wrong_content(&response, rules) {
             Some(failure) => failure,
             None => {
+                response.extensions_mut().remove::<Failure>();
                 rules.protocol.watch(&mut response);
                 return Ok(response);
             }
         },
     };
-    let (head, body) = response.into_parts();
-    Err(failure.with_source(ErrorResponse::new(head.status, head.headers, &body)))
+    Err(failure.with_source(ErrorResponse::copy_of(&Seen::buffered(&response))))
 }
 
 impl<F, B: Body> fmt::Debug for HttpClassifyFuture<F, B> {

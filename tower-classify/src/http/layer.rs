@@ -8,7 +8,11 @@ use tower_service::Service;
 
 use super::{
     Buffered, ErrorResponse, HttpClassifyFuture, HttpRequest, HttpResponse, WithBody,
-    declared::Declaration, future::RequestFacts, protocol::Protocol, redirect,
+    declared::Declaration,
+    future::RequestFacts,
+    message::{effect_of, is_keyed},
+    protocol::Protocol,
+    redirect,
 };
 use crate::{BoxError, ClassifyLayer, Effect, Failure};
 
@@ -176,12 +180,12 @@ where
 
     #[inline(always)]
     fn call(&mut self, mut request: Request) -> Self::Future {
-        let head = request.head();
-        let redirectable = self.rules.follows_redirects && head.effect() != Effect::Read;
+        let has_effect = effect_of(request.method()) != Effect::Read;
+        let redirectable = self.rules.follows_redirects && has_effect;
         let facts = RequestFacts {
-            keyed: head.is_keyed(),
+            keyed: is_keyed(request.headers()),
             redirectable,
-            hides_redirects: self.hides_redirects && head.effect() != Effect::Read,
+            hides_redirects: self.hides_redirects && has_effect,
             redirects: redirectable.then(|| request.watch_redirects()).flatten(),
         };
         HttpClassifyFuture::new(self.inner.call(request), self.rules.clone(), facts)

@@ -1,5 +1,5 @@
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, Method, Request, Response, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode};
 use http_body::Body;
 
 use super::{RedirectWatch, Target};
@@ -24,21 +24,37 @@ pub struct Head<'a> {
 impl Head<'_> {
     /// What repeating the request would do, by its method alone.
     pub fn effect(&self) -> Effect {
-        if self.method.is_safe() {
-            Effect::Read
-        } else if self.method.is_idempotent() {
-            Effect::Idempotent
-        } else {
-            Effect::Write
-        }
+        effect_of(self.method)
     }
 
     /// Whether the request carries an `Idempotency-Key`.
     pub fn is_keyed(&self) -> bool {
-        self.headers
-            .get(const { HeaderName::from_static("idempotency-key") })
-            .is_some_and(|key| !key.is_empty())
+        is_keyed(self.headers)
     }
+}
+
+/// [`Head::effect`], for a caller that needs no more of the head, whose URL would have to be parsed.
+#[inline]
+pub fn effect_of(method: &Method) -> Effect {
+    if method.is_safe() {
+        Effect::Read
+    } else if method.is_idempotent() {
+        Effect::Idempotent
+    } else {
+        Effect::Write
+    }
+}
+
+pub(super) fn is_keyed(headers: &HeaderMap) -> bool {
+    find(headers, "idempotency-key").is_some_and(|key| !key.is_empty())
+}
+
+/// `name` is in lower case. Most headers are absent, and a scan finds that sooner than a look-up,
+/// which first hashes the name.
+#[inline]
+pub fn find<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a HeaderValue> {
+    let mut all = headers.iter();
+    all.find_map(|(key, value)| (key.as_str() == name).then_some(value))
 }
 
 impl std::fmt::Debug for Head<'_> {
@@ -56,6 +72,11 @@ impl std::fmt::Debug for Head<'_> {
 pub trait HttpRequest {
     /// All of it but the body.
     fn head(&self) -> Head<'_>;
+
+    /// Its method.
+    fn method(&self) -> &Method {
+        self.head().method
+    }
 
     /// Its headers.
     fn headers(&self) -> &HeaderMap {
@@ -80,6 +101,10 @@ impl<B> HttpRequest for Request<B> {
             path: self.uri().path(),
             headers: self.headers(),
         }
+    }
+
+    fn method(&self) -> &Method {
+        self.method()
     }
 
     fn headers(&self) -> &HeaderMap {
@@ -130,6 +155,12 @@ pub trait HttpResponse {
         None
     }
 
+    /// All of its body, if [`WithBody::wrap_body`] has found that there.
+    #[doc(hidden)]
+    fn arrived_body(&self) -> Option<&Bytes> {
+        None
+    }
+
     /// Takes it apart, in such a way that [`WithBody::from_http`] loses nothing.
     fn into_http(self) -> Response<Self::Body>;
 }
@@ -147,6 +178,21 @@ pub trait WithBody<B>: HttpResponse {
     where
         Self: Sized,
     {
+        Self::from_http(self.into_http().map(wrap))
+    }
+
+    /// Puts `wrap` around a body that may keep its reader waiting, and leaves `note` among the
+    /// extensions. It is for a response that [hides its body](HttpResponse::HIDES_BODY).
+    #[doc(hidden)]
+    fn wrap_body(
+        mut self,
+        wrap: impl FnOnce(Self::Body) -> B,
+        note: impl Clone + Send + Sync + 'static,
+    ) -> Self::Output
+    where
+        Self: Sized,
+    {
+        self.extensions_mut().insert(note);
         Self::from_http(self.into_http().map(wrap))
     }
 }

@@ -21,9 +21,11 @@ mod relay;
 mod reqwest;
 mod respond;
 mod retry_after;
+mod seen;
 pub(crate) mod stated;
 pub(crate) mod status;
 mod transport;
+mod verdict;
 
 #[doc(hidden)]
 pub use broken::broken_request;
@@ -35,10 +37,14 @@ pub use future::HttpClassifyFuture;
 pub use layer::{HttpClassify, HttpClassifyLayer};
 pub use message::{Head, HttpRequest, HttpResponse, WithBody};
 #[doc(hidden)]
+pub use message::{effect_of, find};
+#[doc(hidden)]
 pub use problem::of_server;
 pub use problem::problem;
 pub use redirect::{RedirectWatch, Target};
 #[doc(hidden)]
 pub use relay::is_passed_on;
 pub use respond::{Rendered, Respond, RespondFuture, RespondLayer};
+#[cfg(feature = "grpc")]
+pub(crate) use seen::Seen;
 pub use stated::{FAILURE_CLASS, FAILURE_CODE};

@@ -4,7 +4,9 @@ use bytes::Bytes;
 use http::{Response, StatusCode};
 use http_body::Body;
 
-use super::{Buffered, HttpClassifyLayer, Rendered, problem, provider, relay, stated, status};
+use super::{
+    Buffered, HttpClassifyLayer, Rendered, problem, provider, relay, seen::Seen, stated, status,
+};
 use crate::{Class, Failure};
 
 /// How far to read into a body before classifying its response, and how long to wait for that.
@@ -14,7 +16,7 @@ pub(super) struct ReadAhead {
     pub(super) timeout: Duration,
 }
 
-const ERROR_BODY: ReadAhead = ReadAhead {
+pub(super) const ERROR_BODY: ReadAhead = ReadAhead {
     bytes: 16 * 1024,
     timeout: Duration::from_secs(1),
 };
@@ -33,14 +35,13 @@ impl Protocol {
         self == Self::Http && !status::is_error(code)
     }
 
-    pub(super) fn read_ahead<B>(
+    pub(super) fn read_ahead(
         self,
-        response: &Response<B>,
+        code: StatusCode,
         rules: &HttpClassifyLayer,
     ) -> Option<ReadAhead> {
         // If a bad response will not reach the caller, its body is seen now or never.
         let is_wanted = !rules.passes_responses || rules.declaration.is_some();
-        let code = response.status();
         match self {
             #[cfg(feature = "grpc")]
             Self::Grpc if !status::is_error(code) => Some(ReadAhead {
@@ -52,23 +53,16 @@ impl Protocol {
         }
     }
 
-    pub(super) fn classify<B: Body<Data = Bytes>>(
-        self,
-        response: &Response<Buffered<B>>,
-        keyed: bool,
-    ) -> Option<Failure> {
+    pub(super) fn classify(self, seen: &Seen<'_>, keyed: bool) -> Option<Failure> {
         // A conflict that is replayed is the handler's answer, and no sign that it is still at work.
-        let keyed = keyed && !stated::is_replay(response.headers());
+        let keyed = keyed && !stated::is_replay(seen.headers);
         let failure = match self {
-            Self::Http => {
-                let body = response.body().bytes();
-                status::classify(response.status(), response.headers(), body, keyed)
-            }
+            Self::Http => status::classify(seen.status, seen.headers, seen.body, keyed),
             #[cfg(feature = "grpc")]
-            Self::Grpc => crate::grpc::classify_response(response, keyed),
+            Self::Grpc => crate::grpc::classify_response(seen, keyed),
         }?;
         // The headers do not say that a layer beneath us, in this process, held the request back.
-        Some(match response.extensions().get() {
+        Some(match seen.extensions.get() {
             Some(Rendered(own)) if own.was_never_sent() && own.class() != Class::Ambiguous => {
                 failure.never_sent()
             }

@@ -4,6 +4,7 @@
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::retry_after::{self, text};
@@ -64,29 +65,36 @@ pub(super) fn until_reset(status: StatusCode, headers: &HeaderMap) -> Option<Dur
     Some(retry_after::until(then, headers)).filter(|wait| !wait.is_zero())
 }
 
-/// The `error` member of a body.
-pub(super) struct ProviderError(Value);
+/// The `error` member of a body. Providers do not agree on the types of its fields.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct ProviderError {
+    code: Value,
+    #[serde(rename = "type")]
+    kind: Value,
+    message: Value,
+    details: Value,
+}
+
+#[derive(Deserialize)]
+struct ErrorBody {
+    error: ProviderError,
+}
 
 impl ProviderError {
     pub(super) fn parse(body: &[u8]) -> Option<Self> {
-        let mut body: Value = serde_json::from_slice(body).ok()?;
-        // Gemini sometimes puts the whole body in an array.
-        let body = match &mut body {
-            Value::Array(bodies) => bodies.first_mut()?,
-            body => body,
-        };
-        Some(Self(body.get_mut("error")?.take()))
+        let body: ErrorBody = match body.trim_ascii_start().first()? {
+            // Gemini sometimes puts the whole body in an array.
+            b'[' => ErrorBody::deserialize(serde_json::from_slice::<Value>(body).ok()?.get(0)?),
+            _ => serde_json::from_slice(body),
+        }
+        .ok()?;
+        Some(body.error)
     }
 
     /// The failure, where it is not the one that the status suggests.
     pub(super) fn failure(&self) -> Option<Failure> {
-        let error = &self.0;
-        let names = [
-            &error["details"]["error_code"],
-            &error["code"],
-            &error["type"],
-        ];
-        let named = names
+        let named = [&self.details["error_code"], &self.code, &self.kind]
             .into_iter()
             .filter_map(Value::as_str)
             .find_map(by_name);
@@ -95,20 +103,20 @@ impl ProviderError {
 
     /// Anthropic gives this the type of any bad request, so only its message tells.
     fn is_low_credit(&self) -> bool {
-        let message = self.0["message"].as_str().unwrap_or_default();
-        self.0["type"] == "invalid_request_error"
+        let message = self.message.as_str().unwrap_or_default();
+        self.kind == "invalid_request_error"
             && message.starts_with("Your credit balance is too low")
     }
 
     /// Gemini's `RetryInfo`.
     pub(super) fn retry_delay(&self) -> Option<Duration> {
-        let delay = elements(&self.0["details"]).find_map(|it| it["retryDelay"].as_str())?;
+        let delay = elements(&self.details).find_map(|it| it["retryDelay"].as_str())?;
         retry_after::from_decimal(delay.strip_suffix('s')?, 1.0)
     }
 
     /// Gemini's `QuotaFailure`. It suggests a delay of seconds even when the day's quota is gone.
     fn is_daily_quota(&self) -> bool {
-        elements(&self.0["details"])
+        elements(&self.details)
             .flat_map(|detail| elements(&detail["violations"]))
             .filter_map(|violation| violation["quotaId"].as_str())
             .any(|id| id.contains("PerDay") || id.contains("Daily"))

@@ -1,14 +1,21 @@
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::Arc,
+    task::{Context, Waker},
+};
 
 use bytes::Bytes;
 use http::{
-    Extensions, HeaderMap, HeaderValue, StatusCode, Version,
+    Extensions, HeaderMap, HeaderValue, Method, StatusCode, Version,
     header::{CONTENT_LENGTH, TRANSFER_ENCODING},
 };
 use http_body::Body;
 use reqwest::{Request, Response, ResponseBuilderExt, Url};
 
-use super::{Head, HttpRequest, HttpResponse, RedirectWatch, Target, WithBody};
+use super::{
+    Buffered, Head, HttpRequest, HttpResponse, RedirectWatch, Target, WithBody,
+    protocol::ERROR_BODY, provider,
+};
 use crate::BoxError;
 
 fn target(url: &Url) -> Target {
@@ -65,6 +72,16 @@ impl HttpRequest for Request {
         }
     }
 
+    #[inline]
+    fn method(&self) -> &Method {
+        self.method()
+    }
+
+    #[inline]
+    fn headers(&self) -> &HeaderMap {
+        self.headers()
+    }
+
     fn headers_mut(&mut self) -> &mut HeaderMap {
         self.headers_mut()
     }
@@ -88,6 +105,7 @@ impl HttpResponse for Response {
 
     const HIDES_BODY: bool = true;
 
+    #[inline]
     fn status(&self) -> StatusCode {
         self.status()
     }
@@ -96,16 +114,24 @@ impl HttpResponse for Response {
         self.headers()
     }
 
+    #[inline]
     fn extensions(&self) -> &Extensions {
         self.extensions()
     }
 
+    #[inline]
     fn extensions_mut(&mut self) -> &mut Extensions {
         self.extensions_mut()
     }
 
     fn target(&self) -> Option<Target> {
         Some(target(self.url()))
+    }
+
+    fn arrived_body(&self) -> Option<&Bytes> {
+        let Arrived(bytes) = self.extensions().get()?;
+        // A layer may have put another body in its place since.
+        (self.content_length() == Some(bytes.len() as u64)).then_some(bytes)
     }
 
     fn into_http(mut self) -> http::Response<reqwest::Body> {
@@ -136,5 +162,44 @@ where
 
     fn hand_on(self, _: impl FnOnce(reqwest::Body) -> B) -> Self {
         self
+    }
+
+    /// A short error usually comes with its head. It then needs no wrapper, and a classifier above
+    /// can read it without taking the response apart again.
+    fn wrap_body(
+        self,
+        wrap: impl FnOnce(reqwest::Body) -> B,
+        note: impl Clone + Send + Sync + 'static,
+    ) -> Self {
+        let (mut head, body) = self.into_http().into_parts();
+        let body = match provider::may_refine(head.status) {
+            true => read_if_arrived(body),
+            false => Err(body),
+        };
+        let body = match body {
+            Ok(bytes) => {
+                head.extensions.insert(Arrived(bytes.clone()));
+                reqwest::Body::from(bytes)
+            }
+            Err(body) => reqwest::Body::wrap(wrap(body)),
+        };
+        let mut response = Self::from(http::Response::from_parts(head, body));
+        // By now the URL has left the extensions, so their table need not grow.
+        response.extensions_mut().insert(note);
+        response
+    }
+}
+
+/// The extension that holds a copy of a body which is all in memory.
+#[derive(Clone)]
+struct Arrived(Bytes);
+
+/// All of a short body, or else a body that yields all that this one would have.
+fn read_if_arrived(body: reqwest::Body) -> Result<Bytes, reqwest::Body> {
+    let mut body = Buffered::new(body);
+    let _ = body.poll_fill(&mut Context::from_waker(Waker::noop()), ERROR_BODY.bytes);
+    match body.is_whole() && body.trailers().is_none() {
+        true => Ok(body.bytes().clone()),
+        false => Err(reqwest::Body::wrap(body)),
     }
 }

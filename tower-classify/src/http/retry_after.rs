@@ -25,11 +25,9 @@ pub(super) fn until(then: SystemTime, headers: &HeaderMap) -> Duration {
     then.duration_since(now).unwrap_or_default()
 }
 
-/// `name` is in lower case. Most headers are absent, and a scan finds that sooner than a look-up,
-/// which first parses the name and hashes it.
+/// `name` is in lower case.
 pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let name = headers.keys().find(|key| key.as_str() == name)?;
-    Some(headers.get(name)?.to_str().ok()?.trim())
+    Some(super::message::find(headers, name)?.to_str().ok()?.trim())
 }
 
 fn date(headers: &HeaderMap, name: &str) -> Option<SystemTime> {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use super::message::find;
 use crate::{Class, Code, Failure};
 
 /// The header, or gRPC metadata, that holds the [`Class`] of a rendered failure.
@@ -23,7 +24,7 @@ pub(crate) fn write(failure: &Failure, headers: &mut HeaderMap) {
 
 /// Replaces a guess from the status by what the headers state, if they state anything.
 pub(crate) fn read(headers: &HeaderMap, guess: Failure) -> Failure {
-    let text = |name| headers.get(name)?.to_str().ok();
+    let text = |name: HeaderName| find(headers, name.as_str())?.to_str().ok();
     let Some(class) = text(FAILURE_CLASS).and_then(Class::from_name) else {
         return guess;
     };

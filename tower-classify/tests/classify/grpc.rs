@@ -193,3 +193,14 @@ fn a_failure_inside_a_status_comes_back_whole() {
         ("busy", Class::Ambiguous)
     );
 }
+
+#[test]
+fn a_dated_response_is_passed_on_though_no_status_was_rethrown() {
+    use tower_classify::grpc::{is_passed_on, is_rethrown};
+
+    let mut response = tower_classify::grpc::response(&Failure::retryable("busy"));
+    assert!(!is_passed_on(&response));
+    let date = "Sun, 06 Nov 1994 08:49:30 GMT".parse().unwrap();
+    response.headers_mut().insert("date", date);
+    assert!(is_passed_on(&response) && !is_rethrown(&response));
+}

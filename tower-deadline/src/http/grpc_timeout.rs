@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use tower_classify::http::find;
 
 const NAME: HeaderName = HeaderName::from_static("grpc-timeout");
 const LARGEST: u128 = 99_999_999;
@@ -17,7 +18,7 @@ const UNITS: [(u8, Duration); 6] = [
 
 /// A malformed value is ignored, as tonic ignores it.
 pub(super) fn read(headers: &HeaderMap) -> Option<Duration> {
-    let (last, digits) = headers.get(NAME)?.as_bytes().split_last()?;
+    let (last, digits) = find(headers, "grpc-timeout")?.as_bytes().split_last()?;
     let (_, unit) = UNITS.iter().find(|(letter, _)| letter == last)?;
     if !(1..=8).contains(&digits.len()) {
         return None;

@@ -77,7 +77,7 @@ where
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.project();
-        let mut response = ready!(this.inner.poll(cx))?;
+        let response = ready!(this.inner.poll(cx))?;
         let deadline = Ambient::get().deadline;
         let limit = |body| DeadlineBody::new(body, deadline, this.limits.clone());
         if R::HIDES_BODY {
@@ -86,7 +86,7 @@ where
             if response.extensions().get().is_some_and(is_enough) {
                 return Poll::Ready(Ok(response.hand_on(limit)));
             }
-            response.extensions_mut().insert(Limited { deadline, idle });
+            return Poll::Ready(Ok(response.wrap_body(limit, Limited { deadline, idle })));
         }
         Poll::Ready(Ok(R::from_http(response.into_http().map(limit))))
     }

@@ -5,7 +5,6 @@ use std::{future::poll_fn, pin::pin, time::Duration};
 use bytes::Bytes;
 use http::{HeaderMap, Response, header};
 use http_body::Body;
-use serde_json::value::to_raw_value;
 use tower_classify::http::Buffered;
 
 use super::stored::Stored;
@@ -53,7 +52,7 @@ where
 {
     capture(&mut response, limit).await;
     let stored = Stored(response);
-    let json = to_raw_value(&stored).ok();
+    let json = stored.to_json();
     (stored.0, json)
 }
 

@@ -1,6 +1,6 @@
 //! What a response from inside the ledger says of the handler's effect.
 
-use http::{HeaderName, Response, StatusCode, header};
+use http::{HeaderName, Response, StatusCode};
 use tower_classify::{
     Class,
     http::{FAILURE_CLASS, Rendered, is_passed_on},
@@ -33,13 +33,14 @@ impl ServerConfig {
             return None;
         }
         #[cfg(feature = "grpc")]
-        if self.is_grpc && tower_classify::grpc::is_passed_on(response) {
+        if self.is_grpc && tower_classify::grpc::is_rethrown(response) {
             return Some(Class::Ambiguous);
         }
         // A sub-call's response says nothing of what the handler did before it made that call.
         let is_own = match self.is_grpc {
-            true => !response.headers().contains_key(header::DATE),
-            false => !is_passed_on(response),
+            #[cfg(feature = "grpc")]
+            true => !tower_classify::grpc::is_passed_on(response),
+            _ => !is_passed_on(response),
         };
         match stated_class(response) {
             Some(class) if is_own => Some(class),

@@ -138,9 +138,7 @@ impl ServerConfig {
             claim.hold(capture.map(Ok::<_, Failure>)).await?;
         }
         let ending = match &outcome {
-            Ok(stored) => {
-                (self.failure_class(&stored.0)).map_or_else(|| Ok(to_raw_value(stored).ok()), Err)
-            }
+            Ok(stored) => (self.failure_class(&stored.0)).map_or_else(|| Ok(stored.to_json()), Err),
             Err(failure) => Err(failure.class()),
         };
         claim.end(ending).await;

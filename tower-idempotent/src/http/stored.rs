@@ -7,7 +7,10 @@ use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode};
 use http_body::Body;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use serde_json::value::RawValue;
 use tower_classify::{BoxError, http::Buffered};
+
+use crate::body::Json;
 
 /// A response that can be stored if all of its body has been read ahead.
 pub(super) struct Stored<B: Body>(pub(super) Response<Buffered<B>>);
@@ -17,9 +20,10 @@ struct Fields<'a> {
     status: u16,
     #[serde(borrow)]
     headers: Headers<'a>,
-    /// Base64, since a body need not be text.
-    #[serde(borrow)]
-    body: Cow<'a, str>,
+    /// Base64, since a body need not be text. It is read as bytes, which spares a slower scan, and
+    /// [`Stored::to_json`] writes it.
+    #[serde(borrow, skip_serializing)]
+    body: Cow<'a, [u8]>,
     #[serde(borrow, skip_serializing_if = "Option::is_none")]
     trailers: Option<Headers<'a>>,
 }
@@ -35,21 +39,32 @@ enum Octets<'a> {
     Binary { base64: String },
 }
 
-impl<B: Body<Data = Bytes>> Serialize for Stored<B> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let body = self.0.body();
-        if !body.is_whole() {
-            return Err(ser::Error::custom(
-                "the body is too large, streamed or broken",
-            ));
-        }
+impl<B: Body<Data = Bytes>> Stored<B> {
+    /// `None` if the body is too large, streamed or broken.
+    pub(super) fn to_json(&self) -> Option<Json> {
+        let body = Some(self.0.body()).filter(|body| body.is_whole())?;
         let fields = Fields {
             status: self.0.status().as_u16(),
             headers: replayable(self.0.headers()),
-            body: BASE64.encode_to_string(body.bytes()).into(),
+            body: Cow::default(),
             trailers: body.trailers().map(replayable),
         };
-        fields.serialize(serializer)
+        let head = serde_json::to_string(&fields).ok()?;
+        // Base64 needs no escapes, and serde's search for them takes ten times as long as encoding.
+        let (head, name, end) = (head.strip_suffix('}')?, r#","body":""#, r#""}"#);
+        let length = BASE64.encoded_length(body.bytes().len());
+        let mut json = String::with_capacity(head.len() + name.len() + length + end.len());
+        json.extend([head, name]);
+        BASE64.encode_append(body.bytes(), &mut json);
+        json.push_str(end);
+        RawValue::from_string(json).ok()
+    }
+}
+
+impl<B: Body<Data = Bytes>> Serialize for Stored<B> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let unfit = || ser::Error::custom("the body is too large, streamed or broken");
+        self.to_json().ok_or_else(unfit)?.serialize(serializer)
     }
 }
 

@@ -2,7 +2,7 @@ use std::{fmt, sync::Arc};
 
 use tower_classify::{
     ClassifyLayer, Effect, Failure,
-    http::{Head, HttpClassify, HttpClassifyLayer, HttpResponse},
+    http::{Head, HttpClassify, HttpClassifyLayer, HttpResponse, effect_of},
     misuse::CloneService,
 };
 use tower_layer::Layer;
@@ -104,13 +104,12 @@ impl<S: CloneService> Layer<S> for RetryLayer<Http> {
 
 impl<Request: ReplayRequest, Response: HttpResponse> Strategy<Request, Response> for Http {
     fn effect(&self, request: &Request) -> Effect {
-        let head = request.head();
-        let effect = self
-            .effect_of
-            .as_ref()
-            .map_or(head.effect(), |of| of(&head));
+        let effect = match &self.effect_of {
+            Some(of) => of(&request.head()),
+            None => effect_of(request.method()),
+        };
         match effect {
-            Effect::Write if self.honours_keys && head.is_keyed() => Effect::Idempotent,
+            Effect::Write if self.honours_keys && request.head().is_keyed() => Effect::Idempotent,
             effect => effect,
         }
     }

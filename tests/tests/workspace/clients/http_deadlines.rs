@@ -3,12 +3,12 @@
 use std::{convert::Infallible, future::pending, time::Duration};
 
 use axum::{Router, routing::get};
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use http_body_util::BodyExt;
-use reqwest::{Body, Method, Request, Response};
-use tokio::time::Instant;
+use reqwest::{Body, Method, Request, Response, ResponseBuilderExt};
+use tokio::time::{Instant, sleep};
 use tower::{Layer, ServiceExt, buffer::BufferLayer, service_fn};
-use tower_classify::{Code, Failure, RespondLayer};
+use tower_classify::{ClassifyLayer, Code, Failure, RespondLayer};
 use tower_deadline::{DeadlineLayer, http::Limits, scope};
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -101,4 +101,56 @@ async fn each_route_of_a_router_has_its_own_limits() {
         assert_eq!(response.collect().await.is_err(), status == 200);
         assert_eq!(start.elapsed(), seconds * SECOND);
     }
+}
+
+const SPENT: [&str; 2] = [r#"{"error": {"code": "#, r#""insufficient_quota"}}"#];
+
+/// Answers 429 with the first half of [`SPENT`], and the second after as many milliseconds as the
+/// path says.
+async fn refusing(request: Request) -> Result<Response, Failure> {
+    let pause = Duration::from_millis(request.url().path()[1..].parse().unwrap());
+    let rest = stream::once(async move {
+        if !pause.is_zero() {
+            sleep(pause).await;
+        }
+        SPENT[1]
+    });
+    let body = stream::iter([SPENT[0]])
+        .chain(rest)
+        .map(Ok::<_, Infallible>);
+    let head = http::Response::builder().status(429);
+    let head = head.url(request.url().clone());
+    Ok(head.body(Body::wrap_stream(body)).unwrap().into())
+}
+
+fn code_of(response: &Response) -> Code {
+    response.extensions().get::<Failure>().unwrap().code()
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_error_s_body_is_classified_and_handed_on_whenever_it_comes() {
+    let classify = ClassifyLayer::http().pass_responses();
+    let stack = (classify, DeadlineLayer::http(2 * SECOND)).layer(service_fn(refusing));
+    for (path, code, is_whole) in [
+        ("/0", Code::QuotaExhausted, true),
+        ("/500", Code::QuotaExhausted, true),
+        ("/1500", Code::RateLimited, true),
+        ("/2500", Code::RateLimited, false),
+    ] {
+        let response = stack.clone().oneshot(request(path)).await.unwrap();
+        assert_eq!((code_of(&response), response.url().path()), (code, path));
+        let text = response.text().await;
+        assert_eq!(text.ok(), is_whole.then(|| SPENT.concat()), "{path}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_body_that_a_layer_has_replaced_is_the_one_that_is_classified() {
+    let inner = DeadlineLayer::http(SECOND).layer(service_fn(refusing));
+    let replacing = inner.map_response(|response: Response| {
+        Response::from(http::Response::from(response).map(|_| "slow down"))
+    });
+    let stack = ClassifyLayer::http().pass_responses().layer(replacing);
+    let response = stack.oneshot(request("/0")).await.unwrap();
+    assert_eq!(code_of(&response), Code::RateLimited);
 }
