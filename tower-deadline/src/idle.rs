@@ -17,7 +17,8 @@ thread_local! {
     static REPORTS: Cell<u64> = const { Cell::new(0) };
 }
 
-pub(crate) fn reports() -> u64 {
+/// A count that changes whenever this thread reports [`progress`].
+pub fn reports() -> u64 {
     REPORTS.get()
 }
 

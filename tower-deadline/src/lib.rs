@@ -28,6 +28,8 @@ pub use backoff::Backoff;
 pub use cancel::{Cancel, CancelFuture, CancelLayer};
 pub use expired::Expired;
 pub use future::ResponseFuture;
+#[doc(hidden)]
+pub use idle::reports as progress_reports;
 pub use idle::{Idle, IdleFuture, IdleLayer, progress};
 pub use layer::DeadlineLayer;
 pub use limit::RequestDeadline;
