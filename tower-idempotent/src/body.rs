@@ -72,6 +72,9 @@ pub(crate) struct Body {
     pub(crate) reopening: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) settled_by: Option<String>,
+    /// The first failure that left this attempt in doubt, for an operator.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
     /// Makes this record a pointer to that of the edited call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Link>>,
@@ -176,6 +179,7 @@ impl Body {
             undoing: false,
             reopening: None,
             settled_by: None,
+            cause: None,
             edited_to: None,
             request: None,
             result: None,

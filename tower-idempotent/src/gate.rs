@@ -118,6 +118,11 @@ impl Handoff {
         read(&mut self.0.notes.lock())
     }
 
+    /// The id that the action's record has, or would have.
+    pub fn record_id(&self) -> String {
+        self.target().key.to_string()
+    }
+
     /// Reads the action's record now.
     pub async fn ask(&self) -> Result<Knowledge, LedgerError> {
         let target = self.target();

@@ -32,7 +32,7 @@ pub use intent::{Proof, Scope, Topic};
 pub use layer::{Idempotent, IdempotentLayer};
 #[doc(hidden)]
 pub use ledger::UnrecordedCall;
-pub use ledger::{Ledger, Page, PageToken, Settlement};
+pub use ledger::{Ledger, Page, PageToken, Resolution, Settlement};
 #[doc(hidden)]
 pub use marker::Details;
 pub use record::ActionRecord;

@@ -102,6 +102,16 @@ impl ActionRecord {
             )
     }
 
+    /// The failure that left it in doubt. A process that dies records none.
+    pub fn cause(&self) -> Option<&str> {
+        self.found.body.cause.as_deref()
+    }
+
+    /// The id of the request for approval that it was last sent under.
+    pub fn approval(&self) -> Option<&str> {
+        self.found.body.approval.as_deref()
+    }
+
     /// The operator who settled it.
     pub fn settled_by(&self) -> Option<&str> {
         self.found.body.settled_by.as_deref()

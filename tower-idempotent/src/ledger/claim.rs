@@ -19,6 +19,8 @@ use crate::{
 };
 
 const MAX_LATE_WRITES: u32 = 80;
+const MAX_CAUSE_CHARS: usize = 300;
+const ABANDONED: &str = "The call was cancelled, or ran out of time, before its answer came.";
 
 /// The right to send an action. However it is dropped, the record comes to say what is known.
 pub(crate) struct Claim<'a> {
@@ -192,6 +194,10 @@ impl<'a> Claim<'a> {
 
     /// Notes the failure that the claim is about to end with.
     pub(crate) fn note_failure(&mut self, failure: &Failure) {
+        if failure.class() == Class::Ambiguous && self.body.cause.is_none() {
+            let message: String = failure.message().chars().take(MAX_CAUSE_CHARS).collect();
+            self.body.cause = Some(format!("{}: {message}", failure.code()));
+        }
         let is_own_error = failure.code() == Code::ToolError && failure.class() == Class::Ambiguous;
         if is_own_error && !self.doubted && self.body.action.repeats.is_some() {
             // Which spell it is, is read as the outcome is recorded.
@@ -226,6 +232,9 @@ impl<'a> Claim<'a> {
                 result,
                 ..(*self.body).clone()
             };
+            if state == Status::InDoubt && !self.doubted {
+                body.cause.get_or_insert_with(|| ABANDONED.into());
+            }
             let (ledger, mut fence) = (self.ledger.clone(), self.fence);
             runtime.spawn(async move {
                 let mut round = 0;

@@ -10,6 +10,7 @@ mod order;
 mod page;
 mod reopen;
 mod repeats;
+mod resolution;
 mod saga;
 mod target;
 #[cfg(feature = "http")]
@@ -34,6 +35,7 @@ pub use self::{
     operator::Settlement,
     page::{Page, PageToken},
     reopen::UnrecordedCall,
+    resolution::Resolution,
 };
 #[cfg(feature = "http")]
 pub(crate) use self::{target::key_of, transaction::Delegation};

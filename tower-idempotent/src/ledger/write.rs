@@ -82,12 +82,16 @@ impl Ledger {
         if body.spell.is_some() && matches!(body.state, Status::InDoubt | Status::Done) {
             body.spell = Some(Box::pin(self.join_spell(body)).await?);
         }
+        let seen = fence.expected;
         let stored = self.rewrite(fence, body).await?;
         if stored {
             self.warn_if_in_doubt(fence.key, body);
         }
         if has_markers && stored && body.state != Status::InDoubt {
             Box::pin(self.leave_markers(body)).await?;
+        }
+        if stored && body.is_resolution() {
+            Box::pin(self.note_resolution(fence.key, seen, body)).await;
         }
         Ok(stored)
     }
