@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use futures_util::future::BoxFuture;
 use serde::Serialize;
@@ -30,6 +30,8 @@ pub(crate) struct Draft {
     pub(crate) free_text: Vec<String>,
     pub(crate) bindings: Vec<Fingerprint>,
     pub(crate) sameness: Option<Sameness>,
+    pub(crate) identity: Option<Fingerprint>,
+    pub(crate) schema: Option<Arc<str>>,
     pub(crate) safe_to_repeat: bool,
     pub(crate) fault: Option<Failure>,
 }
@@ -64,6 +66,8 @@ impl Action {
                 free_text: Vec::new(),
                 bindings: Vec::new(),
                 sameness: None,
+                identity: None,
+                schema: None,
                 safe_to_repeat: false,
                 fault: None,
             };
@@ -123,6 +127,19 @@ impl Action {
     #[doc(hidden)]
     pub fn compared_by(self, same: Fingerprint, alike: Vec<Fingerprint>) -> Self {
         self.with(|gated| gated.draft.sameness = Some(Sameness { same, alike }))
+    }
+
+    /// Says which requests, in any run, a reviewer is shown as [related](crate::Approvals::related).
+    /// The default is those with the same arguments, apart from free text.
+    #[doc(hidden)]
+    pub fn identified_by(self, identity: Fingerprint) -> Self {
+        self.with(|gated| gated.draft.identity = Some(identity))
+    }
+
+    /// Stores the arguments' JSON Schema with the request, as text. The review page shows its
+    /// descriptions, and [`validate_edits`](crate::Approvals::validate_edits) can read it in any process.
+    pub fn schema(self, json: impl Into<Arc<str>>) -> Self {
+        self.with(|gated| gated.draft.schema = Some(json.into()))
     }
 
     /// Declares that a repeat does no harm, as with a read.

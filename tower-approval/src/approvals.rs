@@ -3,10 +3,11 @@ use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tower_classify::{gauge::ToolGauge, warning::WarningLimit};
+use tower_idempotent::Ledger;
 use tower_state_store::{Bounded, Store};
 
 use crate::{
-    ApprovalError, Page, PageToken, Request, RequestId, Verdict,
+    ApprovalError, EditFault, Page, PageToken, Request, RequestId, Verdict,
     proposal::{bounded_text, group_of},
     records::Records,
     retention::{LONGEST, Retention},
@@ -16,7 +17,7 @@ use crate::{
 const HOOK_TIME: Duration = Duration::from_secs(60);
 
 type Hook = dyn Fn(Request) -> BoxFuture<'static, ()> + Send + Sync;
-type EditCheck = dyn Fn(&Request, &Value) -> Result<(), String> + Send + Sync;
+type EditCheck = dyn Fn(&Request, &Value) -> Vec<EditFault> + Send + Sync;
 
 /// The queue of requests: gates add to it, and people decide.
 ///
@@ -29,7 +30,8 @@ pub struct Approvals {
     pending: Arc<ToolGauge>,
     new_requests: Arc<WarningLimit>,
     hook: Option<Arc<Hook>>,
-    edit_check: Option<Arc<EditCheck>>,
+    edit_checks: Vec<Arc<EditCheck>>,
+    pub(crate) ledger: Option<Ledger>,
 }
 
 impl Approvals {
@@ -46,7 +48,8 @@ impl Approvals {
             pending: Arc::new(ToolGauge::new("tool_approvals_pending")),
             new_requests: Arc::new(WarningLimit::per_minute(10)),
             hook: None,
-            edit_check: None,
+            edit_checks: Vec::new(),
+            ledger: None,
         }
     }
 
@@ -91,15 +94,34 @@ impl Approvals {
         self
     }
 
-    /// Checks an edit when it is made, so that the reviewer hears of a mistake at once.
+    /// Checks an edit when it is made, so that the reviewer hears of a mistake at once. An edit
+    /// must pass every check that was added.
     #[must_use]
     pub fn validate_edits<E: fmt::Display>(
-        mut self,
+        self,
         check: impl Fn(&Request, &Value) -> Result<(), E> + Send + Sync + 'static,
     ) -> Self {
-        self.edit_check = Some(Arc::new(move |request, arguments| {
-            check(request, arguments).map_err(|why| why.to_string())
-        }));
+        self.validate_fields(move |request, arguments| {
+            let fault = check(request, arguments).err();
+            Vec::from_iter(fault.map(|why| EditFault::new(None, why)))
+        })
+    }
+
+    /// As [`validate_edits`](Self::validate_edits), for a check that can name each fault's argument.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn validate_fields(
+        mut self,
+        check: impl Fn(&Request, &Value) -> Vec<EditFault> + Send + Sync + 'static,
+    ) -> Self {
+        self.edit_checks.push(Arc::new(check));
+        self
+    }
+
+    /// Names the ledger that the gates lie in, for [`call_status`](Self::call_status) to ask.
+    #[must_use]
+    pub fn ledger(mut self, ledger: Ledger) -> Self {
+        self.ledger = Some(ledger);
         self
     }
 
@@ -238,8 +260,9 @@ impl Approvals {
             let Some(decided) = transition::decide(asked, by, &verdict, ticket.now)? else {
                 return Ok(self.records.publish(&ticket).await?);
             };
-            if let (Some(check), Some(arguments)) = (&self.edit_check, decided.edit()) {
-                check(asked, arguments).map_err(ApprovalError::InvalidEdit)?;
+            let faults = decided.edit().map(|edit| self.faults(asked, edit));
+            if let Some(faults) = faults.filter(|faults| !faults.is_empty()) {
+                return Err(ApprovalError::of_faults(&faults));
             }
             let decided = ticket.succeeded_by(decided);
             let written = self.records.write_decided(&decided, ticket.version).await?;
@@ -248,6 +271,15 @@ impl Approvals {
                 return Ok(self.records.publish(&decided).await?);
             }
         }
+    }
+
+    /// What the first check that refuses an edit finds.
+    pub(crate) fn faults(&self, request: &Request, edit: &Value) -> Vec<EditFault> {
+        if let Err(why) = bounded_text(edit) {
+            return vec![EditFault::new(None, why)];
+        }
+        let mut found = self.edit_checks.iter().map(|check| check(request, edit));
+        found.find(|faults| !faults.is_empty()).unwrap_or_default()
     }
 
     pub(crate) fn announce(&self, request: Request) {

@@ -28,3 +28,30 @@ pub enum ApprovalError {
     #[error(transparent)]
     Store(#[from] StoreError),
 }
+
+impl ApprovalError {
+    pub(crate) fn of_faults(faults: &[EditFault]) -> Self {
+        let messages: Vec<_> = faults.iter().map(|fault| &*fault.message).collect();
+        Self::InvalidEdit(messages.join(" "))
+    }
+}
+
+/// One thing that is wrong with an edit.
+#[doc(hidden)]
+#[derive(Clone, Debug)]
+pub struct EditFault {
+    /// The top-level argument that it is in.
+    pub field: Option<String>,
+    /// What is wrong, for the reviewer.
+    pub message: String,
+}
+
+impl EditFault {
+    /// A fault in the argument `field`, or in the whole.
+    pub fn new(field: Option<&str>, message: impl ToString) -> Self {
+        Self {
+            field: field.map(Into::into),
+            message: message.to_string(),
+        }
+    }
+}

@@ -19,6 +19,7 @@ use crate::{
     records::SubjectNote,
     refusal,
     ticket::Ticket,
+    trail::Use,
     transition::CallEnd,
     wait::{Grant, Wait, WaitingFor},
 };
@@ -99,6 +100,7 @@ impl<Req> Gate<Req> {
             true => edit,
             false => (edit.filter(|_| is_other_action)).map(|edit| edit.without(&free_text)),
         };
+        permit.note_failure(result.as_ref().err());
         permit.finish(CallEnd::of(&result)).await;
         match (result, edit) {
             (result, None) => result,
@@ -262,6 +264,7 @@ impl<Req> Gate<Req> {
         for subject in iter::once(ticket.subject).chain(edited_subject) {
             records.remember(subject, &note, ttl).await?;
         }
+        records.note_use(ticket.request.id, Use::Taken).await;
         permit.take(ticket).await
     }
 }

@@ -3,6 +3,8 @@
 mod action;
 mod answer;
 mod approvals;
+mod barred;
+mod call_status;
 mod cover;
 mod edit;
 mod error;
@@ -26,6 +28,7 @@ mod retention;
 mod risk;
 mod service;
 mod ticket;
+mod trail;
 mod transition;
 mod wait;
 mod waiters;
@@ -35,8 +38,11 @@ pub mod web;
 pub use action::Action;
 pub use answer::Answer;
 pub use approvals::Approvals;
+pub use call_status::CallStatus;
 pub use edit::{Edit, OnEdit, Unmarked};
 pub use error::ApprovalError;
+#[doc(hidden)]
+pub use error::EditFault;
 pub use future::ResponseFuture;
 pub use layer::ApprovalLayer;
 pub use page::{Page, PageToken};

@@ -246,6 +246,7 @@ impl Lookup<'_> {
             key: proposal.key,
             round: version.0,
         };
+        let editable = self.can_edit && proposal.risk == Risk::Review && words.is_none();
         let request = Request {
             id,
             tool: proposal.tool.clone(),
@@ -255,13 +256,16 @@ impl Lookup<'_> {
             summary: words
                 .as_ref()
                 .map_or_else(|| proposal.summary.clone(), summary_of),
-            editable: self.can_edit && proposal.risk == Risk::Review && words.is_none(),
+            editable,
             arguments: words.unwrap_or_else(|| proposal.arguments.clone()),
             requested_at: now,
             expires_at: now + records.retention.request,
             notice,
             status: Status::Pending,
             decision: None,
+            action: Some(proposal.action),
+            record: self.ledger.as_ref().map(Handoff::record_id),
+            schema: (proposal.schema.as_deref().filter(|_| editable)).map(Into::into),
         };
         let mut ticket = Ticket {
             request,
@@ -287,7 +291,8 @@ impl Lookup<'_> {
         ticket.stamp(at);
         self.joined = Some(id);
         count(&proposal.tool, "requested");
-        self.approvals.announce(ticket.request);
+        self.approvals.announce(ticket.request.clone());
+        records.index(&ticket.request).await;
         Ok(())
     }
 
@@ -295,7 +300,7 @@ impl Lookup<'_> {
     async fn close(&self, ticket: Ticket, denial: Decision) -> Result<Progress, StoreError> {
         let failure = refusal::denied(Some(&denial));
         let mut closed = ticket.with_status(Status::Denied);
-        closed.request.decision = Some(denial);
+        (closed.request.decision, closed.request.schema) = (Some(denial), None);
         let records = &self.approvals.records;
         if records
             .write_decided(&closed, ticket.version)

@@ -1,6 +1,8 @@
 use std::time::Duration;
 
+use futures_util::future::join;
 use tokio::runtime::Handle;
+use tower_classify::{Code, Failure};
 use tower_idempotent::gate::Handoff;
 use tower_state_store::{StoreError, Version};
 
@@ -8,6 +10,7 @@ use crate::{
     RequestId, Status,
     records::Records,
     ticket::Ticket,
+    trail::Use,
     transition::{self, CallEnd},
 };
 
@@ -30,6 +33,7 @@ struct Report {
     is_recovery: bool,
     taking: Option<Taking>,
     outcome: CallEnd,
+    failure: Option<Code>,
 }
 
 /// The versions before and after the write that takes an approval.
@@ -53,6 +57,7 @@ impl Permit {
             is_recovery,
             taking: None,
             outcome: CallEnd::NotRun,
+            failure: None,
         }))
     }
 
@@ -87,6 +92,13 @@ impl Permit {
     pub(crate) fn assume(&mut self, outcome: CallEnd) {
         if let Some(report) = &mut self.0 {
             report.outcome = outcome;
+        }
+    }
+
+    /// Keeps the call's failure, if any, for the history.
+    pub(crate) fn note_failure(&mut self, failure: Option<&Failure>) {
+        if let Some(report) = &mut self.0 {
+            report.failure = failure.map(Failure::code);
         }
     }
 
@@ -128,6 +140,17 @@ impl Report {
     }
 
     async fn write(&self) -> Result<(), StoreError> {
+        let used = match self.end() {
+            CallEnd::Done if self.was_held_back() && !self.is_recovery => Use::Replayed,
+            CallEnd::Done => Use::Done,
+            CallEnd::Unknown => Use::Unknown,
+            CallEnd::NotRun => Use::NotRun(self.failure.map(|code| code.as_str().into())),
+        };
+        let noted = self.records.note_use(self.id, used);
+        join(self.settle(), noted).await.0
+    }
+
+    async fn settle(&self) -> Result<(), StoreError> {
         while let Some(ticket) = self.records.current(self.id).await? {
             let status = match self.taking {
                 // The taking write may still be on its way. A new version makes it miss.

@@ -29,7 +29,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
-fn is_deceptive(character: char) -> bool {
+pub(crate) fn is_deceptive(character: char) -> bool {
     use GeneralCategory::*;
 
     match character {

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use serde_json::Value;
 use tower_classify::{Code, Failure, Fingerprint};
 use tower_state_store::Key;
@@ -23,6 +25,9 @@ pub(crate) struct Proposal {
     pub(crate) arguments: Value,
     pub(crate) free_text: Vec<String>,
     pub(crate) safe_to_repeat: bool,
+    pub(crate) schema: Option<Arc<str>>,
+    /// Names the action in every run, for reviewers.
+    pub(crate) action: u64,
     /// Of the request for exactly this call.
     pub(crate) key: Key,
     /// Of what is known about the action, whatever its risk and free text.
@@ -81,6 +86,8 @@ impl TryFrom<Draft> for Proposal {
             plain_subject: Some(plain).filter(|&plain| plain != subject),
             alike,
             summary: excerpt(&draft.summary.unwrap_or_else(|| summary(&arguments, text))),
+            action: action_of(&draft.tool, draft.identity.unwrap_or(essence)),
+            schema: draft.schema,
             free_text: draft.free_text,
             safe_to_repeat: draft.safe_to_repeat,
             tool: draft.tool,
@@ -117,6 +124,13 @@ impl Proposal {
 /// The group of all of a run's records.
 pub(crate) fn group_of(caller: Option<&str>, run: Option<&str>) -> u64 {
     Fingerprint::of(&(caller, run))
+        .expect("text has a fingerprint")
+        .to_u64()
+}
+
+/// The group of what reviewers are shown of an action.
+pub(crate) fn action_of(tool: &str, identity: Fingerprint) -> u64 {
+    Fingerprint::of(&(tool, identity))
         .expect("text has a fingerprint")
         .to_u64()
 }
@@ -174,4 +188,9 @@ pub(crate) fn excerpt(text: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// Whether an [`excerpt`] is only the start of its text.
+pub(crate) fn is_cut(excerpt: &str) -> bool {
+    excerpt.chars().nth(EXCERPT_CHARS).is_some()
 }

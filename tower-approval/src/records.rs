@@ -195,6 +195,14 @@ impl Records {
         self.page(REQUESTS, filter, after, limit, read).await
     }
 
+    /// How many requests are pending, up to `limit`.
+    #[cfg(feature = "web")]
+    pub(crate) async fn count_pending(&self, limit: usize) -> Result<usize, StoreError> {
+        let (filter, count) = (Filter::Tag(PENDING.into()), |_: &Record| Ok(Some(())));
+        let (all, _) = records::page(&*self.store, REQUESTS, filter, None, limit, count).await?;
+        Ok(all.len())
+    }
+
     pub(crate) async fn history(
         &self,
         after: Option<PageToken>,
@@ -222,7 +230,7 @@ impl Records {
     }
 }
 
-fn history_key(RequestId { key, round }: RequestId) -> Key {
+pub(crate) fn history_key(RequestId { key, round }: RequestId) -> Key {
     Key {
         space: HISTORY,
         group: key.group,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use tower_state_store::Key;
 
-use crate::{ApprovalError, Risk, records::REQUESTS};
+use crate::{ApprovalError, Risk, proposal::is_cut, records::REQUESTS};
 
 /// One question to a person, as it stood when it was read.
 ///
@@ -40,6 +40,15 @@ pub struct Request {
     pub status: Status,
     /// Present unless it is pending.
     pub decision: Option<Decision>,
+    /// The same for every request about one action, in whatever run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) action: Option<u64>,
+    /// The id of the action's record in the ledger.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) record: Option<String>,
+    /// As JSON text, so that its depth cannot make the request unreadable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) schema: Option<String>,
 }
 
 impl Request {
@@ -49,6 +58,16 @@ impl Request {
             Verdict::Edited { arguments } => Some(arguments),
             _ => None,
         }
+    }
+
+    /// The [schema](crate::Action::schema) that an edit must fit, while one can be made.
+    pub fn schema(&self) -> Option<Value> {
+        serde_json::from_str(self.schema.as_deref()?).ok()
+    }
+
+    /// Whether the `summary` was cut short. Nobody should approve such a request by it alone.
+    pub fn is_summary_cut(&self) -> bool {
+        is_cut(&self.summary)
     }
 
     pub(crate) fn approved_arguments(&self) -> &Value {

@@ -154,6 +154,7 @@ pub(crate) fn decide(
     Ok(Some(Request {
         status,
         decision,
+        schema: None,
         ..request.clone()
     }))
 }

@@ -1,8 +1,8 @@
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tower_harness::{
-    approval::{Request, RequestId},
+    approval::{self, Request, RequestId, Verdict},
     numbers,
 };
 
@@ -63,37 +63,35 @@ impl Approvals {
         let approvals = self.policy.open().await?.approvals();
         match self.verb {
             Verb::List { history, format } => list(&approvals, history, format).await,
-            Verb::Show { id, format } => format.show(&describe(&approvals.get(id).await?)),
+            Verb::Show { id, format } => {
+                format.show(&describe(&approvals, &approvals.get(id).await?).await?)
+            }
             Verb::Approve {
                 id,
                 arguments,
                 operator,
             } => {
-                let by = operator.name();
+                let (by, earlier) = (operator.name(), approvals.get(id).await?);
                 match arguments {
                     Some(arguments) => approvals.edit(id, &by, arguments).await?,
                     None => approvals.approve(id, &by).await?,
                 }
-                line(format_args!("Approved by {by}."))
+                report(&approvals, id, earlier).await
             }
             Verb::Deny {
                 id,
                 reason,
                 operator,
             } => {
-                let by = operator.name();
+                let (by, earlier) = (operator.name(), approvals.get(id).await?);
                 approvals.deny(id, &by, reason).await?;
-                line(format_args!("Denied by {by}."))
+                report(&approvals, id, earlier).await
             }
         }
     }
 }
 
-async fn list(
-    approvals: &tower_harness::approval::Approvals,
-    history: bool,
-    format: Format,
-) -> Result<()> {
+async fn list(approvals: &approval::Approvals, history: bool, format: Format) -> Result<()> {
     let mut list = format.list(match history {
         false => &["id", "tool", "risk", "requested_at", "summary", "notice"],
         true => &[
@@ -102,6 +100,7 @@ async fn list(
             "verdict",
             "decided_by",
             "decided_at",
+            "call",
             "summary",
         ],
     });
@@ -110,7 +109,11 @@ async fn list(
             false => approvals.queue(after, size).await?,
             true => approvals.history(after, size).await?,
         };
-        list.extend(page.requests.iter().map(describe))?;
+        let mut rows = Vec::new();
+        for request in &page.requests {
+            rows.push(describe(approvals, request).await?);
+        }
+        list.extend(rows)?;
         Ok(page.next)
     })
     .await?;
@@ -120,31 +123,24 @@ async fn list(
     })
 }
 
-fn describe(request: &Request) -> Value {
-    let decision = request.decision.as_ref();
-    let reason = decision.and_then(|decision| match &decision.verdict {
-        tower_harness::approval::Verdict::Denied { reason } => Some(reason),
-        _ => None,
-    });
-    json!({
-        "id": request.id,
-        "tool": request.tool,
-        "risk": request.risk,
-        "status": request.status,
-        "run": request.run,
-        "caller": request.caller,
-        "summary": request.summary,
-        "notice": request.notice.as_ref().map(ToString::to_string),
-        "arguments": request.arguments,
-        "editable": request.editable,
-        "requested_at": timestamp(request.requested_at),
-        "expires_at": timestamp(request.expires_at),
-        "verdict": decision.map(|decision| decision.verdict.as_str()),
-        "decided_by": decision.map(|decision| &decision.by),
-        "decided_at": decision.map(|decision| timestamp(decision.at)),
-        "edited_arguments": request.edit(),
-        "reason": reason,
-    })
+async fn describe(approvals: &approval::Approvals, request: &Request) -> Result<Value> {
+    let call = approvals.call_status(request).await?;
+    Ok(approval::web::describe(request, call.as_ref()))
+}
+
+/// Says what stands. Agreeing with an earlier decision is no error, and records nothing.
+async fn report(approvals: &approval::Approvals, id: RequestId, earlier: Request) -> Result<()> {
+    let now = approvals.get(id).await?.decision;
+    let decision = now.context("the request was asked anew: list it again")?;
+    let (verdict, by) = (decision.verdict.as_str(), &decision.by);
+    match (earlier.decision, &decision.verdict) {
+        (Some(_), _) => line(format_args!(
+            "It was already {verdict} by {by} at {}, so nothing was recorded.",
+            timestamp(decision.at)
+        )),
+        (None, Verdict::Denied { .. }) => line(format_args!("Denied by {by}.")),
+        (None, _) => line(format_args!("Approved by {by}.")),
+    }
 }
 
 fn object(text: &str) -> Result<Value> {

@@ -26,7 +26,8 @@ pub(super) fn stranger() -> Response {
     (StatusCode::UNAUTHORIZED, "Sign in to review requests.").into_response()
 }
 
-/// Names and tokens, asked for by the browser's own dialog.
+/// Names and tokens, asked for by the browser's own dialog. A program may send a token alone, as
+/// `Authorization: Bearer TOKEN`.
 ///
 /// Tokens travel in the clear and guesses are not limited, so generate long ones, and serve the
 /// page on loopback or behind TLS.
@@ -45,15 +46,48 @@ impl BasicAuth {
     }
 
     fn reviewer(&self, request: &Parts) -> Option<String> {
+        let given = Credentials::of(request)?;
+        let is_theirs = |(name, token): &&(String, String)| match &given {
+            Credentials::Basic(pair) => is_same(&format!("{name}:{token}"), pair),
+            Credentials::Bearer(bearer) => is_same(token, bearer),
+        };
+        let mut named = self.0.iter().filter(is_theirs).map(|(name, _)| name);
+        // A token that two people share does not say who decided.
+        let first = named.next()?;
+        named.all(|name| name == first).then(|| first.clone())
+    }
+}
+
+fn is_same(one: &str, other: &str) -> bool {
+    one.as_bytes().ct_eq(other.as_bytes()).into()
+}
+
+/// What a request's `Authorization` holds.
+pub(super) enum Credentials {
+    /// `NAME:TOKEN`.
+    Basic(String),
+    Bearer(String),
+}
+
+impl Credentials {
+    pub(super) fn of(request: &Parts) -> Option<Self> {
         let header = request.headers.get(header::AUTHORIZATION)?.to_str().ok()?;
-        let (_, encoded) =
-            (header.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
-        let given = base64_simd::STANDARD.decode_to_vec(encoded.trim()).ok()?;
-        let (name, _) = self
-            .0
-            .iter()
-            .find(|(name, token)| format!("{name}:{token}").as_bytes().ct_eq(&given).into())?;
-        Some(name.clone())
+        let (scheme, given) = header.split_once(' ')?;
+        match scheme.to_ascii_lowercase().as_str() {
+            "bearer" => Some(Self::Bearer(given.trim().into())),
+            "basic" => {
+                let pair = base64_simd::STANDARD.decode_to_vec(given.trim()).ok()?;
+                String::from_utf8(pair).ok().map(Self::Basic)
+            }
+            _ => None,
+        }
+    }
+
+    pub(super) fn token(&self) -> &str {
+        match self {
+            Self::Basic(pair) => pair.split_once(':').map_or(pair, |(_, token)| token),
+            Self::Bearer(token) => token,
+        }
     }
 }
 

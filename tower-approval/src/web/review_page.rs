@@ -1,15 +1,28 @@
 use std::{fmt, sync::Arc};
 
-use axum::{Extension, Router, extract::DefaultBodyLimit, http::header, middleware, routing::get};
+use axum::{
+    Extension, Router,
+    extract::DefaultBodyLimit,
+    http::{StatusCode, header},
+    middleware,
+    routing::get,
+};
 
-use super::{Authenticator, Section, guard::guard, pages};
+use super::{
+    Authenticator, Section, api,
+    doubts::{self, DOUBTS},
+    guard::guard,
+    operating::{Doubts, Operator},
+    requests, section_pages,
+    view::Problem,
+};
 use crate::Approvals;
 
 /// Room for the largest arguments, indented and then percent-encoded.
 const MAX_FORM: usize = 8 << 20;
 const OWN_PATHS: [&str; 3] = ["queue", "history", "request"];
 
-/// The queue and the history of some [`Approvals`], as web pages.
+/// The queue and the history of some [`Approvals`], as web pages and as JSON under `api/`.
 ///
 /// ```
 /// use tower_approval::{Approvals, web::{BasicAuth, ReviewPage}};
@@ -23,6 +36,8 @@ pub struct ReviewPage {
     pub(super) approvals: Approvals,
     pub(super) authenticator: Box<dyn Authenticator>,
     pub(super) sections: Vec<Arc<Tab>>,
+    pub(super) origin: Option<String>,
+    operator: Option<Box<dyn Operator>>,
 }
 
 pub(super) struct Tab {
@@ -38,7 +53,32 @@ impl ReviewPage {
             approvals,
             authenticator: Box::new(authenticator),
             sections: Vec::new(),
+            origin: None,
+            operator: None,
         }
+    }
+
+    /// Sets the origin that browsers see, such as `http://ops.example:8080`, and takes forms from it.
+    ///
+    /// This is needed only over plain HTTP, behind a proxy that rewrites `Host`.
+    #[must_use]
+    pub fn public_origin(mut self, origin: impl Into<String>) -> Self {
+        self.origin = Some(origin.into());
+        self
+    }
+
+    /// Adds the doubts of the approvals' ledger.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn operated_by(mut self, operator: impl Operator) -> Self {
+        self.operator = Some(Box::new(operator));
+        self
+    }
+
+    pub(super) fn doubts(&self) -> Result<Doubts<'_>, Problem> {
+        let both = self.approvals.ledger.as_ref().zip(self.operator.as_deref());
+        both.map(|(ledger, operator)| Doubts { ledger, operator })
+            .ok_or_else(|| Problem::new(StatusCode::NOT_FOUND, "only a harness's page has doubts"))
     }
 
     /// Adds a page to the navigation.
@@ -55,8 +95,9 @@ impl ReviewPage {
     ) -> Self {
         let is_word =
             !path.is_empty() && path.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'-'));
-        let is_taken =
-            OWN_PATHS.contains(&path) || self.sections.iter().any(|tab| tab.path == path);
+        let is_taken = OWN_PATHS.contains(&path)
+            || path == DOUBTS && self.operator.is_some()
+            || self.sections.iter().any(|tab| tab.path == path);
         assert!(
             is_word && !is_taken,
             "{path:?} is not a free path of lowercase letters and hyphens"
@@ -80,14 +121,17 @@ impl ReviewPage {
             [(header::CONTENT_TYPE, "text/css")],
             include_str!("../../templates/style.css"),
         );
-        let mut router = Router::new()
-            .route("/", get(pages::enter))
+        let mut router = api::routes()
+            .route("/", get(requests::enter))
             .route("/style.css", get(style))
-            .route("/queue", get(pages::queue))
-            .route("/history", get(pages::history))
-            .route("/request", get(pages::request).post(pages::decide));
+            .route("/queue", get(requests::queue))
+            .route("/history", get(requests::history))
+            .route("/request", get(requests::request).post(requests::decide));
+        if self.operator.is_some() {
+            router = router.route("/doubts", get(doubts::list).post(doubts::act));
+        }
         for tab in &self.sections {
-            let routes = get(pages::section).post(pages::choose);
+            let routes = get(section_pages::list).post(section_pages::choose);
             router = router.route(
                 &format!("/{}", tab.path),
                 routes.layer(Extension(tab.clone())),

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tower_classify::BoxError;
 
-/// Another list for reviewers to work through, such as a ledger's records in doubt.
+/// Another list for reviewers to work through, such as a queue of failed jobs.
 ///
 /// It supplies text, never markup. The page supplies layout, escaping, authentication and
 /// cross-site protection. An error's text is shown to the reviewer.
@@ -62,7 +62,7 @@ impl Item {
         self
     }
 
-    /// Shows a block of JSON.
+    /// Shows JSON as labelled fields.
     pub fn details(mut self, details: Value) -> Self {
         self.details = Some(details);
         self

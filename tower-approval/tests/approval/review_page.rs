@@ -195,7 +195,10 @@ async fn a_stale_page_decides_nothing() {
     site.post(&current, "verdict=deny&reason=too+large").await;
     let late = site.post(&current, "verdict=approve").await;
     assert_eq!(late.status(), 409);
-    assert!(late.body().contains("already denied"));
+    assert!(
+        late.body()
+            .contains("<strong>Denied</strong> by <bdi>on-call")
+    );
     assert!(site.get("history").await.body().contains("too large"));
 }
 
@@ -254,7 +257,7 @@ async fn model_written_text_stays_text() {
             !page.contains("<script")
                 && !page.contains(['\u{202e}', '\u{7f}', '\u{200b}', '\u{e0041}'])
         );
-        assert!(page.contains("script&#62;\\u"), "{page}");
+        assert!(page.contains("script&#62;<mark>\\u"), "{page}");
     }
 }
 

@@ -3,20 +3,19 @@ mod metrics;
 mod shared_check;
 mod signals;
 
-use std::{env, io, net::SocketAddr, time::Duration};
+use std::{io, net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use axum::Router;
 use clap::Args;
 use rmcp::{RoleServer, ServiceExt, service::ServerInitializeError, transport::Transport};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tower_harness::{Policy, approval::web::BasicAuth, mcp};
+use tower_harness::mcp;
 
 use self::{health::Health, signals::StopSignals};
 use crate::{policy_file::PolicyFile, review, terminal};
 
-const REVIEW_TOKEN: &str = "TOWER_HARNESS_REVIEW_TOKEN";
 /// The time that answers get to reach their clients, once the writes have finished.
 const FLUSH_TIME: Duration = Duration::from_secs(3);
 
@@ -30,9 +29,10 @@ pub(crate) struct Gateway {
     /// Clients need the bearer token in TOWER_HARNESS_TOKEN, or one of the policy's [gateway] table.
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// Serve the review page at http://ADDR/, on loopback
+    /// Serve the review page and its API at http://ADDR/
     ///
-    /// Sign in as `reviewer`, with the password in TOWER_HARNESS_REVIEW_TOKEN.
+    /// The reviewers are those of the policy's `review` table. With none, sign in as `reviewer`, with
+    /// the password in TOWER_HARNESS_REVIEW_TOKEN. An address that is not loopback needs its `url`.
     #[arg(long, value_name = "ADDR")]
     review: Option<SocketAddr>,
     /// Serve Prometheus metrics at http://ADDR/metrics, and /healthz and /readyz
@@ -60,7 +60,7 @@ impl Gateway {
             );
         }
         let review = match self.review {
-            Some(address) => Some((reviewer(&policy)?, review::bind(address).await?)),
+            Some(address) => Some(review::for_gateway(&policy, address).await?),
             None => None,
         };
         let (listener, metrics) = (bind(self.listen).await?, bind(self.metrics).await?);
@@ -91,7 +91,7 @@ impl Gateway {
         };
         health.started(gateway.harness());
         if let Some((reviewer, listener)) = review {
-            let page = gateway.harness().review_page(reviewer).into_router();
+            let page = review::router(gateway.review_page(reviewer), gateway.harness().policy());
             serve("the review page", listener, "/", page, &done)?;
         }
         let mut serving = match clients {
@@ -115,23 +115,6 @@ impl Gateway {
             None => timeout(FLUSH_TIME, serving).await.unwrap_or(Ok(Ok(())))?,
         }
     }
-}
-
-/// The password is not generated and printed: an agent may be able to read its servers' logs.
-fn reviewer(policy: &Policy) -> Result<BasicAuth> {
-    let token = env::var(REVIEW_TOKEN).unwrap_or_default();
-    let token = token.trim();
-    ensure!(
-        token.len() >= 16,
-        "--review needs a password of at least 16 characters in {REVIEW_TOKEN}"
-    );
-    for (caller, variable) in &policy.gateway.token_env {
-        ensure!(
-            env::var(variable).unwrap_or_default().trim() != token,
-            "{REVIEW_TOKEN} is also the token of caller {caller:?}, which could then approve its own calls"
-        );
-    }
-    Ok(BasicAuth::new([("reviewer", token)]))
 }
 
 async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>> {

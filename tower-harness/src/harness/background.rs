@@ -19,6 +19,10 @@ pub struct Background {
 pub(crate) struct LatestHarness(Arc<Mutex<Harness>>);
 
 impl LatestHarness {
+    pub(crate) fn new(harness: &Harness) -> Self {
+        Self(Arc::new(Mutex::new(harness.clone())))
+    }
+
     pub(crate) fn get(&self) -> Harness {
         self.0.lock().clone()
     }
@@ -44,7 +48,7 @@ impl Background {
     /// One with no jobs yet, for a gateway that has still to learn its tools.
     pub(crate) fn idle(harness: &Harness) -> Self {
         Self {
-            latest: LatestHarness(Arc::new(Mutex::new(harness.clone()))),
+            latest: LatestHarness::new(harness),
             jobs: Mutex::default(),
         }
     }
@@ -62,6 +66,11 @@ impl Background {
 
     pub(crate) fn spawn(&self, job: impl Future<Output = ()> + Send + 'static) {
         self.jobs.lock().spawn(job);
+    }
+
+    #[cfg(all(feature = "mcp", feature = "web"))]
+    pub(crate) fn latest(&self) -> LatestHarness {
+        self.latest.clone()
     }
 
     /// Goes on with the tools of `harness`, which [`Harness::with_tools`] has made.

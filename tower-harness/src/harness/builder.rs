@@ -6,7 +6,9 @@ use tower_loop_guard::LoopGuard;
 use tower_saga::Sagas;
 use tower_state_store::{MemoryStore, Retrying, Store, StoreError, open_now_or_later};
 
-use crate::{Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources};
+use crate::{
+    Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources, tool::edits,
+};
 
 type Options<T> = Box<dyn FnOnce(T) -> T + Send>;
 
@@ -106,8 +108,8 @@ impl HarnessBuilder {
         let ledger = ledger(new_ledger(&policy, &store));
         let shared = Resources {
             sagas: Sagas::new(ledger.clone()),
+            approvals: approvals(new_approvals(&policy, &store).ledger(ledger.clone())),
             ledger,
-            approvals: approvals(new_approvals(&policy, &store)),
             guard: new_guard(&policy),
             store,
             store_is_named,
@@ -139,7 +141,12 @@ fn new_ledger(policy: &Policy, store: &Arc<dyn Store>) -> Ledger {
 }
 
 fn new_approvals(policy: &Policy, store: &Arc<dyn Store>) -> Approvals {
+    let limits = policy.arguments.limits();
     Approvals::new(Retrying::new(store.clone()))
+        .validate_fields(move |request, arguments| {
+            let schema = request.schema();
+            schema.map_or_else(Vec::new, |schema| edits::faults(schema, limits, arguments))
+        })
         .expires_after(policy.approval.expires_after)
         .window_without_run(policy.run.window)
 }

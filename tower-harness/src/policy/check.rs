@@ -99,6 +99,13 @@ impl Policy {
             POSITIVE,
         );
         self.review.check(&mut found.about(&["review"]));
+        for (name, variable) in &self.review.token_env {
+            found.about(&["review", "token_env"]).when(
+                self.gateway.token_env.values().any(|it| it == variable),
+                name,
+                "a caller has this variable too, and could then approve its own calls",
+            );
+        }
         let has_no_time = self.gateway.forward_timeout.is_zero();
         found
             .about(&["gateway"])

@@ -12,6 +12,8 @@ mod file;
 mod identity;
 mod notify;
 mod review;
+#[cfg(feature = "web")]
+mod reviewers;
 mod risk_rule;
 mod run;
 mod server;

@@ -48,6 +48,13 @@ impl ReviewPolicy {
         Some(link.into())
     }
 
+    /// The path of the `url`, with no final slash. It is empty if there is none.
+    #[doc(hidden)]
+    pub fn prefix(&self) -> String {
+        let path = self.address().map(|url| url.path().to_owned());
+        path.unwrap_or_default().trim_end_matches('/').to_owned()
+    }
+
     /// The `url`, if it is one that a link can start with.
     pub(crate) fn address(&self) -> Option<Url> {
         Url::parse(self.url.as_deref()?).ok().filter(|url| {

@@ -20,7 +20,10 @@ impl Stacks<'_> {
         let has_rules = tool.rules.is_some();
         let own = tool.policy.risk;
         let risk = move |call: &Invocation| call.risk.filter(|_| has_rules).unwrap_or(own);
-        let gate = ApprovalLayer::new(approvals, move |call| action(&described, call, risk(call)))
+        let schema = tool.schema_for_edits();
+        let describe =
+            move |call: &Invocation| action(&described, call, risk(call)).schema(schema.clone());
+        let gate = ApprovalLayer::new(approvals, describe)
             .wait(self.shared.policy.approval.wait)
             .apply_edit(move |call, arguments| apply_edit(&edited, call, arguments))
             .on_edit(|output: &mut ToolOutput, edit: &Edit| {
@@ -80,6 +83,7 @@ pub(super) fn action(spec: &Spec, call: &Invocation, risk: Risk) -> Action {
     let mut action = Action::new(&*spec.name, risk)
         .arguments(arguments)
         .compared_by(same, alike)
+        .identified_by(recipe.action(arguments))
         .free_text(free_text)
         .bound_to(&call.parts.context.sequence);
     if spec.policy.effect != Effect::Write {

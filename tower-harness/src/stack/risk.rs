@@ -39,5 +39,9 @@ async fn assess(tool: &Spec, approvals: &Approvals, call: &Invocation) -> Result
     if risk > tool.policy.lowest_risk() {
         approvals.note_asking(action(tool, call, risk)).await?;
     }
+    if risk == Risk::Auto && tool.keys.is_some() {
+        let identity = tool.recipe.action(call.arguments());
+        approvals.note_unasked(&tool.name, identity).await;
+    }
     Ok(risk)
 }

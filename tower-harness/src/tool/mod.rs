@@ -1,5 +1,6 @@
 mod classifier;
 mod definition;
+pub(crate) mod edits;
 mod error;
 pub(crate) mod json_text;
 pub(crate) mod schemas;

@@ -140,3 +140,27 @@ fn two_gateways_on_one_postgres_make_one_effect() {
     race(&site, || site.command());
     assert!(!site.0.path().join("harness.db").exists());
 }
+
+#[test]
+fn a_client_s_token_cannot_decide_at_a_page_that_never_saw_its_variable() {
+    let site = Site::new("[review.token_env]\nal = 'AL_TOKEN'");
+    let (_gateway, address) = listening(site.command());
+    assert!(post(&address, &refund("broken")).contains("refunded"));
+
+    let mut review = program();
+    review.arg("review").current_dir(site.0.path());
+    review
+        .env_remove("TOWER_HARNESS_TOKEN")
+        .env("AL_TOKEN", TOKEN);
+    let mut page = Gateway::start(&mut review);
+    let line = page.line();
+    let (address, bearer) = (
+        line.split('/').nth(2).unwrap(),
+        format!("Authorization: Bearer {TOKEN}\r\n"),
+    );
+    let answer = http(address, "GET /api/requests", &bearer, "");
+    assert!(
+        answer.starts_with("HTTP/1.1 403") && answer.contains("also a caller's"),
+        "{answer}"
+    );
+}

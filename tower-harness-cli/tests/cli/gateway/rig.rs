@@ -125,10 +125,15 @@ impl Gateway {
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
 
-    /// Every line must be protocol.
-    pub(super) fn message(&mut self) -> Value {
+    pub(super) fn line(&mut self) -> String {
         let mut line = String::new();
         self.output.read_line(&mut line).unwrap();
+        line
+    }
+
+    /// Every line must be protocol.
+    pub(super) fn message(&mut self) -> Value {
+        let line = self.line();
         serde_json::from_str(&line).unwrap_or_else(|_| panic!("{line:?}\n{}", self.log()))
     }
 

@@ -87,6 +87,10 @@ fn is_yes(response: &Value) -> Option<bool> {
 /// The form has a field, because some clients accept an empty one without showing it.
 fn question(request: &Request) -> InputRequest {
     let mut message = format!("Allow this call to `{}`? {}", request.tool, request.summary);
+    if request.is_summary_cut() {
+        // A yes covers all of the arguments, so the person is shown all.
+        message += &format!("\nIn full: {}", request.arguments);
+    }
     if let Some(notice) = &request.notice {
         // It comes first, since a client may cut a long question short.
         message = format!("{notice}\n{message}");

@@ -91,6 +91,7 @@ impl Gateway {
                         "it needs at least {MIN_TOKEN_LENGTH} characters, all visible ASCII"
                     ))
                 })?;
+            self.bar_from_deciding(token);
             let mut sessions = LocalSessionManager::default();
             sessions.session_config.keep_alive = Some(SESSION_IDLE_LIMIT);
             let gateway = self.clone();

@@ -44,7 +44,7 @@ pub(super) struct Hub {
     pub(super) stop: CancellationToken,
     pub(super) started_at: Instant,
     supervisors: TaskTracker,
-    background: Background,
+    pub(super) background: Background,
     catalog: RwLock<Arc<Catalog>>,
     revising: Mutex<()>,
     _stop_on_drop: DropGuard,

@@ -1,4 +1,5 @@
 mod arrivals;
+mod barring;
 mod call;
 mod catalog;
 mod client;
@@ -124,6 +125,15 @@ impl Gateway {
     /// values are whole MCP results.
     pub fn harness(&self) -> Harness {
         self.hub.catalog().harness.clone()
+    }
+
+    /// As [`Harness::review_page`], with whatever tools the servers have at each moment.
+    #[cfg(feature = "web")]
+    pub fn review_page(
+        &self,
+        authenticator: impl tower_approval::web::Authenticator,
+    ) -> tower_approval::web::ReviewPage {
+        self.hub.background.latest().review_page(authenticator)
     }
 
     /// Refuses new writes, waits for those that were sent, and then stops the servers and the HTTP

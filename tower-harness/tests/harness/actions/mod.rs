@@ -18,6 +18,8 @@ mod recovery;
 mod reopening;
 mod repeats;
 mod resume;
+#[cfg(feature = "web")]
+mod review;
 mod rules;
 mod shared_undos;
 mod spellings;
