@@ -7,6 +7,7 @@ mod init;
 mod json_file;
 mod ledger;
 mod listener;
+mod login;
 mod operator;
 mod pages;
 mod policy_file;
@@ -38,6 +39,7 @@ use self::traces::Traces;
 enum Command {
     Init(init::Init),
     Gateway(gateway::Gateway),
+    Login(login::Login),
     Approvals(approvals::Approvals),
     Ledger(ledger::Ledger),
     Runs(runs::Runs),
@@ -70,6 +72,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     }
     match command {
         Command::Gateway(command) => block_on(command.run()),
+        Command::Login(command) => block_on(command.run()),
         Command::Init(command) => block_on(command.run()),
         Command::Approvals(command) => block_on(command.run()),
         Command::Ledger(command) => block_on(command.run()),

@@ -2,6 +2,7 @@ mod client;
 mod config;
 mod entry;
 mod hooks;
+mod oauth;
 mod rules;
 mod scopes;
 mod server;
@@ -18,7 +19,10 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::{ArgGroup, Args};
-use tower_harness::{mcp::StarterPolicy, policy::ServerPolicy};
+use tower_harness::{
+    mcp::{Login, StarterPolicy},
+    policy::ServerPolicy,
+};
 use wildmatch::WildMatch;
 
 use self::{
@@ -154,6 +158,13 @@ impl Init {
         terminal::note(format_args!(
             "Wrote {output} (tools: {tools}). Read it before you rely on it."
         ));
+        for name in starter.signed_out() {
+            let login = Login::command(name);
+            terminal::note(format_args!(
+                "{name:?} asks for a sign-in: run `{login}` with `--policy {output}`. Each call to it then \
+                 needs review, until you list its tools or run this `init` again with --force."
+            ));
+        }
         if matches!(
             config.client,
             Client::ClaudeDesktop | Client::Cursor | Client::Vscode

@@ -16,6 +16,7 @@ use tower_harness::policy::ServerPolicy;
 use super::{
     client::Client,
     config::members,
+    oauth,
     variables::{Variables, escape},
 };
 
@@ -185,6 +186,14 @@ fn remote(url: &str, keys: &mut Keys, variables: &mut Variables) -> Result<Serve
             .headers
             .insert("Authorization".into(), format!("Bearer ${{{variable}}}"));
     }
+    let mut sign_in: Option<Map<_, _>> = keys.take(&["oauth", "auth"])?;
+    // Codex has them beside the URL.
+    if let Some(scopes) = keys.take(&["scopes"])? {
+        sign_in
+            .get_or_insert_default()
+            .insert("scopes".into(), scopes);
+    }
+    policy.oauth = sign_in.map(|it| oauth::read(it, variables)).transpose()?;
     keys.drop_if_empty(&["args", "env"]);
     Ok(policy)
 }

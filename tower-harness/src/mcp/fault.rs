@@ -9,7 +9,10 @@ use rmcp::{
     transport::{DynamicTransportError, streamable_http_client::StreamableHttpError},
 };
 
-use super::transport::{ANSWER_TOO_LONG, ANSWER_UNREADABLE};
+use super::{
+    oauth::NeedsSignIn,
+    transport::{ANSWER_TOO_LONG, ANSWER_UNREADABLE},
+};
 use crate::{Class, Code, Failure, tool::classified};
 
 pub(super) const URL_ELICITATION_REQUIRED: ErrorCode = ErrorCode(-32042);
@@ -29,6 +32,7 @@ pub(super) fn source<T: Error + 'static>(failure: &Failure) -> Option<&T> {
 /// The failure of a call that was not sent, because of `cause`.
 pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
     match cause.code() {
+        _ if source::<NeedsSignIn>(&cause).is_some() => return cause,
         code @ (Code::Unauthorized | Code::Forbidden | Code::QuotaExhausted) => {
             Failure::new(code, format!("the server {server:?} refuses the gateway"))
         }
@@ -126,6 +130,7 @@ fn of_http(error: &StreamableHttpError<reqwest::Error>) -> Option<Failure> {
         StreamableHttpError::SessionExpired => {
             Some(Failure::ambiguous("the server has ended the session"))
         }
+        StreamableHttpError::Io(error) => error.get_ref()?.downcast_ref().cloned(),
         StreamableHttpError::AuthRequired(_) => of_status(401, None),
         StreamableHttpError::InsufficientScope(_) => of_status(403, None),
         StreamableHttpError::HttpStatus(error) => {

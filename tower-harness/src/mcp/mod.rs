@@ -28,6 +28,7 @@ mod error;
 mod fault;
 mod gateway;
 mod listing;
+mod oauth;
 mod pages;
 mod presence;
 mod request_text;
@@ -51,9 +52,12 @@ pub use self::{
     listing::list_tools,
     transport::stdio,
 };
-// For the `tower-harness` program's `init`.
+// For the `tower-harness` program's `login` and `init`.
 #[doc(hidden)]
-pub use self::starter::StarterPolicy;
+pub use self::{
+    oauth::{Login, PendingLogin},
+    starter::StarterPolicy,
+};
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.

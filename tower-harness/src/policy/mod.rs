@@ -11,6 +11,7 @@ mod error_rule;
 mod file;
 mod identity;
 mod notify;
+mod oauth;
 mod review;
 #[cfg(feature = "web")]
 mod reviewers;
@@ -29,6 +30,8 @@ pub use tower_approval::Risk;
 use tower_schema::Limits;
 
 use self::file::Origin;
+#[cfg(feature = "mcp")]
+pub(crate) use self::oauth::is_loopback;
 pub use self::{
     approval::ApprovalPolicy,
     defaults::ToolDefaults,
@@ -36,6 +39,7 @@ pub use self::{
     error_rule::ErrorRule,
     identity::{Identity, Scope},
     notify::{NoticeKind, NotifyPolicy},
+    oauth::{Grant, OAuthPolicy},
     review::{ReviewPolicy, Reviewable},
     risk_rule::RiskRule,
     run::{ModelPolicy, RunPolicy},

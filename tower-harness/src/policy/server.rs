@@ -2,7 +2,7 @@ use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
-use super::complaints::Table;
+use super::{OAuthPolicy, complaints::Table};
 
 const PROTOCOLS: [&str; 3] = ["2025-06-18", "2025-11-25", "2026-07-28"];
 
@@ -28,6 +28,8 @@ pub struct ServerPolicy {
     pub url: Option<String>,
     /// Sent with each request to `url`.
     pub headers: BTreeMap<String, String>,
+    /// How to sign in to `url`, where the defaults of `tower-harness login` do not do.
+    pub oauth: Option<OAuthPolicy>,
     /// If given, only these of its tools are served. Names are the server's own, with no `prefix`,
     /// and may have the wildcards `*` and `?`.
     pub include_tools: Option<Vec<String>>,
@@ -63,7 +65,19 @@ impl ServerPolicy {
         }
     }
 
+    pub(crate) fn has_authorization(&self) -> bool {
+        let mut names = self.headers.keys();
+        names.any(|name| name.eq_ignore_ascii_case("authorization"))
+    }
+
     pub(super) fn check(&self, table: &mut Table<'_>) {
+        if let Some(oauth) = &self.oauth {
+            oauth.check(table.when(
+                self.url.is_none() || self.has_authorization(),
+                "oauth",
+                "applies only to a server with a `url` and no `Authorization` header",
+            ));
+        }
         let (local, remote) = (self.command.is_some(), self.url.is_some());
         let is_name = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
         let protocol = self.protocol.as_deref();
@@ -114,6 +128,7 @@ impl Default for ServerPolicy {
             cwd: None,
             url: None,
             headers: BTreeMap::new(),
+            oauth: None,
             include_tools: None,
             exclude_tools: Vec::new(),
             prefix: String::new(),

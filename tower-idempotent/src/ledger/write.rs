@@ -45,6 +45,7 @@ impl Ledger {
         fence: &mut Fence,
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
+        let opens_doubt = body.state == Status::InDoubt && body.has_news();
         if body.has_news() {
             Box::pin(self.announce(fence.key, body)).await?;
         }
@@ -53,6 +54,9 @@ impl Ledger {
             match self.store().swap(fence.key, fence.expected, entry).await? {
                 Written::Stored { .. } => {
                     fence.expected = fence.last;
+                    if opens_doubt {
+                        self.warn_of_doubt(fence.key, body);
+                    }
                     return Ok(true);
                 }
                 Written::Refused(Some(record))
@@ -84,9 +88,6 @@ impl Ledger {
         }
         let seen = fence.expected;
         let stored = self.rewrite(fence, body).await?;
-        if stored {
-            self.warn_if_in_doubt(fence.key, body);
-        }
         if has_markers && stored && body.state != Status::InDoubt {
             Box::pin(self.leave_markers(body)).await?;
         }
@@ -96,12 +97,8 @@ impl Ledger {
         Ok(stored)
     }
 
-    pub(super) fn warn_if_in_doubt(&self, record: Key, body: &Body) {
-        // A tool's own error at an action that is meant to repeat needs no operator.
-        if body.state == Status::InDoubt
-            && body.spell.is_none()
-            && let Some(suppressed) = self.0.new_doubts.admit()
-        {
+    pub(super) fn warn_of_doubt(&self, record: Key, body: &Body) {
+        if let Some(suppressed) = self.0.new_doubts.admit() {
             let tool = &*body.action.tool;
             tracing::warn!(tool, %record, suppressed, "an action is in doubt: it may have happened");
         }

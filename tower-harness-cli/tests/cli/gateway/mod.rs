@@ -5,6 +5,7 @@ mod init;
 mod lines;
 mod log;
 mod numbers;
+mod oauth;
 mod operating;
 mod rig;
 mod shop;

@@ -2,11 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use futures_util::{StreamExt, future::join_all, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, future::join_all, stream::FuturesUnordered};
 use tokio::time::{Instant, timeout_at};
 
 use super::hub::Hub;
-use crate::{Failure, mcp::upstream::Upstream};
+use crate::{
+    Failure,
+    mcp::{fault, oauth::NeedsSignIn, upstream::Upstream},
+};
 
 /// How long the start waits for the other servers, once one is up.
 const GRACE: Duration = Duration::from_millis(1500);
@@ -68,5 +71,18 @@ impl Hub {
         let arriving = self.upstreams.iter().filter(|it| it.is_arriving());
         let mut attempts: FuturesUnordered<_> = arriving.map(|it| it.started()).collect();
         while self.revised_catalog().find(tool).is_none() && attempts.next().await.is_some() {}
+    }
+
+    /// Why a tool of the policy's is not offered, if that may be for want of a sign-in.
+    pub(super) fn sign_in_for(&self, tool: &str) -> Option<Failure> {
+        let catalog = self.catalog();
+        let policy = catalog.harness.policy();
+        if !policy.tools.contains_key(tool) || !policy.is_enabled(tool) {
+            return None;
+        }
+        (self.upstreams.iter())
+            .filter(|it| tool.starts_with(&it.prefix) && it.offer().info.is_none())
+            .filter_map(|it| it.started().now_or_never()?.err())
+            .find(|cause| fault::source::<NeedsSignIn>(cause).is_some())
     }
 }

@@ -66,6 +66,11 @@ impl Gateway {
 
         let catalog = self.hub.catalog();
         let remote = catalog.remote(&owner.name).cloned();
+        if remote.is_none()
+            && let Some(failure) = self.hub.sign_in_for(&owner.name)
+        {
+            return Ok(render::failure(&failure).into());
+        }
         let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
         let write = is_write.then(Arc::<WriteControl>::default);
         // Counted before the check, so that a shutdown either waits for this call or refuses it.

@@ -11,7 +11,9 @@ use super::rounds::RoundInput;
 use crate::{
     Code, Failure, Invocation,
     mcp::{
-        fault, tool_result,
+        fault,
+        oauth::Renewed,
+        tool_result,
         upstream::{Origin, Upstream, WriteControl},
     },
 };
@@ -81,7 +83,11 @@ impl RemoteTool {
             .upstream
             .exchange(request, origin, write, self.timeout)
             .await;
-        let mut answer = answer.map_err(|failure| self.own_if_thrown(failure))?;
+        let mut answer = answer.map_err(|failure| match fault::source::<Renewed>(&failure) {
+            // A server may pass on the 401 of a service behind it, so a new token resends no write.
+            Some(_) if !self.is_read => failure.without_retries(),
+            _ => self.own_if_thrown(failure),
+        })?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state
             && state.starts_with("tower-harness/")

@@ -20,8 +20,15 @@ use toml::Value;
 
 pub(super) use self::harmless::is_plain;
 use self::secrets::Secrets;
-use super::{SetupError, listing};
-use crate::policy::ServerPolicy;
+pub(super) use self::secrets::identifier;
+use super::{
+    SetupError, fault, listing,
+    oauth::{Account, Login, NeedsSignIn},
+};
+use crate::{
+    Policy,
+    policy::{OAuthPolicy, ServerPolicy},
+};
 
 const HEAD: &str = r#"# A starter policy. Read every table before you rely on it.
 #
@@ -58,6 +65,8 @@ const SLOW_START: Duration = Duration::from_mins(2);
 pub struct StarterPolicy {
     servers: BTreeMap<String, (ServerPolicy, Arc<[Tool]>)>,
     left_out: BTreeMap<String, SetupError>,
+    /// Those that list no tools until a person has signed in.
+    signed_out: BTreeSet<String>,
     secrets: Secrets,
     /// Each is a server's name and its own name for a tool.
     confirmed: BTreeSet<(String, String)>,
@@ -83,14 +92,23 @@ impl StarterPolicy {
             secrets: Secrets::beside(servers.values()),
             servers: BTreeMap::new(),
             left_out: BTreeMap::new(),
+            signed_out: BTreeSet::new(),
             confirmed: BTreeSet::new(),
             timeout: TIMEOUT,
             wait: WAIT,
         };
-        let mut taken = BTreeSet::new();
+        let (mut taken, is_alone) = (BTreeSet::new(), servers.len() == 1);
         for ((name, mut server), offer) in servers.into_iter().zip(offers) {
             let tools = match offer {
-                Ok(tools) => tools,
+                Ok(Some(tools)) => tools,
+                Ok(None) => {
+                    // Its tools may turn out to clash, which would stop the gateway.
+                    if !is_alone {
+                        server.prefix = format!("{}_", identifier(&name));
+                    }
+                    starter.signed_out.insert(name.clone());
+                    Arc::default()
+                }
                 Err(error) => {
                     starter.left_out.insert(name, error);
                     continue;
@@ -101,7 +119,7 @@ impl StarterPolicy {
                 .iter()
                 .any(|tool| taken.contains(&named(&server.prefix, tool)))
             {
-                server.prefix = format!("{}_{}", secrets::identifier(&name), server.prefix);
+                server.prefix = format!("{}_{}", identifier(&name), server.prefix);
             }
             taken.extend(tools.iter().map(|tool| named(&server.prefix, tool)));
             starter.secrets.withhold(&name, &mut server);
@@ -141,6 +159,11 @@ impl StarterPolicy {
         &self.left_out
     }
 
+    /// The servers that list no tools until a person has signed in.
+    pub fn signed_out(&self) -> impl Iterator<Item = &str> {
+        self.signed_out.iter().map(String::as_str)
+    }
+
     /// The environment variables that stand for secrets, and must be set for the gateway.
     pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.secrets.variables()
@@ -163,18 +186,31 @@ impl StarterPolicy {
 }
 
 /// Waits out a slow start, and leaves a server that came near its `start_timeout` the longer one.
+/// `None` if the server asks for a sign-in by OAuth.
 async fn offer(
     name: &str,
     server: &mut ServerPolicy,
     folder: &Path,
-) -> Result<Arc<[Tool]>, SetupError> {
+) -> Result<Option<Arc<[Tool]>>, SetupError> {
+    if server.oauth.is_some() {
+        let mut alone = Policy::new();
+        alone.servers.insert(name.to_owned(), server.clone());
+        alone.check()?;
+    }
     let (given, started) = (server.start_timeout, Instant::now());
     server.start_timeout = given.max(SLOW_START);
     let tools = listing::offer(name, server, folder).await;
     if started.elapsed() < given / 2 {
         server.start_timeout = given;
     }
-    tools
+    if let Err(SetupError::Server { failure, .. }) = &tools
+        && fault::source::<NeedsSignIn>(failure).is_some()
+        && let Some(account) = Account::of(name, server, folder)?
+        && (server.oauth.is_some() || account.is_offered().await)
+    {
+        return Ok(None);
+    }
+    tools.map(Some)
 }
 
 impl fmt::Display for StarterPolicy {
@@ -192,6 +228,13 @@ impl fmt::Display for StarterPolicy {
         )?;
         for (name, (server, _)) in &self.servers {
             writeln!(f, "\n[servers.{}]", key(name))?;
+            if self.signed_out.contains(name) {
+                let command = Login::command(name).replace(char::is_control, " ");
+                writeln!(
+                    f,
+                    "# Its tools are not listed, since it asks for a sign-in: {command}"
+                )?;
+            }
             write_server(f, server)?;
         }
         for (name, (server, offered)) in &self.servers {
@@ -224,6 +267,7 @@ fn write_server(f: &mut fmt::Formatter<'_>, server: &ServerPolicy) -> fmt::Resul
         ("cwd", path(&server.cwd)),
         ("url", server.url.as_deref().and_then(text)),
         ("headers", table(&server.headers)),
+        ("oauth", server.oauth.as_ref().map(oauth_table)),
         (
             "include_tools",
             server.include_tools.clone().map(Into::into),
@@ -240,6 +284,24 @@ fn write_server(f: &mut fmt::Formatter<'_>, server: &ServerPolicy) -> fmt::Resul
         value.map_or(Ok(()), |value| writeln!(f, "{key} = {value}"))?;
     }
     Ok(())
+}
+
+/// The keys that a client's configuration can give.
+fn oauth_table(oauth: &OAuthPolicy) -> Value {
+    let scopes = (!oauth.scopes.is_empty()).then(|| oauth.scopes.clone().into());
+    let entries = [
+        ("client_id", oauth.client_id.clone().map(Value::from)),
+        (
+            "client_secret",
+            oauth.client_secret.clone().map(Value::from),
+        ),
+        ("scopes", scopes),
+        ("redirect_uri", oauth.redirect_uri.clone().map(Value::from)),
+    ];
+    let given = entries
+        .into_iter()
+        .filter_map(|(key, value)| Some((key.to_owned(), value?)));
+    Value::Table(given.collect())
 }
 
 /// A TOML key, quoted if it must be.

@@ -38,6 +38,13 @@ impl Secrets {
                 self.replace(own(name), value);
             }
         }
+        let client_secret = server
+            .oauth
+            .as_mut()
+            .and_then(|it| it.client_secret.as_mut());
+        if let Some(secret) = client_secret.filter(|it| !is_reference(it)) {
+            self.replace(own("client_secret"), secret);
+        }
         if let Some(url) = server.url.as_mut().filter(|url| !is_harmless("", url)) {
             self.replace(own("url"), url);
         }
@@ -90,7 +97,10 @@ pub(super) fn references<'a>(servers: impl Iterator<Item = &'a ServerPolicy>) ->
             .filter_map(|path| path.to_str());
         let texts = (server.command.iter().chain(&server.args).chain(&server.url))
             .chain(server.env.values())
-            .chain(server.headers.values());
+            .chain(server.headers.values())
+            .chain(
+                (server.oauth.iter()).flat_map(|it| it.client_id.iter().chain(&it.client_secret)),
+            );
         for text in texts.map(String::as_str).chain(paths) {
             let text = text.replace("$${", "");
             let references = text.split("${").skip(1);
@@ -100,6 +110,6 @@ pub(super) fn references<'a>(servers: impl Iterator<Item = &'a ServerPolicy>) ->
     names
 }
 
-pub(super) fn identifier(name: &str) -> String {
+pub(in crate::mcp) fn identifier(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, HashMap},
     env, io,
     path::{self, Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
@@ -17,12 +18,14 @@ use tracing::Span;
 
 use super::pipe::ClientEnd;
 use crate::{
+    Failure,
     mcp::{
         SetupError, environment,
+        oauth::{Account, Authorized, Tokens},
         starter::is_plain,
         transport::{ChildProcess, HttpClient},
     },
-    policy::ServerPolicy,
+    policy::{ServerPolicy, is_loopback},
 };
 
 pub(in crate::mcp) enum Endpoint {
@@ -43,6 +46,7 @@ pub(in crate::mcp) struct ChildCommand {
 
 pub(in crate::mcp) struct HttpEndpoint {
     client: reqwest::Client,
+    tokens: Option<Arc<Tokens>>,
     config: StreamableHttpClientTransportConfig,
 }
 
@@ -55,12 +59,40 @@ impl Endpoint {
         server: &ServerPolicy,
         folder: &Path,
     ) -> Result<Self, SetupError> {
+        let tokens = Account::of(name, server, folder)?.map(Tokens::new);
         match (&server.command, &server.url) {
             (Some(command), None) => ChildCommand::new(command, server, folder).map(Self::Child),
-            (None, Some(url)) => HttpEndpoint::new(url, server).map(Self::Remote),
+            (None, Some(url)) => HttpEndpoint::new(url, server, tokens).map(Self::Remote),
             _ => Err(("command", "give either `command` or `url`".into())),
         }
         .map_err(|(key, cause)| SetupError::setting(format_args!("servers.{name}.{key}"), cause))
+    }
+
+    fn tokens(&self) -> Option<&Arc<Tokens>> {
+        match self {
+            Self::Remote(remote) => remote.tokens.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub(super) async fn finish_refresh(&self) {
+        if let Some(tokens) = self.tokens() {
+            tokens.finish().await;
+        }
+    }
+
+    /// Waits for a token, where one is needed and due. A call does so before it counts as sent.
+    pub(super) async fn authorize(&self) -> Result<(), Failure> {
+        let Some(tokens) = self.tokens() else {
+            return Ok(());
+        };
+        let ready = tower_deadline::within(tokens.ready()).await;
+        let late = |_| {
+            Err(Failure::retryable(
+                "the gateway is still waiting for a token",
+            ))
+        };
+        ready.unwrap_or_else(late).map_err(Failure::never_sent)
     }
 }
 
@@ -160,7 +192,11 @@ impl ChildCommand {
 }
 
 impl HttpEndpoint {
-    fn new(url: &str, server: &ServerPolicy) -> Result<Self, Misconfigured> {
+    fn new(
+        url: &str,
+        server: &ServerPolicy,
+        tokens: Option<Arc<Tokens>>,
+    ) -> Result<Self, Misconfigured> {
         let url = Url::parse(&expand("url", url)?)
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"))
@@ -193,6 +229,7 @@ impl HttpEndpoint {
         }
         Ok(Self {
             client: client.build().map_err(|error| ("url", error.to_string()))?,
+            tokens,
             config: StreamableHttpClientTransportConfig::with_uri(url.as_str())
                 .custom_headers(headers)
                 .reinit_on_expired_session(false)
@@ -201,12 +238,12 @@ impl HttpEndpoint {
         })
     }
 
-    pub(super) fn open(&self, span: Span) -> StreamableHttpClientTransport<HttpClient> {
+    pub(super) fn open(&self, span: Span) -> StreamableHttpClientTransport<Authorized<HttpClient>> {
         let inner = self.client.clone();
-        StreamableHttpClientTransport::with_client(HttpClient { inner, span }, self.config.clone())
+        let client = Authorized {
+            inner: HttpClient { inner, span },
+            tokens: self.tokens.clone(),
+        };
+        StreamableHttpClientTransport::with_client(client, self.config.clone())
     }
-}
-
-fn is_loopback(url: &Url) -> bool {
-    matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"))
 }

@@ -68,7 +68,9 @@ impl Upstream {
         let caller = origin.and_then(|origin| origin.route.caller.as_deref());
         let admitted = async {
             let room = tower_deadline::within(self.allowances.request(caller)).await?;
-            Ok::<_, Failure>((room, self.connection().await?))
+            let connection = self.connection().await?;
+            self.endpoint.authorize().await?;
+            Ok::<_, Failure>((room, connection))
         };
         let (_room, connection) = tokio::select! {
             biased;

@@ -31,6 +31,7 @@ impl Upstream {
         {
             connection.close().await;
         }
+        self.endpoint.finish_refresh().await;
     }
 
     /// Connects once, for the list of tools.

@@ -1,0 +1,127 @@
+//! A server's OAuth settings, and the search for its authorisation server.
+
+use std::{
+    env,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use http::header::{ACCEPT, WWW_AUTHENTICATE};
+use reqwest::{Url, redirect};
+use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadataResolution};
+use serde_json::json;
+use tower_classify::Fingerprint;
+
+use super::token_file::TokenFile;
+use crate::{
+    mcp::{SetupError, environment, starter::identifier},
+    policy::{OAuthPolicy, ServerPolicy, is_loopback},
+};
+
+const CHALLENGE_TIME: Duration = Duration::from_secs(10);
+
+pub(in crate::mcp) struct Account {
+    pub(super) server: String,
+    pub(super) url: Url,
+    /// With its variables filled in.
+    pub(super) policy: OAuthPolicy,
+    /// `None` for a user with no home.
+    pub(super) file: Option<TokenFile>,
+}
+
+impl Account {
+    /// `None` for a server that has no URL, or whose `headers` say who calls.
+    pub(in crate::mcp) fn of(
+        name: &str,
+        server: &ServerPolicy,
+        folder: &Path,
+    ) -> Result<Option<Self>, SetupError> {
+        let Some(url) = server.url.as_ref().filter(|_| !server.has_authorization()) else {
+            return Ok(None);
+        };
+        let wrong = |key, cause| SetupError::setting(format_args!("servers.{name}.{key}"), cause);
+        let expand = |key, text: &str| environment::expand(text).map_err(|cause| wrong(key, cause));
+        let url = Url::parse(&expand("url", url)?);
+        let url = url.map_err(|_| wrong("url", "must be an http:// or https:// URL".into()))?;
+        let mut policy = server.oauth.clone().unwrap_or_default();
+        for (key, value) in [
+            ("oauth.client_id", &mut policy.client_id),
+            ("oauth.client_secret", &mut policy.client_secret),
+            ("oauth.issuer", &mut policy.issuer),
+        ] {
+            if let Some(text) = value {
+                *text = expand(key, text)?;
+            }
+        }
+        let path = match &policy.token_file {
+            Some(path) => Some(folder.join(expand("oauth.token_file", &path.to_string_lossy())?)),
+            None => default_path(name, &url),
+        };
+        Ok(Some(Self {
+            server: name.to_owned(),
+            file: path.map(|path| TokenFile::new(path, &url)),
+            url,
+            policy,
+        }))
+    }
+
+    /// Whether the server says where to sign in.
+    pub(in crate::mcp) async fn is_offered(&self) -> bool {
+        matches!(self.discover().await, Ok((_, found)) if found.source.is_discovered())
+    }
+
+    /// A manager that knows the authorisation server, and as yet no client.
+    pub(super) async fn discover(
+        &self,
+    ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), AuthError> {
+        // Fails only if the program has chosen a provider of its own.
+        #[allow(deprecated, reason = "it has no post-quantum key exchange")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let url = self.url.clone();
+        let mut manager = match self.policy.private_network {
+            true => AuthorizationManager::new_allowing_private_addresses(url).await?,
+            false => AuthorizationManager::new(url).await?,
+        };
+        if let Some(issuer) = &self.policy.issuer {
+            manager.set_expected_issuer(issuer)?;
+        }
+        let challenge = self.challenge().await;
+        let found = manager.resolve_metadata_from_challenge(challenge.as_deref());
+        let found = found.await?;
+        let metadata = &found.metadata;
+        for endpoint in [&metadata.authorization_endpoint, &metadata.token_endpoint] {
+            if !self.may_have_secrets(&endpoint.parse()?) {
+                let cause = "the authorisation server does not use https";
+                return Err(AuthError::MetadataError(cause.into()));
+            }
+        }
+        manager.set_metadata(metadata.clone());
+        Ok((manager, found))
+    }
+
+    fn may_have_secrets(&self, url: &Url) -> bool {
+        url.scheme() == "https"
+            || url.scheme() == "http" && (is_loopback(url) || self.policy.private_network)
+    }
+
+    /// What the server answers to a ping with no token. rmcp asks with a GET, which a server that
+    /// has no event stream may refuse without a challenge.
+    async fn challenge(&self) -> Option<String> {
+        let client = reqwest::Client::builder().redirect(redirect::Policy::none());
+        let ping = (client.build().ok()?.post(self.url.clone()))
+            .header(ACCEPT, "text/event-stream, application/json")
+            .json(&json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" }))
+            .timeout(CHALLENGE_TIME);
+        let response = ping.send().await.ok()?;
+        let challenge = response.headers().get(WWW_AUTHENTICATE)?;
+        challenge.to_str().ok().map(str::to_owned)
+    }
+}
+
+/// Not beside the policy, which is committed and may be within reach of an agent's tools. Not by
+/// `XDG_STATE_HOME` either, which a shell has and a client does not pass on to its gateway.
+fn default_path(name: &str, url: &Url) -> Option<PathBuf> {
+    let hash = Fingerprint::of(&(name, url.as_str())).ok()?.to_u64();
+    let file = format!("{:.64}-{hash:016x}.json", identifier(name));
+    Some(env::home_dir()?.join(".tower-harness/tokens").join(file))
+}
