@@ -8,7 +8,7 @@ mod webhook;
 
 use std::time::Duration;
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 use tower_classify::{BoxError, Class, warning::WarningLimit};
 use tower_deadline::Backoff;
 use tower_state_store::{StoreError, events::EventKind};
@@ -116,8 +116,13 @@ struct Courier {
 impl Courier {
     /// Posts some of the notices that are due, and says when to look for more.
     async fn round(&mut self) -> Result<Duration, BoxError> {
+        let began = Instant::now();
         let due = self.inbox.due(BATCH).await?;
-        let rest = if due.is_empty() { POLL } else { Duration::ZERO };
+        let rest = match due.is_empty() {
+            // A look reads every notice that is put off, so a long backlog is looked at less often.
+            true => (5 * began.elapsed()).clamp(POLL, LONGEST_REST),
+            false => Duration::ZERO,
+        };
         for event in due {
             if let Some(rest) = self.post(event).await? {
                 return Ok(rest);

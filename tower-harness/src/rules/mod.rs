@@ -6,6 +6,7 @@ mod types;
 
 use std::{
     sync::{Arc, LazyLock},
+    thread,
     time::Duration,
 };
 
@@ -23,6 +24,8 @@ use crate::{
 const MAX_ITERATIONS: u64 = 10_000;
 /// For all of a call's rules, since one iteration can be costly too.
 const MAX_TIME: Duration = Duration::from_millis(250);
+/// In a debug build, the parser overflows a usual stack at a dozen nested brackets. It allows 96.
+const PARSER_STACK: usize = 64 << 20;
 
 static CEL: LazyLock<Arc<Env>> = LazyLock::new(|| {
     let mut env = Env::stdlib();
@@ -108,10 +111,18 @@ fn cause(error: Option<ExecutionError>) -> &'static str {
 
 /// The error is one line, for a policy's list of faults.
 fn parse(condition: &str) -> Result<Program, String> {
-    CEL.compile(condition).map_err(|errors| {
-        let first = errors.errors.first();
-        let cause = first.map(|it| format!(" at column {}: {}", it.pos.1, it.msg));
-        format!("is not CEL{}", cause.unwrap_or_default()).replace(char::is_control, " ")
+    let compile = || {
+        CEL.compile(condition).map_err(|errors| {
+            let first = errors.errors.first();
+            let cause = first.map(|it| format!(" at column {}: {}", it.pos.1, it.msg));
+            format!("is not CEL{}", cause.unwrap_or_default()).replace(char::is_control, " ")
+        })
+    };
+    thread::scope(|scope| {
+        let parser = thread::Builder::new().stack_size(PARSER_STACK);
+        let parser = parser.spawn_scoped(scope, compile);
+        let parser = parser.map_err(|error| format!("could not be read: {error}"))?;
+        parser.join().unwrap_or_else(|_| Err("is not CEL".into()))
     })
 }
 

@@ -110,6 +110,13 @@ fn rules_that_can_work_pass() {
 }
 
 #[test]
+fn no_nesting_overflows_the_stack() {
+    let nested = |depth| format!("{}args.urgent{}", "(".repeat(depth), ")".repeat(depth));
+    assert_eq!(faults(&[&nested(30)]), [""; 0]);
+    assert!(faults(&[&nested(300)])[0].contains("is not CEL"));
+}
+
+#[test]
 fn no_rule_gets_round_what_the_policy_forbids() {
     let small = || refund(&["args.cents < 5000"]);
     let plain = ToolPolicy::write(Risk::Review).identity(["cents"]);

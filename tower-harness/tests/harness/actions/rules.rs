@@ -271,6 +271,17 @@ async fn an_automatic_call_in_doubt_is_recovered_with_nobody_asked() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_automatic_call_in_doubt_is_resent_in_its_own_words_however_it_is_reworded() {
+    let (world, (risky, [harmless, _])) = (World::default(), evasions());
+    let harness = world.harness(&(evadable("auto") + KEYED)).await;
+    world.leave_in_doubt(&harness, harmless, Act::Miss).await;
+    assert_eq!(send(&harness, risky).await, Told::Replayed);
+    let [effect] = world.downstream.effects("pay").try_into().unwrap();
+    assert_eq!(effect["body"], "small");
+    assert_eq!(pending(&harness).await, []);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_undo_goes_by_its_own_tools_rules() {
     for (cents, is_asked) in [(40, false), (9000, true)] {
         let world = World::default();
