@@ -11,7 +11,7 @@ use clap::Args;
 use rmcp::{RoleServer, ServiceExt, service::ServerInitializeError, transport::Transport};
 use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
-use tower_harness::mcp;
+use tower_harness::{Policy, mcp};
 
 use self::{health::Health, signals::StopSignals};
 use crate::{policy_file::PolicyFile, review, terminal};
@@ -75,6 +75,7 @@ impl Gateway {
             )?;
         }
 
+        let policy = with_links(policy, review.as_ref().map(|(_, page)| page))?;
         let mut stop = StopSignals::new()?;
         let starting = async {
             Ok::<_, mcp::SetupError>(match listener {
@@ -141,6 +142,15 @@ fn serve(
         server.await;
         Ok(())
     }))
+}
+
+/// Lets notices link to the gateway's own `page`, if the policy names no other.
+fn with_links(mut policy: Policy, page: Option<&TcpListener>) -> Result<Policy> {
+    if let Some(page) = page.filter(|_| !policy.notify.is_empty()) {
+        let own = format!("http://{}", page.local_addr()?);
+        policy.review.url.get_or_insert(own);
+    }
+    Ok(policy)
 }
 
 async fn serve_stdio(

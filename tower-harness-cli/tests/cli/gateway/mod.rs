@@ -4,6 +4,7 @@ mod http;
 mod init;
 mod lines;
 mod log;
+mod notices;
 mod numbers;
 mod oauth;
 mod operating;
