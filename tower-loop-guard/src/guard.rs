@@ -109,7 +109,8 @@ impl LoopGuard {
     ///
     /// # Errors
     ///
-    /// A retryable failure, if the guard is full of spent runs that are still calling.
+    /// A retryable failure, if the guard is full of spent runs that are still calling, and no other
+    /// caller has more of them.
     pub fn run(&self, caller: &str, id: &str) -> Result<Run, Failure> {
         Ok(Run {
             shared: self.open((caller, Some(id)), Instant::now())?,

@@ -1,18 +1,21 @@
 //! Which runs are remembered.
 
 use std::{
+    cmp::Reverse,
     hash::{BuildHasher, RandomState},
     sync::Arc,
     time::Duration,
 };
 
-use hashbrown::HashTable;
+use hashbrown::{HashMap, HashSet, HashTable};
 use tokio::time::Instant;
 
 use crate::{budget::Budgets, run::SharedRun};
 
-/// A spent run that called this recently is in use, and never makes room for another.
+/// A spent run that called this recently is in use, and makes room only for a caller who has fewer.
 const IN_USE: Duration = Duration::from_secs(5 * 60);
+/// How long a caller for whom a sweep found little room waits for the next, since each reads every run.
+const SWEEP_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Retention {
@@ -30,6 +33,8 @@ pub(crate) struct RunTable {
     /// Runs that were held at the last sweep. Their holders bound them, so they take no room.
     held: usize,
     swept: Option<Instant>,
+    /// The callers that wait for their next sweep, and since when.
+    crowded: Vec<(Box<str>, Instant)>,
 }
 
 struct NamedRun {
@@ -72,7 +77,10 @@ impl RunTable {
         }
         let is_due = now - *self.swept.get_or_insert(now) >= retention.idle_expiry;
         if is_due || self.is_full(retention) {
-            self.sweep(retention, now);
+            self.crowded.retain(|&(_, since)| now - since < SWEEP_PAUSE);
+            if !self.crowded.iter().any(|(caller, _)| **caller == *name.0) {
+                self.sweep(name.0, retention, now);
+            }
             if self.is_full(retention) {
                 return None;
             }
@@ -92,8 +100,12 @@ impl RunTable {
         self.entries.len() - self.held >= retention.max_runs
     }
 
+    fn is_crowded(&self, retention: Retention) -> bool {
+        self.entries.len() - self.held >= retention.max_runs - retention.max_runs / 8
+    }
+
     /// Drops what has expired, then frees a quarter of the room, so that sweeps are rare.
-    fn sweep(&mut self, retention: Retention, now: Instant) {
+    fn sweep(&mut self, asker: &str, retention: Retention, now: Instant) {
         self.swept = Some(now);
         self.entries
             .retain(|entry| !entry.is_idle_for(retention.idle_expiry, now));
@@ -101,21 +113,58 @@ impl RunTable {
         if !self.is_full(retention) {
             return;
         }
-        let mut candidates: Vec<_> = (self.entries.iter())
-            .filter(|entry| !entry.is_held())
-            .map(|entry| (entry.shared.is_spent(), entry.shared.last_used(), entry))
-            .filter(|&(spent, used, _)| !spent || now - used >= IN_USE)
-            .map(|(spent, used, entry)| (spent, used, Arc::as_ptr(&entry.shared)))
-            .collect();
-        candidates.sort_unstable();
+        let (excess, asker_has) = self.excess(asker, retention);
+        let (in_use, spare): (Vec<_>, Vec<_>) =
+            (excess.into_iter()).partition(|run| run.is_spent && now - run.last_used < IN_USE);
+        self.evict(spare);
+        // Or else one caller's spent runs would lock all the others out.
+        if self.is_crowded(retention) {
+            self.evict(in_use.into_iter().filter(|run| run.rank > asker_has + 1));
+        }
+        if self.is_crowded(retention) {
+            self.crowded.push((asker.into(), now));
+        }
+    }
+
+    /// The runs that are over three quarters of the room, and how many `asker` has. Those of the
+    /// callers who have the most come first, so that no caller's flood pushes out another's few.
+    fn excess(&self, asker: &str, retention: Retention) -> (Vec<Candidate>, usize) {
+        let mut by_caller = HashMap::<&str, Vec<Candidate>>::new();
+        for entry in self.entries.iter().filter(|entry| !entry.is_held()) {
+            by_caller.entry(&entry.caller).or_default().push(Candidate {
+                rank: 0,
+                is_spent: entry.shared.is_spent(),
+                last_used: entry.shared.last_used(),
+                address: Arc::as_ptr(&entry.shared),
+            });
+        }
+        let asker_has = by_caller.get(asker).map_or(0, Vec::len);
+        let mut all = Vec::with_capacity(self.entries.len());
+        for mut runs in by_caller.into_values() {
+            runs.sort_unstable_by_key(|run| Reverse((run.is_spent, run.last_used)));
+            let ranked = runs.into_iter().zip(1..);
+            all.extend(ranked.map(|(run, rank)| Candidate { rank, ..run }));
+        }
+        all.sort_unstable_by_key(|run| (Reverse(run.rank), run.is_spent, run.last_used));
         let keep = retention.max_runs - retention.max_runs.div_ceil(4);
-        let excess = self.entries.len() - self.held - keep;
-        let evicted: hashbrown::HashSet<_> = (candidates.into_iter().take(excess))
-            .map(|(_, _, shared)| shared)
-            .collect();
+        all.truncate(self.entries.len() - self.held - keep);
+        (all, asker_has)
+    }
+
+    fn evict(&mut self, runs: impl IntoIterator<Item = Candidate>) {
+        let evicted: HashSet<_> = runs.into_iter().map(|run| run.address).collect();
         self.entries
             .retain(|entry| !evicted.contains(&Arc::as_ptr(&entry.shared)));
         // A run that was let go during the sweep may have been evicted as well.
         self.held = self.held.min(self.entries.len());
     }
+}
+
+/// A run that could make room.
+struct Candidate {
+    /// Its place among its caller's runs, from the one most worth keeping.
+    rank: usize,
+    is_spent: bool,
+    last_used: Instant,
+    address: *const SharedRun,
 }

@@ -66,3 +66,35 @@ async fn a_runs_own_values_last_as_long_as_it_does() {
     assert_eq!(*open("other").local(|| 3_u8), 3);
     assert!(kept.upgrade().is_none());
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_spent_runs_lock_no_other_out_and_revive_none_of_its_runs() {
+    let agent = Agent::new(&LoopGuard::new().max_steps(1));
+    let of = |caller, run: u32| read(0).in_run(run).with(|ask| ask.caller = caller);
+    assert_eq!(agent.ask(of("quiet", 0)).await, RAN);
+    let flood = agent.play((0..12_000).map(|run| of("flood", run))).await;
+    assert_eq!(flood.iter().filter(|&&it| it == RAN).count(), 9_999);
+
+    for run in 1..4_000 {
+        assert_eq!(agent.ask(of("quiet", run)).await, RAN, "{run}");
+        let _ = agent.ask(of("flood", 20_000 + run)).await;
+    }
+    assert_eq!(agent.ask(of("quiet", 0)).await, SPENT);
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_callers_flood_pushes_out_no_run_of_another() {
+    let guard = LoopGuard::new().max_runs(100);
+    let agent = Agent::new(&guard);
+    let of = |caller, run: u32| read(0).in_run(run).with(|ask| ask.caller = caller);
+    agent.play((0..30).map(|run| of("quiet", run))).await;
+    advance(HOUR).await;
+    let flood = agent.play((0..1_000).map(|run| of("flood", run))).await;
+    assert!(flood.iter().all(|&it| it == RAN));
+    for run in 0..30 {
+        assert_eq!(
+            guard.run("quiet", &run.to_string()).unwrap().usage().steps,
+            1
+        );
+    }
+}
