@@ -11,7 +11,7 @@ use rmcp::{
 
 use super::{
     oauth::NeedsSignIn,
-    transport::{ANSWER_TOO_LONG, ANSWER_UNREADABLE},
+    transport::{ANSWER_TOO_DENSE, ANSWER_TOO_LONG, ANSWER_UNREADABLE},
 };
 use crate::{Class, Code, Failure, tool::classified};
 
@@ -46,8 +46,10 @@ pub(super) fn of_server_down(server: &str, cause: Failure) -> Failure {
 pub(super) fn of_request(error: ServiceError) -> Failure {
     match error {
         ServiceError::McpError(error) if error.message == ANSWER_TOO_LONG => too_large(),
-        ServiceError::McpError(error) if error.message == ANSWER_UNREADABLE => {
-            Failure::new(Code::InvalidResult, ANSWER_UNREADABLE).without_retries()
+        ServiceError::McpError(error)
+            if [ANSWER_UNREADABLE, ANSWER_TOO_DENSE].contains(&&*error.message) =>
+        {
+            Failure::new(Code::InvalidResult, error.message.into_owned()).without_retries()
         }
         ServiceError::McpError(error) => of_protocol(error),
         ServiceError::TransportSend(error) => of_transport(error),

@@ -20,6 +20,7 @@
 //! # Ok(()) }
 //! ```
 
+mod allowance;
 mod cancel_on_drop;
 mod client;
 mod departure;
@@ -29,6 +30,7 @@ mod fault;
 mod gateway;
 mod listing;
 mod oauth;
+mod packed;
 mod pages;
 mod presence;
 mod request_text;

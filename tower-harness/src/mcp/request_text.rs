@@ -9,6 +9,8 @@ use rmcp::model::Extensions;
 use serde_json::value::RawValue;
 use tower_schema::numbers;
 
+use super::transport::weight;
+
 /// An extension of a request. Clones share the text.
 #[derive(Clone, Default)]
 pub(super) struct RequestText(Arc<Mutex<Vec<Bytes>>>);
@@ -16,6 +18,11 @@ pub(super) struct RequestText(Arc<Mutex<Vec<Bytes>>>);
 impl RequestText {
     pub(super) fn push(&self, chunk: Bytes) {
         self.0.lock().push(chunk);
+    }
+
+    /// What the request takes in memory, as text and as a tree.
+    pub(super) fn weight(&self) -> usize {
+        self.0.lock().iter().map(|chunk| weight(chunk)).sum()
     }
 
     /// The text of a call's arguments, if they have a number that cannot be judged without it.

@@ -6,7 +6,7 @@ use rmcp::model::{CallToolResult, ContentBlock, CustomResult, InputRequiredResul
 use serde_json::Value;
 use tower_classify::warning::WarningLimit;
 
-use super::{CLASS_KEY, fault};
+use super::{CLASS_KEY, fault, packed};
 use crate::{
     Class, Code, Failure,
     tool::{classified, json_text::parse_object},
@@ -111,13 +111,16 @@ pub(super) fn success(mut answer: ServerResult) -> Result<CallToolResult, Failur
 /// JSON if it is an object), or else the blocks of content.
 pub(super) fn payload(result: &Value) -> Cow<'_, Value> {
     if let Some(structured) = result.get("structuredContent").filter(|it| !it.is_null()) {
-        return Cow::Borrowed(structured);
+        return packed::tree(structured).unwrap_or(Cow::Borrowed(&Value::Null));
     }
     let content = &result["content"];
     match content.as_array().map(Vec::as_slice) {
         Some([block]) if block["type"] == "text" => {
             let text = &block["text"];
-            let object = text.as_str().and_then(parse_object);
+            let object = text
+                .as_str()
+                .filter(|it| packed::may_parse(it))
+                .and_then(parse_object);
             object.map_or(Cow::Borrowed(text), |object| {
                 Cow::Owned(Value::Object(object))
             })

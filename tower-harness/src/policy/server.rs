@@ -1,4 +1,4 @@
-use std::{collections::BTreeMap, fmt, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, fmt, num::NonZeroU16, path::PathBuf, time::Duration};
 
 use serde::Deserialize;
 
@@ -162,6 +162,10 @@ pub struct GatewayPolicy {
     /// resource. 30 seconds by default.
     #[serde(with = "humantime_serde")]
     pub forward_timeout: Duration,
+    /// The requests that each caller may have in progress. 512 by default.
+    pub max_requests: NonZeroU16,
+    /// The sessions that each caller may have. One more ends its idlest. 1,024 by default.
+    pub max_sessions: NonZeroU16,
 }
 
 impl Default for GatewayPolicy {
@@ -171,6 +175,8 @@ impl Default for GatewayPolicy {
             token_env: [("default".into(), "TOWER_HARNESS_TOKEN".into())].into(),
             allowed_origins: loopback.map(|host| format!("http://{host}:*")).into(),
             forward_timeout: Duration::from_secs(30),
+            max_requests: const { NonZeroU16::new(512).unwrap() },
+            max_sessions: const { NonZeroU16::new(1024).unwrap() },
         }
     }
 }

@@ -1,3 +1,5 @@
+#[cfg(target_os = "linux")]
+mod bounds;
 mod clients;
 mod hangs;
 mod http;

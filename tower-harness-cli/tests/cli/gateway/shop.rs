@@ -53,7 +53,8 @@ fn reply(request: &Value, result: Value) {
 fn call(request: &Value) {
     let params = &request["params"];
     if let Some(lines) = params["arguments"]["lines"].as_str() {
-        let fill = "x".repeat(params["arguments"]["fill"].as_u64().unwrap() as usize);
+        let unit = params["arguments"]["unit"].as_str().unwrap_or("x");
+        let fill = unit.repeat(params["arguments"]["fill"].as_u64().unwrap() as usize);
         let lines = lines
             .replace("ID", &request["id"].to_string())
             .replace("TOKEN", &params["_meta"]["progressToken"].to_string());

@@ -82,7 +82,7 @@ impl Gateway {
             match able.and_then(|()| {
                 client
                     .is_modern
-                    .then(|| self.hub.held.reserve())
+                    .then(|| self.hub.held.reserve(&owner))
                     .transpose()
             }) {
                 Ok(None) => {
@@ -91,7 +91,8 @@ impl Gateway {
                 }
                 Ok(Some(state)) => {
                     tracing::debug!("holding a request until its client answers a question");
-                    return Ok(self.hub.held.hold(state, owner, exchange, question));
+                    let (held, presence) = (&self.hub.held, client.presence.clone());
+                    return Ok(held.hold(state, owner, exchange, question, presence));
                 }
                 Err(error) => {
                     tracing::debug!(cause = &*error.message, "refused a question");

@@ -12,7 +12,7 @@ use rmcp::{
 };
 
 use super::{Gateway, render, rounds::RoundInput, session};
-use crate::mcp::fault;
+use crate::mcp::{fault, packed, presence::Presence};
 
 type Context = RequestContext<RoleServer>;
 
@@ -68,10 +68,10 @@ impl ServerHandler for Gateway {
                 .await
                 .ok_or_else(|| ErrorData::internal_error("cancelled", None))?;
         }
-        expect!(
-            Box::pin(self.call(params, context)).await?,
-            CallToolResult | InputRequiredResult
-        )
+        let is_our_transport = Presence::of(&context.extensions).admission.is_some();
+        let mut result = Box::pin(self.call(params, context)).await?;
+        packed::release(&mut result, is_our_transport);
+        expect!(result, CallToolResult | InputRequiredResult)
     }
 
     async fn list_prompts(
@@ -195,10 +195,15 @@ impl ServerHandler for Gateway {
         Ok(())
     }
 
-    async fn subscribe(&self, params: SubscribeRequestParams, _: Context) -> Result<(), ErrorData> {
+    async fn subscribe(
+        &self,
+        params: SubscribeRequestParams,
+        context: Context,
+    ) -> Result<(), ErrorData> {
+        let share = session::room_to_watch(&context.extensions, &params.uri)?;
         let owner = Box::pin(self.hub.resource_owner(&params.uri)).await?;
         let watch = Box::pin(owner.watch(&params.uri)).await;
-        self.session.watch(params.uri, watch)
+        self.session.watch(params.uri, (watch, share))
     }
 
     async fn unsubscribe(
@@ -227,6 +232,11 @@ impl ServerHandler for Gateway {
         if uris.len() > session::MAX_WATCHES {
             return Err(session::too_many_watches());
         }
+        let extensions = &context.request_context().extensions;
+        let room = uris
+            .iter()
+            .map(|uri| session::room_to_watch(extensions, uri));
+        let _shares = room.collect::<Result<Vec<_>, _>>()?;
         let announce = async {
             let mut watches = Vec::new();
             for uri in uris {

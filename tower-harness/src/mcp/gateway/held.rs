@@ -15,11 +15,11 @@ use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{exchange::Exchange, rounds::RoundInput};
-use crate::mcp::upstream::Question;
+use crate::mcp::{presence::Presence, upstream::Question};
 
 const STATE_PREFIX: &str = "tower-harness/held/";
 const ANSWER_KEY: &str = "answer";
-const CAPACITY: usize = 1024;
+const MAX_FOR_A_CALLER: usize = 256;
 const LIFETIME: Duration = Duration::from_mins(10);
 
 /// Whose request it is, and for which tool, prompt or resource.
@@ -34,16 +34,19 @@ struct HeldRequest {
     exchange: Exchange,
     answer: oneshot::Sender<Result<Value, ErrorData>>,
     _expiry: AbortOnDropHandle<()>,
+    /// It still counts among its caller's requests in progress.
+    _admitted: Presence,
 }
 
 #[derive(Default)]
 pub(super) struct HeldRequests(Arc<Mutex<HashMap<String, HeldRequest>>>);
 
 impl HeldRequests {
-    /// A state that nobody can guess, if there is room for one more.
-    pub(super) fn reserve(&self) -> Result<String, ErrorData> {
-        let mut random = [0; 16];
-        if self.0.lock().len() >= CAPACITY || getrandom::fill(&mut random).is_err() {
+    /// A state that nobody can guess, if its caller has room for one more.
+    pub(super) fn reserve(&self, owner: &RequestOwner) -> Result<String, ErrorData> {
+        let is_own = |held: &&HeldRequest| held.owner.caller == owner.caller;
+        let (own, mut random) = (self.0.lock().values().filter(is_own).count(), [0; 16]);
+        if own >= MAX_FOR_A_CALLER || getrandom::fill(&mut random).is_err() {
             let message = "the gateway cannot hold another question";
             return Err(ErrorData::internal_error(message, None));
         }
@@ -59,6 +62,7 @@ impl HeldRequests {
         owner: RequestOwner,
         exchange: Exchange,
         Question { request, answer }: Question,
+        presence: Presence,
     ) -> ServerResult {
         let (held, key) = (Arc::downgrade(&self.0), state.clone());
         let expiry = tokio::spawn(async move {
@@ -70,6 +74,7 @@ impl HeldRequests {
             exchange: exchange.detached(),
             answer,
             _expiry: AbortOnDropHandle::new(expiry),
+            _admitted: presence,
         };
         self.0.lock().insert(state.clone(), held);
         let requests = [(ANSWER_KEY.to_owned(), request)].into();

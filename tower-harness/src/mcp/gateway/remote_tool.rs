@@ -13,7 +13,7 @@ use crate::{
     mcp::{
         fault,
         oauth::Renewed,
-        tool_result,
+        packed, tool_result,
         upstream::{Origin, Upstream, WriteControl},
     },
 };
@@ -124,7 +124,7 @@ impl RemoteTool {
             Failure::new(Code::InvalidResult, message)
         })?;
         schema
-            .check(structured)
+            .check(&*packed::tree(structured)?)
             .map_err(|invalid| invalid.into_result_failure())
     }
 }

@@ -14,23 +14,29 @@ use parking_lot::Mutex;
 use rmcp::{
     ErrorData, Peer, RoleServer,
     model::{
-        LoggingLevel, PromptListChangedNotification, RequestId, ResourceListChangedNotification,
-        ResourceUpdatedNotification, ResourceUpdatedNotificationParam, ServerNotification,
-        ToolListChangedNotification,
+        Extensions, LoggingLevel, PromptListChangedNotification, RequestId,
+        ResourceListChangedNotification, ResourceUpdatedNotification,
+        ResourceUpdatedNotificationParam, ServerNotification, ToolListChangedNotification,
     },
 };
 use tokio::sync::broadcast::{Receiver, error::RecvError};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::mcp::upstream::{Change, Watch, WriteControl};
+use crate::mcp::{
+    allowance::Share,
+    presence::Presence,
+    upstream::{Change, Watch, WriteControl},
+};
 
 pub(super) const MAX_WATCHES: usize = 1024;
+
+type CountedWatch = (Watch, Option<Share>);
 
 pub(super) struct Session {
     pub(super) id: u64,
     log_level: Mutex<LoggingLevel>,
     writes: Mutex<HashMap<RequestId, Arc<WriteControl>>>,
-    watches: Arc<Mutex<HashMap<String, Watch>>>,
+    watches: Arc<Mutex<HashMap<String, CountedWatch>>>,
     announcer: OnceLock<AbortOnDropHandle<()>>,
 }
 
@@ -78,7 +84,7 @@ impl Session {
         }
     }
 
-    pub(super) fn watch(&self, uri: String, watch: Watch) -> Result<(), ErrorData> {
+    pub(super) fn watch(&self, uri: String, watch: CountedWatch) -> Result<(), ErrorData> {
         let mut watches = self.watches.lock();
         if watches.len() >= MAX_WATCHES {
             return Err(too_many_watches());
@@ -107,6 +113,16 @@ impl Session {
         self.announcer
             .get_or_init(|| AbortOnDropHandle::new(tokio::spawn(announce)));
     }
+}
+
+/// A place among the subscriptions of a request's caller, if its transport counts them.
+pub(super) fn room_to_watch(request: &Extensions, uri: &str) -> Result<Option<Share>, ErrorData> {
+    let full =
+        || ErrorData::invalid_params("this caller has too many subscriptions; end some", None);
+    let admission = Presence::of(request).admission;
+    admission
+        .map(|it| it.subscribe(uri).ok_or_else(full))
+        .transpose()
 }
 
 pub(super) fn too_many_watches() -> ErrorData {

@@ -7,6 +7,7 @@ use serde::Serialize;
 use tokio_util::codec::Decoder;
 
 use super::{MAX_MESSAGE_BYTES, envelope::Outline};
+use crate::mcp::packed;
 
 /// After a longer line the buffer is replaced, so that one large message does not keep its memory.
 const MAX_IDLE_BYTES: usize = 1 << 20;
@@ -60,5 +61,5 @@ impl Decoder for LineCodec {
 pub(super) fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
     let mut line = serde_json::to_vec(message)?;
     line.push(b'\n');
-    Ok(line)
+    Ok(packed::splice(line.into()).into())
 }

@@ -61,6 +61,12 @@ pub(super) struct Outline {
 }
 
 impl Outline {
+    pub(super) fn of(text: &[u8]) -> Self {
+        let mut outline = Self::default();
+        outline.extend(text);
+        outline
+    }
+
     pub(super) fn extend(&mut self, bytes: &[u8]) {
         for &byte in bytes {
             let (depth_before, is_full) = (self.depth, self.kept.len() >= MAX_OUTLINE_BYTES);

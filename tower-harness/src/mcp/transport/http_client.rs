@@ -147,8 +147,8 @@ async fn answer(response: Response, id: RequestId) -> Result<StreamableHttpPostR
         (200..300, _) => Err(Error::UnexpectedContentType(kind)),
         _ if is("application/json") => {
             let body = whole(response).await.unwrap_or_default();
-            match serde_json::from_slice(&body) {
-                Ok(error @ JsonRpcMessage::Error(_)) => {
+            match read(body) {
+                Some(error @ JsonRpcMessage::Error(_)) => {
                     Ok(StreamableHttpPostResponse::Json(error, session))
                 }
                 _ => Err(refusal.into()),

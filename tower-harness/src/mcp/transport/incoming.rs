@@ -1,5 +1,7 @@
 //! Decides what becomes of each message that is read.
 
+use std::fmt;
+
 use bytes::Bytes;
 use rmcp::{
     ErrorData, RoleClient, RoleServer,
@@ -10,20 +12,26 @@ use rmcp::{
     service::{RxJsonRpcMessage, ServiceRole},
 };
 use serde_json::Value;
-use tower_classify::json::quote_inexact;
+use tower_classify::{json::quote_inexact, warning::WarningLimit};
 
 use super::{
     codec::Line,
     envelope::{Envelope, Outline},
     tidy, unicode,
+    weight::{MAX_TREE_BYTES, tree_bytes},
 };
-use crate::mcp::request_text::RequestText;
+use crate::mcp::{packed, request_text::RequestText};
 
 /// The message of the error that takes the place of an answer past the limit.
 pub(in crate::mcp) const ANSWER_TOO_LONG: &str = "the answer is over 16 MiB";
 /// The same, for an answer that cannot be parsed.
 pub(in crate::mcp) const ANSWER_UNREADABLE: &str =
     "the answer is not valid MCP, or is nested more than 127 levels deep";
+/// The same, for an answer whose tree would be past the limit.
+pub(in crate::mcp) const ANSWER_TOO_DENSE: &str =
+    "the answer has too many values: parsed, they would take over 32 MiB";
+pub(in crate::mcp) const REQUEST_TOO_DENSE: &str =
+    "the request has too many values: parsed, they would take over 32 MiB";
 const REQUEST_TOO_LONG: &str = "the request is over 16 MiB";
 const REQUEST_UNREADABLE: &str = "the request is not valid MCP, has a number that no float holds, \
     or is nested more than 127 levels deep";
@@ -90,6 +98,17 @@ pub(super) fn interpret<Role: Reader>(line: Line) -> Incoming<RxJsonRpcMessage<R
 // The parser's errors quote the text, so they stay out of the log.
 pub(super) fn parse<Role: Reader>(text: Bytes) -> Incoming<RxJsonRpcMessage<Role>> {
     let mut text = text.slice_ref(without_bom(&text));
+    let mut tree = tree_bytes(&text);
+    if Role::IS_CLIENT && tree > packed::THRESHOLD {
+        text = unicode::mended(&text).map_or(text, Bytes::from);
+        if let Some(packed) = packed::pack(&text) {
+            tracing::debug!("keeping a result's structured content as text");
+            (tree, text) = (tree_bytes(&packed), packed.into());
+        }
+    }
+    if tree > MAX_TREE_BYTES {
+        return unreadable::<Role>(&Outline::of(&text), REQUEST_TOO_DENSE, ANSWER_TOO_DENSE);
+    }
     let mut parsed = serde_json::from_slice(&text).ok();
     if parsed.is_none()
         && let Some(mended) = unicode::mended(&text)
@@ -106,9 +125,7 @@ pub(super) fn parse<Role: Reader>(text: Bytes) -> Incoming<RxJsonRpcMessage<Role
         };
     }
     let Some(mut message) = parsed else {
-        let mut outline = Outline::default();
-        outline.extend(&text);
-        return unreadable::<Role>(&outline, REQUEST_UNREADABLE, ANSWER_UNREADABLE);
+        return unreadable::<Role>(&Outline::of(&text), REQUEST_UNREADABLE, ANSWER_UNREADABLE);
     };
     if let JsonRpcMessage::Request(received) = &mut message {
         let kept = RequestText::default();
@@ -138,12 +155,12 @@ fn unreadable<Role: Reader>(
     if_answer: &'static str,
 ) -> Incoming<RxJsonRpcMessage<Role>> {
     let fail = |id: RequestId| {
-        tracing::warn!(%id, "failed a request: {if_answer}");
+        warn(format_args!("failed a request: {if_answer}"));
         let error = ErrorData::internal_error(if_answer, None);
         Incoming::Deliver(JsonRpcMessage::error(error, Some(id)))
     };
     let refuse = |id| {
-        tracing::warn!("refused a request: {if_request}");
+        warn(format_args!("refused a request: {if_request}"));
         Incoming::Refuse(id, if_request)
     };
     match Envelope::of(without_bom(outline.as_json())) {
@@ -151,7 +168,7 @@ fn unreadable<Role: Reader>(
         Some(Envelope::OnlyId(id)) if Role::IS_CLIENT => fail(id),
         Some(Envelope::Request(id) | Envelope::OnlyId(id)) => refuse(Some(id)),
         Some(Envelope::Notification) => {
-            tracing::warn!("skipped a notification that cannot be read");
+            warn(format_args!("skipped a notification that cannot be read"));
             Incoming::Skip
         }
         Some(Envelope::Other) if !Role::IS_CLIENT => refuse(None),
@@ -160,6 +177,15 @@ fn unreadable<Role: Reader>(
             tracing::debug!("skipped a line that is no MCP message");
             Incoming::Skip
         }
+    }
+}
+
+/// A peer can send such messages without end.
+pub(super) fn warn(what: fmt::Arguments<'_>) {
+    static LIMIT: WarningLimit = WarningLimit::per_minute(30);
+    match LIMIT.admit() {
+        Some(suppressed) => tracing::warn!(suppressed, "{what}"),
+        None => tracing::debug!("{what}"),
     }
 }
 

@@ -13,14 +13,17 @@ mod incoming;
 mod stderr;
 mod tidy;
 mod unicode;
+mod weight;
 mod writer;
 
-use std::{collections::HashMap, io, time::Duration};
+use std::{collections::HashMap, io, sync::Arc, time::Duration};
 
 use futures_util::{FutureExt, StreamExt, future};
 use rmcp::{
     ErrorData, RoleServer,
-    model::{CancelledNotification, ClientRequest, GetExtensions, JsonRpcMessage, RequestId},
+    model::{
+        CancelledNotification, ClientRequest, Extensions, GetExtensions, JsonRpcMessage, RequestId,
+    },
     service::{RxJsonRpcMessage, TxJsonRpcMessage},
     transport::{Transport, stdio_pipes},
 };
@@ -33,16 +36,22 @@ use tokio_util::codec::FramedRead;
 
 pub(super) use self::{
     child::ChildProcess,
-    http_body::readable,
+    http_body::{BodyFault, read_body, request_id},
     http_client::HttpClient,
-    incoming::{ANSWER_TOO_LONG, ANSWER_UNREADABLE},
+    incoming::{ANSWER_TOO_DENSE, ANSWER_TOO_LONG, ANSWER_UNREADABLE, REQUEST_TOO_DENSE},
+    weight::{MAX_TREE_BYTES, tree_bytes, weight},
 };
 use self::{
     codec::{Line, LineCodec},
     incoming::{Incoming, Reader},
     writer::LineWriter,
 };
-use super::{departure::Departure, presence::Presence};
+use super::{
+    allowance::{Allowance, Overload, Place},
+    departure::Departure,
+    presence::Presence,
+    request_text::RequestText,
+};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
 /// A client that starts a server writes to it at once.
@@ -50,7 +59,9 @@ const FIRST_LINE_TIME: Duration = Duration::from_millis(250);
 /// What a pipe holds on Linux, so that one read can empty it.
 const READ_SIZE: usize = 64 << 10;
 /// A peer that sends bad lines and reads nothing gets no more refusals than this.
-const MAX_UNSENT_REFUSALS: usize = 64;
+const MAX_UNSENT_REFUSALS: usize = 4096;
+/// About what a line takes beside its text, while it waits to be written.
+const LINE_OVERHEAD: usize = 1 << 10;
 
 /// Serves on standard input and output. Call it within a tokio runtime.
 pub fn stdio() -> impl Transport<RoleServer, Error = io::Error> + 'static {
@@ -89,6 +100,7 @@ struct LineTransport<R> {
     /// Reading does not wait for them: the peer may not read until its own lines have been read.
     refusals: JoinSet<io::Result<()>>,
     presence: Presence,
+    allowance: Arc<Allowance>,
 }
 
 impl<R: AsyncRead> LineTransport<R> {
@@ -100,7 +112,16 @@ impl<R: AsyncRead> LineTransport<R> {
             unsent: HashMap::new(),
             refusals: JoinSet::new(),
             presence: Presence::default(),
+            allowance: Allowance::for_lines(MAX_MESSAGE_BYTES),
         }
+    }
+
+    /// Counts a request as in progress, for as long as its extensions last.
+    fn admit(&self, extensions: &mut Extensions) -> Result<(), Overload> {
+        let mut admission = self.allowance.admit(Place::Request)?;
+        admission.weigh(extensions.get().map_or(0, RequestText::weight))?;
+        extensions.insert(self.presence.admitted(admission));
+        Ok(())
     }
 
     /// Whether `cancellation` came in time to keep its request from being sent.
@@ -148,9 +169,11 @@ impl<Role: Reader, R: AsyncRead + Send + Unpin> Transport<Role> for LineTranspor
             tracing::debug!("withdrew a request in place of cancelling it");
             return future::ok(()).left_future();
         }
-        self.writer
-            .send(codec::encode(&message), departure)
-            .right_future()
+        let line = codec::encode(&message);
+        let length = line.as_ref().map_or(0, Vec::len);
+        let unread = self.allowance.owe_output(length + LINE_OVERHEAD);
+        let written = self.writer.send(line, departure);
+        written.inspect(|_| drop(unread)).right_future()
     }
 
     async fn receive(&mut self) -> Option<RxJsonRpcMessage<Role>> {
@@ -170,8 +193,12 @@ impl<Role: Reader, R: AsyncRead + Send + Unpin> Transport<Role> for LineTranspor
             };
             match incoming::interpret::<Role>(line) {
                 Incoming::Deliver(mut message) => {
-                    if let JsonRpcMessage::Request(sent) = &mut message {
-                        sent.request.extensions_mut().insert(self.presence.clone());
+                    if let JsonRpcMessage::Request(sent) = &mut message
+                        && let Err(overload) = self.admit(sent.request.extensions_mut())
+                    {
+                        incoming::warn(format_args!("refused a request: {}", overload.cause()));
+                        self.refuse::<Role>(Some(sent.id.clone()), overload.cause());
+                        continue;
                     }
                     return Some(message);
                 }

@@ -1,4 +1,5 @@
 mod approvals;
+mod bounds;
 mod chats;
 mod client;
 mod errors;
