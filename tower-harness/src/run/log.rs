@@ -1,6 +1,6 @@
 //! What became of each call of a run that could change something.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -22,17 +22,21 @@ pub(crate) trait LoggedCall: Send {
     fn repeats(&self) -> bool;
 }
 
-/// The step budget bounds its length.
+/// How many lines of its earlier turns a run at the gateway keeps.
+const LINES_KEPT: usize = 64;
+
+/// The step budget bounds what each turn adds.
 #[derive(Default)]
 pub(crate) struct Log(Mutex<Lines>);
 
 #[derive(Default)]
 struct Lines {
-    entries: Vec<Line>,
+    /// By the order of their calls.
+    entries: BTreeMap<usize, Line>,
     /// The entries in doubt that a later call can speak for, with the action of each.
     doubts: Vec<(usize, Fingerprint)>,
-    /// The entry that last changed something, or may have, and when it ended.
-    last_change: Option<(usize, Instant)>,
+    /// The tool that last changed something, or may have, and when its call ended.
+    last_change: Option<(Arc<str>, Instant)>,
 }
 
 struct Line {
@@ -70,8 +74,8 @@ impl OpenLine {
     ) -> Self {
         let state = State::Running(Box::new(call));
         let mut lines = progress.log.0.lock();
-        lines.entries.push(Line { tool, id, state });
-        let index = lines.entries.len() - 1;
+        let index = (lines.entries.last_key_value()).map_or(0, |(last, _)| last + 1);
+        lines.entries.insert(index, Line { tool, id, state });
         drop(lines);
         Self { progress, index }
     }
@@ -87,7 +91,12 @@ impl OpenLine {
             doubts,
             last_change,
         } = &mut *self.progress.log.0.lock();
-        let State::Running(call) = &entries[self.index].state else {
+        let Some(Line {
+            tool,
+            state: State::Running(call),
+            ..
+        }) = entries.get(&self.index)
+        else {
             return;
         };
         let state = match outcome {
@@ -97,7 +106,7 @@ impl OpenLine {
         };
         let in_doubt = matches!(state, State::InDoubt(_));
         if in_doubt || matches!(state, State::Done { replayed: false }) {
-            *last_change = Some((self.index, Instant::now()));
+            *last_change = Some((tool.clone(), Instant::now()));
         }
         // The last word on an action replaces the doubt before it.
         if (in_doubt || !doubts.is_empty() && !matches!(state, State::NoEffect))
@@ -105,14 +114,17 @@ impl OpenLine {
         {
             let is_new = call.repeats() && matches!(state, State::Done { replayed: false });
             for (earlier, _) in doubts.extract_if(.., |(_, other)| *other == action) {
-                entries[earlier].state = match is_new {
+                let state = match is_new {
                     true => State::InDoubt(None),
                     false => State::NoEffect,
                 };
+                entries.entry(earlier).and_modify(|line| line.state = state);
             }
             doubts.extend(in_doubt.then_some((self.index, action)));
         }
-        entries[self.index].state = state;
+        entries
+            .entry(self.index)
+            .and_modify(|line| line.state = state);
     }
 }
 
@@ -126,8 +138,19 @@ impl Log {
     /// The tool that last changed something, or may have, unless that is longer ago than `time`.
     pub(crate) fn change_within(&self, time: Duration) -> Option<Arc<str>> {
         let lines = self.0.lock();
-        let (index, at) = lines.last_change?;
-        (at.elapsed() < time).then(|| lines.entries[index].tool.clone())
+        let (tool, at) = lines.last_change.as_ref()?;
+        (at.elapsed() < time).then(|| tool.clone())
+    }
+
+    /// Keeps only the latest lines. A gateway's client can begin turns without end.
+    pub(crate) fn shorten(&self) {
+        let Lines {
+            entries, doubts, ..
+        } = &mut *self.0.lock();
+        if let Some(&first) = entries.keys().nth_back(LINES_KEPT - 1) {
+            *entries = entries.split_off(&first);
+            doubts.retain(|&(index, _)| index >= first);
+        }
     }
 
     /// The calls that are done, and those in doubt. The ledger may know more than the call did.
@@ -171,7 +194,7 @@ impl Log {
     fn sort(&self) -> (Vec<ReportedCall>, Vec<Unsure>) {
         let entries = &self.0.lock().entries;
         let (mut done, mut unsure) = (Vec::with_capacity(entries.len()), Vec::new());
-        for Line { tool, id, state } in entries {
+        for Line { tool, id, state } in entries.values() {
             let call = |replayed| ReportedCall {
                 tool: String::from(&**tool),
                 id: id.clone(),

@@ -84,6 +84,7 @@ impl RunState {
         let mut turns = self.progress.turns.lock();
         if context.may_begin_turn && turns.is_begun_by(context.turn) {
             self.begin_turn(&mut turns, context.turn);
+            self.progress.log.shorten();
         }
         context.turn = turns.current;
         context.may_begin_turn.then(|| {

@@ -354,3 +354,17 @@ async fn only_an_allowed_origin_gets_its_preflight_answered_and_may_read_the_ses
     let exposed = headers["access-control-expose-headers"].to_str().unwrap();
     assert!(exposed.contains("mcp-session-id") && exposed.contains("www-authenticate"));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_run_of_endless_turns_keeps_only_its_latest_calls() {
+    let (shop, gateway) = guarded(&refund_table("auto")).await;
+    let client = connect(&gateway, NEW, User::default()).await;
+    for turn in 0..200 {
+        let refund = with_meta(call("refund", json!({ "order": turn })), "run", "chat");
+        let result = client.call_tool(with_meta(refund, "turn", turn)).await;
+        assert_eq!(verdict(&result.unwrap()), "ok");
+    }
+    assert_eq!(shop.books().effects.len(), 200);
+    let report = gateway.harness().run("chat").unwrap().finish().await;
+    assert_eq!(report.done.len(), 65);
+}
