@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::transport::MAX_TREE_BYTES;
+use super::weight::MAX_TREE_BYTES;
 
 /// The requests in progress on a pair of pipes.
 const LINE_REQUESTS: usize = 512;

@@ -12,7 +12,7 @@ use rmcp::model::ServerResult;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
-use super::transport::{MAX_TREE_BYTES, tree_bytes};
+use super::weight::{MAX_TREE_BYTES, tree_bytes};
 use crate::{Code, Failure};
 
 /// A message is packed if its tree would take more than this.

@@ -9,7 +9,7 @@ use rmcp::model::Extensions;
 use serde_json::value::RawValue;
 use tower_schema::numbers;
 
-use super::transport::weight;
+use super::weight::tree_bytes;
 
 /// An extension of a request. Clones share the text.
 #[derive(Clone, Default)]
@@ -22,7 +22,11 @@ impl RequestText {
 
     /// What the request takes in memory, as text and as a tree.
     pub(super) fn weight(&self) -> usize {
-        self.0.lock().iter().map(|chunk| weight(chunk)).sum()
+        self.0
+            .lock()
+            .iter()
+            .map(|chunk| tree_bytes(chunk) + chunk.len())
+            .sum()
     }
 
     /// The text of a call's arguments, if they have a number that cannot be judged without it.

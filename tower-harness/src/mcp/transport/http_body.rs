@@ -13,11 +13,11 @@ use super::{
     envelope::{Envelope, Outline},
     incoming::{self, Incoming},
     unicode,
-    weight::{MAX_TREE_BYTES, tree_bytes},
 };
 use crate::mcp::{
     allowance::{Admission, Overload},
     request_text::RequestText,
+    weight::{MAX_TREE_BYTES, tree_bytes},
 };
 
 const BODY_TIME: Duration = Duration::from_secs(30);

@@ -18,9 +18,12 @@ use super::{
     codec::Line,
     envelope::{Envelope, Outline},
     tidy, unicode,
+};
+use crate::mcp::{
+    packed,
+    request_text::RequestText,
     weight::{MAX_TREE_BYTES, tree_bytes},
 };
-use crate::mcp::{packed, request_text::RequestText};
 
 /// The message of the error that takes the place of an answer past the limit.
 pub(in crate::mcp) const ANSWER_TOO_LONG: &str = "the answer is over 16 MiB";

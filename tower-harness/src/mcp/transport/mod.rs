@@ -13,7 +13,6 @@ mod incoming;
 mod stderr;
 mod tidy;
 mod unicode;
-mod weight;
 mod writer;
 
 use std::{collections::HashMap, io, sync::Arc, time::Duration};
@@ -39,7 +38,6 @@ pub(super) use self::{
     http_body::{BodyFault, read_body, request_id},
     http_client::HttpClient,
     incoming::{ANSWER_TOO_DENSE, ANSWER_TOO_LONG, ANSWER_UNREADABLE, REQUEST_TOO_DENSE},
-    weight::{MAX_TREE_BYTES, tree_bytes, weight},
 };
 use self::{
     codec::{Line, LineCodec},

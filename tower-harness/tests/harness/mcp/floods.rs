@@ -83,7 +83,7 @@ impl ServerHandler for Flood {
         _: Context,
     ) -> Result<ListPromptsResult, ErrorData> {
         let name = page.and_then(|page| page.cursor).unwrap_or_default() + "x";
-        let prompt = json!({ "name": name, "_meta": { "rows": vec![json!({}); 1925] } });
+        let prompt = json!({ "name": name, "_meta": { "rows": vec![json!({}); 1530] } });
         Ok(from_value(json!({ "prompts": [prompt], "nextCursor": name })).unwrap())
     }
 

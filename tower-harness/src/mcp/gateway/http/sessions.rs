@@ -22,9 +22,12 @@ use tokio::{
 
 use super::{
     history::History,
-    streams::{Reader, Streams, weight_of},
+    streams::{Reader, Streams},
 };
-use crate::mcp::allowance::{Allowance, LIGHT_BYTES};
+use crate::mcp::{
+    allowance::{Allowance, LIGHT_BYTES},
+    weight::weight,
+};
 
 /// Many clients do not open a new session when theirs has expired.
 const IDLE_LIMIT: Duration = Duration::from_hours(4);
@@ -127,7 +130,7 @@ impl SessionManager for Sessions {
         id: &SessionId,
         message: ClientJsonRpcMessage,
     ) -> Result<ServerJsonRpcMessage, SessionGone> {
-        self.make_room(id, 1 + weight_of(&message) / LIGHT_BYTES);
+        self.make_room(id, 1 + weight(&message) / LIGHT_BYTES);
         let mut events = self.deliver(id, message).await?;
         while let Some(event) = events.next().await {
             if let Some(answer) = event.message {

@@ -19,13 +19,12 @@ use rmcp::{
     service::OriginatingRequestId,
     transport::streamable_http_server::session::{ServerSseMessage, SessionId},
 };
-use serde::Serialize;
 use tokio::{sync::mpsc, time::Instant};
 
 use super::history::{Event, EventId, History};
 use crate::mcp::{
     allowance::{Allowance, LIGHT_BYTES, Share},
-    transport::weight,
+    weight::weight,
 };
 
 /// How long a client whose stream broke is told to wait.
@@ -74,7 +73,7 @@ impl EventStream {
         self.last.index += 1;
         Event {
             id: self.last,
-            weight: weight_of(&message),
+            weight: weight(&message),
             message: Arc::new(message),
         }
     }
@@ -273,8 +272,4 @@ fn answered(message: &ServerJsonRpcMessage) -> Option<&RequestId> {
         JsonRpcMessage::Error(error) => error.id.as_ref(),
         _ => None,
     }
-}
-
-pub(super) fn weight_of(message: &impl Serialize) -> usize {
-    serde_json::to_vec(message).map_or(0, |text| weight(&text))
 }
