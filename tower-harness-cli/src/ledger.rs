@@ -1,20 +1,18 @@
 use anyhow::Result;
-use clap::{ArgGroup, Args, Subcommand};
+use clap::{Args, Subcommand};
 use serde_json::{Value, json, value::RawValue};
-use tower_harness::{
-    Harness, RecordRef, SettleError, Settlement, ToolOutput, ledger::ActionRecord, numbers,
-};
+use tower_harness::{Harness, RecordRef, SettleError, ToolOutput, ledger::ActionRecord, numbers};
 
 use crate::{
-    operator::Operator,
+    doubts::{Resend, Settle},
     pages,
     policy_file::PolicyFile,
-    terminal::{Format, line, timestamp},
+    terminal::{Format, timestamp},
 };
 
 pub(crate) const COLUMNS: &[&str] = &["id", "tool", "status", "run", "began_at", "identity"];
 
-/// Lists and settles the actions whose outcome is unknown
+/// Lists, settles and resends the actions whose outcome is unknown
 #[derive(Args)]
 pub(crate) struct Ledger {
     #[command(flatten)]
@@ -39,23 +37,10 @@ enum Verb {
         #[command(flatten)]
         format: Format,
     },
-    /// Records what you found out about an action in doubt
-    #[command(group(ArgGroup::new("finding").required(true)))]
-    Settle {
-        /// As `list` or `show` printed it. If the record has changed since, nothing is settled
-        id: RecordRef,
-        /// It happened, so a repeat does not run
-        #[arg(long, group = "finding")]
-        happened: bool,
-        /// It did not happen and never will, so a repeat runs
-        #[arg(long, group = "finding")]
-        did_not_happen: bool,
-        /// What the tool would have returned, for a repeat to get
-        #[arg(long, value_name = "JSON", value_parser = any_json, conflicts_with = "did_not_happen")]
-        result: Option<Value>,
-        #[command(flatten)]
-        operator: Operator,
-    },
+    /// Records what you found out about actions in doubt
+    Settle(Settle),
+    /// Starts the policy's servers, and sends writes in doubt once more with their keys
+    Resend(Resend),
 }
 
 impl Ledger {
@@ -75,27 +60,8 @@ impl Ledger {
                 let record = harness.ledger().get(id.id()).await?;
                 format.show(&describe(&record.ok_or(SettleError::NotFound)?))
             }
-            Verb::Settle {
-                id,
-                happened,
-                result,
-                operator,
-                ..
-            } => {
-                let (settlement, finding) = match happened {
-                    true => (
-                        Settlement::Happened(result),
-                        "it happened, and a repeat will not run",
-                    ),
-                    false => (
-                        Settlement::DidNotHappen,
-                        "it did not happen, and a repeat will run",
-                    ),
-                };
-                let by = operator.name();
-                harness.settle(&id, settlement, &by).await?;
-                line(format_args!("Settled by {by}: {finding}."))
-            }
+            Verb::Settle(settle) => settle.run(&harness).await,
+            Verb::Resend(resend) => resend.run(&harness, &self.policy).await,
         }
     }
 }
@@ -140,6 +106,8 @@ pub(crate) fn describe(record: &ActionRecord) -> Value {
         "edited_arguments": record.change().map(embed),
         "result": record.result().map(result),
         "settled_by": record.settled_by(),
+        "resent_by": record.resent_by(),
+        "cause": record.cause(),
     })
 }
 
@@ -148,7 +116,7 @@ fn embed(json: &RawValue) -> Value {
     any_json(json.get()).unwrap_or_else(|_| json.get().into())
 }
 
-fn any_json(text: &str) -> Result<Value> {
+pub(crate) fn any_json(text: &str) -> Result<Value> {
     let value = serde_json::from_str(text)?;
     numbers::check_text(text)?;
     Ok(value)

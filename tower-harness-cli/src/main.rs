@@ -2,6 +2,7 @@
 
 mod approvals;
 mod check;
+mod doubts;
 mod gateway;
 mod init;
 mod json_file;

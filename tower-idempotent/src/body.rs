@@ -49,6 +49,15 @@ pub(crate) struct Body {
     /// The writer's [uptime](crate::uptime), where a status check will have to wait from then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) uptime: Option<u64>,
+    /// How long its owner may be silent, if that is less than its lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) silence_ms: Option<u64>,
+    /// For how long after this write an earlier owner, who fell silent, may still be sending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) lease_left_ms: Option<u64>,
+    /// How long it had been in doubt before this write, which only marked it so.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) aged_ms: Option<u64>,
     /// The request for approval that this attempt was last sent under.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) approval: Option<String>,
@@ -75,6 +84,11 @@ pub(crate) struct Body {
     /// The first failure that left this attempt in doubt, for an operator.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) resent_by: Option<String>,
+    /// Whether its tool has just refused it.
+    #[serde(skip)]
+    pub(crate) was_refused: bool,
     /// Makes this record a pointer to that of the edited call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) edited_to: Option<Box<Link>>,
@@ -109,6 +123,9 @@ pub(crate) struct StoredAction {
     pub(crate) resend_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) status_check: bool,
+    /// How many calls of the tool its run may make.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_calls: Option<u32>,
     /// In format 1, the markers that this action's success moves.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) reopens: Vec<String>,
@@ -173,6 +190,9 @@ impl Body {
             began_ms: None,
             resent_ms: None,
             uptime: None,
+            silence_ms: None,
+            lease_left_ms: None,
+            aged_ms: None,
             approval: None,
             marks: Vec::new(),
             shared_with: Vec::new(),
@@ -180,6 +200,8 @@ impl Body {
             reopening: None,
             settled_by: None,
             cause: None,
+            resent_by: None,
+            was_refused: false,
             edited_to: None,
             request: None,
             result: None,
@@ -218,6 +240,8 @@ impl Body {
         let is_open = matches!(self.state, Status::Running | Status::InDoubt)
             && self.action.heartbeat_ms.is_none();
         self.uptime = (is_open && self.action.status_check).then(uptime::now);
+        self.silence_ms.take_if(|_| self.state != Status::Running);
+        self.lease_left_ms.take_if(|_| !is_open);
         let mut entry = self.encode().expires_in(self.ttl());
         entry.version = version;
         entry.tag =

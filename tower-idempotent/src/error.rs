@@ -23,6 +23,15 @@ pub enum LedgerError {
     /// Only an action in doubt can be settled.
     #[error("the action is not in doubt, so there is nothing to settle")]
     NotInDoubt,
+    /// Its owner is silent, but may be alive and still send it.
+    #[error(
+        "the process that holds it may still be sending it: look again in {} s",
+        .0.as_secs_f64().ceil()
+    )]
+    StillHeld(std::time::Duration),
+    /// A resend might do the action twice.
+    #[error("a resend might do it twice, since {0}: find out what happened, and settle it")]
+    UnsafeToResend(&'static str),
     /// An operator's result is over [`Ledger::max_result_size`](crate::Ledger::max_result_size).
     #[error("the result is over the ledger's limit of {limit} bytes: give a shorter one, or none")]
     ResultTooLarge {
@@ -64,8 +73,12 @@ impl From<LedgerError> for Failure {
                 Self::new(Code::InvalidArguments, error.to_string()).never_sent()
             }
             LedgerError::ResultTooLarge { .. } => Self::new(Code::TooLarge, error.to_string()),
-            LedgerError::Changed => Self::new(Code::InProgress, "another call holds this action"),
-            LedgerError::NotInDoubt | LedgerError::NotDone => Self::fatal(error.to_string()),
+            LedgerError::Changed | LedgerError::StillHeld(_) => {
+                Self::new(Code::InProgress, "another call holds this action")
+            }
+            LedgerError::NotInDoubt | LedgerError::NotDone | LedgerError::UnsafeToResend(_) => {
+                Self::fatal(error.to_string())
+            }
         }
     }
 }

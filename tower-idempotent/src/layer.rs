@@ -4,14 +4,16 @@ use std::{
     task::{Context, Poll},
 };
 
+use futures_util::future::BoxFuture;
 use serde::{Serialize, de::DeserializeOwned};
 use tower_classify::{BoxError, Failure, misuse::CloneService};
 use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
-    DownstreamKey, Intent, Ledger, Recovery, ReplayLayer, Replayed, ResponseFuture,
-    call::{Goal, InnerService, LedgerCall},
+    ActionRecord, DownstreamKey, Intent, Ledger, LedgerError, Recovery, ReplayLayer, Replayed,
+    ResponseFuture,
+    call::{Goal, InnerService, LedgerCall, unattended},
     config::Config,
 };
 
@@ -130,6 +132,26 @@ where
     /// As [`resolve`](Self::resolve) with no resend, for a step whose effect could not be taken back.
     pub fn inquire(&self, request: Req) -> ResponseFuture<Option<Res>> {
         self.find_out(request, Goal::Inquire)
+    }
+
+    /// Asks the status check about `record`, and records an answer that ends its doubt. It sends
+    /// nothing else. The stored request is restored into `context`.
+    #[doc(hidden)]
+    pub fn ask_about(&self, record: ActionRecord, context: Req) -> ResponseFuture<()> {
+        let config = self.config.clone();
+        Box::pin(async move { unattended::ask_about(&config, record.found, context).await })
+    }
+
+    /// Sends the request of `record` once more with its key, on the word of the operator `by`.
+    #[doc(hidden)]
+    pub fn resend(
+        &self,
+        record: ActionRecord,
+        context: Req,
+        by: String,
+    ) -> BoxFuture<'static, Result<Result<Res, Failure>, LedgerError>> {
+        let (config, inner) = (self.config.clone(), self.inner.clone());
+        Box::pin(async move { unattended::resend(&config, inner, record.found, context, by).await })
     }
 
     fn find_out(&self, request: Req, goal: Goal) -> ResponseFuture<Option<Res>> {

@@ -18,6 +18,7 @@ mod recovery;
 mod repetition;
 mod replay;
 mod replayed;
+mod schedule;
 mod transition;
 mod uptime;
 mod wait;

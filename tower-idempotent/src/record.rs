@@ -5,7 +5,11 @@ use std::{
 
 use serde_json::value::RawValue;
 
-use crate::{DownstreamKey, Status, ledger::Found, transition::Admission};
+use crate::{
+    DownstreamKey, Status,
+    ledger::{Found, MARKED},
+    transition::Admission,
+};
 
 /// An action's record as it was read. Its text may have been written by a model.
 #[derive(Clone)]
@@ -25,7 +29,7 @@ impl ActionRecord {
 
     /// Differs after every change. A form can carry it, to settle only what its user saw.
     pub fn revision(&self) -> u64 {
-        self.found.version.0
+        self.found.version.0 & !MARKED
     }
 
     /// What became of the action.
@@ -115,6 +119,17 @@ impl ActionRecord {
     /// The operator who settled it.
     pub fn settled_by(&self) -> Option<&str> {
         self.found.body.settled_by.as_deref()
+    }
+
+    /// The operator who last had it resent.
+    pub fn resent_by(&self) -> Option<&str> {
+        self.found.body.resent_by.as_deref()
+    }
+
+    /// The step of a durable run that sent it.
+    #[doc(hidden)]
+    pub fn step(&self) -> Option<u64> {
+        self.found.body.action.step
     }
 
     /// When it was first sent with its downstream key, on the store's clock.

@@ -15,7 +15,7 @@ use crate::{
     call::{Checked, InnerService, check, count_duplicate, result_unavailable, still_running},
     config::Config,
     gate::{Handoff, is_recoverable},
-    ledger::{Found, Target},
+    ledger::{Found, Target, cap_reached},
     transition::Admission,
     wait::until,
 };
@@ -148,6 +148,8 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
                 return answer;
             }
             doubt = Some(found.refusal());
+        } else if target.action.max_calls.is_some() {
+            until(own_end, Box::pin(self.check_cap(&target))).await?;
         }
 
         let handoff = Handoff::new(ledger.clone(), target);
@@ -169,6 +171,17 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
             }
             (Err(_), Some(found)) => found.answer(on_replay),
             (Err(failure), None) => self.reconsider(handoff.target(), failure, doubt).await,
+        }
+    }
+
+    /// Nobody is asked about a call that its run has no place for. A twin may have taken the last.
+    async fn check_cap(&self, target: &Target) -> Result<(), Failure> {
+        let ledger = &self.config.ledger;
+        let is_refused = ledger.is_capped(&target.action).await?
+            && !ledger.find(target).await?.is_some_and(|it| it.stands());
+        match is_refused {
+            true => Err(cap_reached(&target.action.tool)),
+            false => Ok(()),
         }
     }
 

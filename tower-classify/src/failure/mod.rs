@@ -207,6 +207,12 @@ impl Failure {
         self
     }
 
+    /// Whether [`never_sent`](Self::never_sent) was said of it.
+    #[doc(hidden)]
+    pub fn was_never_sent(&self) -> bool {
+        self.0.never_sent
+    }
+
     /// Whether the effect happened.
     pub fn class(&self) -> Class {
         self.0.class
@@ -311,10 +317,6 @@ impl Failure {
 
 #[cfg(feature = "http")]
 impl Failure {
-    pub(crate) fn was_never_sent(&self) -> bool {
-        self.0.never_sent
-    }
-
     /// Allows retries although the code is a refusal, because it is a server's and it expects them.
     pub(crate) fn inviting_retries(mut self) -> Self {
         self.0.retries_invited = true;

@@ -58,6 +58,7 @@ impl Background {
     pub(crate) fn start(&self) {
         let harness = self.latest.get();
         tracing::debug!(?harness, "starting the background work");
+        self.spawn(super::doubts::ask_in_turns(self.latest.clone()));
         #[cfg(feature = "notify")]
         for receiver in &harness.shared.receivers {
             self.spawn(receiver.clone().deliver(harness.clone()));

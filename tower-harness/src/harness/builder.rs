@@ -7,7 +7,7 @@ use tower_saga::Sagas;
 use tower_state_store::{MemoryStore, Retrying, Store, StoreError, open_now_or_later};
 
 use crate::{
-    Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources, tool::edits,
+    Effect,    Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources, tool::edits,
 };
 
 type Options<T> = Box<dyn FnOnce(T) -> T + Send>;
@@ -160,7 +160,8 @@ fn new_guard(policy: &Policy) -> LoopGuard {
         guard = guard.max_cost(cost_units(cost));
     }
     for (name, tool) in &policy.tools {
-        if let Some(calls) = tool.max_calls {
+        // The calls of a write are counted in the store.
+        if let Some(calls) = tool.max_calls.filter(|_| tool.effect == Effect::Read) {
             guard = guard.max_tool_calls(name, calls);
         }
     }

@@ -3,6 +3,7 @@
 pub(crate) mod background;
 mod builder;
 mod dispatch;
+mod doubts;
 mod gauges;
 #[cfg(feature = "web")]
 mod review_page;

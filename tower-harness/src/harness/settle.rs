@@ -2,10 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
+use futures_util::future::join_all;
 use serde_json::Value;
 use tower_idempotent::{ActionRecord, LedgerError, Settlement};
 
-use crate::{Harness, ToolOutput};
+use crate::{Failure, Harness, ToolOutput};
+
+/// How many records are settled side by side, so that a database commits them together.
+const GROUP: usize = 64;
 
 /// Names a ledger record as somebody saw it: `ID.REVISION`. A bare `ID` names it as it stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,7 +54,7 @@ impl fmt::Display for RecordRef {
     }
 }
 
-/// Why a record was not settled.
+/// Why a doubt was not ended.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SettleError {
@@ -60,6 +64,17 @@ pub enum SettleError {
     /// The tool could not have returned this result.
     #[error("the result does not fit the tool's schema: {0}")]
     InvalidResult(String),
+    /// A resend needs the record's tool.
+    #[error("there is no write {0:?} to send it to: check the policy, and that its server is up")]
+    UnknownTool(String),
+    /// Only its own run resends a step.
+    #[error(
+        "it is a step of a durable run that has not finished: resume the run or roll it back, or settle the step"
+    )]
+    StepOfRun,
+    /// A resend failed, which proves nothing about the first request.
+    #[error("the resend failed, so it is still in doubt: {0}")]
+    StillInDoubt(Failure),
     /// The record has changed or is not in doubt, or the store failed.
     #[error(transparent)]
     Ledger(#[from] LedgerError),
@@ -77,14 +92,7 @@ impl Harness {
         settlement: Settlement,
         by: impl Into<String>,
     ) -> Result<(), SettleError> {
-        let found = self
-            .ledger()
-            .get(&record.id)
-            .await?
-            .ok_or(SettleError::NotFound)?;
-        if record.revision.is_some_and(|seen| seen != found.revision()) {
-            return Err(LedgerError::Changed.into());
-        }
+        let found = self.read_as_seen(record).await?;
         let settlement = match settlement {
             Settlement::Happened(Some(result)) => {
                 Settlement::Happened(Some(self.storable(found.tool(), result)?))
@@ -92,6 +100,35 @@ impl Harness {
             other => other,
         };
         Ok(self.ledger().settle(&found, settlement, by).await?)
+    }
+
+    /// As [`settle`](Self::settle), for many records of which the same was found out.
+    ///
+    /// Gives each record's outcome, in order. One that cannot be settled does not stop the others.
+    pub async fn settle_many(
+        &self,
+        records: &[RecordRef],
+        settlement: Settlement,
+        by: impl Into<String>,
+    ) -> Vec<Result<(), SettleError>> {
+        let (by, mut outcomes) = (by.into(), Vec::new());
+        for group in records.chunks(GROUP) {
+            let settle = |record| self.settle(record, settlement.clone(), by.clone());
+            outcomes.extend(join_all(group.iter().map(settle)).await);
+        }
+        outcomes
+    }
+
+    pub(super) async fn read_as_seen(
+        &self,
+        record: &RecordRef,
+    ) -> Result<ActionRecord, SettleError> {
+        let found = self.ledger().get(&record.id).await?;
+        let found = found.ok_or(SettleError::NotFound)?;
+        if record.revision.is_some_and(|seen| seen != found.revision()) {
+            return Err(LedgerError::Changed.into());
+        }
+        Ok(found)
     }
 
     fn storable(&self, tool: &str, result: Value) -> Result<Value, SettleError> {

@@ -58,6 +58,11 @@ impl RunState {
     /// The same run for its rollback, which the run's time budget does not bind.
     pub(crate) fn untimed(mut self) -> Self {
         self.progress = Arc::new(Progress::new(Duration::MAX));
+        self.unmeasured()
+    }
+
+    /// A run that only lends a call its name, and so is not counted in the metrics.
+    pub(crate) fn unmeasured(self) -> Self {
         self.progress.measured.store(true, Relaxed);
         self
     }

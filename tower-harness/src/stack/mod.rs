@@ -4,6 +4,7 @@
 //! gate, so only the caller's own deadline ends a wait for a person.
 
 mod approval;
+mod cap;
 mod fallback;
 mod guard;
 mod ledger;
@@ -57,6 +58,7 @@ impl Stacks<'_> {
     fn write(&self, tool: &Arc<Spec>) -> Stage {
         let has_identity = tool.keys.is_some();
         let is_recorded = move |call: &Invocation| has_identity || call.is_step();
+        let is_unrecorded = move |call: &Invocation| !is_recorded(call);
         ServiceBuilder::new()
             .layer(guard::observe())
             .layer(next_step::layer(tool))
@@ -69,15 +71,14 @@ impl Stacks<'_> {
             .layer(log::run_log(tool).when(has_identity))
             // Nobody is asked about an action that is done or running.
             .layer(self.ledger_look_up(tool).only_for(is_recorded))
+            .layer(self.check_cap(tool).only_for(is_unrecorded))
             .layer(self.approval(tool))
             // With no record to ask, the log must not take a wait for a person for a doubt.
             .layer(log::run_log(tool).when(!has_identity))
             // No claim is held while a person thinks.
             .layer(self.ledger_claim(tool).only_for(is_recorded))
-            .layer(
-                self.reopening(tool)
-                    .only_for(move |call| !is_recorded(call)),
-            )
+            .layer(self.count_call(tool).only_for(is_unrecorded))
+            .layer(self.reopening(tool).only_for(is_unrecorded))
             // Inside the claim, so that a rollback finds each step that was sent.
             .layer(step::saga_step(tool).only_for(|call| call.is_step()))
             // A second sender runs under the same approval and claim.

@@ -24,30 +24,46 @@ pub(crate) async fn check<Req, Res: Serialize>(
     recovery: &Recovery<Req, Res>,
     target: &Target,
     found: &Found,
-    mut request: Req,
+    request: Req,
     limit: Duration,
 ) -> Checked<Res> {
-    let Some(check) = &recovery.check else {
-        return Checked::Open(Finding::NoCheck);
+    let response = match ask(config, recovery, found, request, limit).await {
+        Some(Verdict::Applied(response)) => Some(response),
+        Some(Verdict::AppliedWithoutResult) => None,
+        Some(Verdict::NotApplied) => {
+            return Checked::Open(Finding::NotApplied(found.unsettled(recovery.settling_time)));
+        }
+        Some(Verdict::Unknown) => return Checked::Open(Finding::Unknown),
+        None => return Checked::Open(Finding::NoCheck),
     };
-    let (ledger, key) = (
-        &config.ledger,
-        DownstreamKey::new(found.key, found.body.attempt),
-    );
+    accept(config, target, found, response).await
+}
+
+/// `None` if there is no check.
+pub(super) async fn ask<Req, Res>(
+    config: &Config<Req, Res>,
+    recovery: &Recovery<Req, Res>,
+    found: &Found,
+    mut request: Req,
+    limit: Duration,
+) -> Option<Verdict<Res>> {
+    let check = recovery.check.as_ref()?;
+    let key = DownstreamKey::new(found.key, found.body.attempt);
     if let Some(with_key) = &config.with_key {
         with_key(&mut request, key);
     }
     let verdict = at_most(limit, check(Inquiry { request, key }).as_mut()).await;
-    let response = match verdict.and_then(Result::ok) {
-        Some(Verdict::Applied(response)) => Some(response),
-        Some(Verdict::AppliedWithoutResult) => None,
-        Some(Verdict::NotApplied) => {
-            return Checked::Open(Finding::NotApplied(
-                recovery.settling_time.saturating_sub(found.settled),
-            ));
-        }
-        Some(Verdict::Unknown) | None => return Checked::Open(Finding::Unknown),
-    };
+    Some(verdict.and_then(Result::ok).unwrap_or(Verdict::Unknown))
+}
+
+/// Records the effect that a check has found, if it can only be that of `found`.
+pub(super) async fn accept<Req, Res: Serialize>(
+    config: &Config<Req, Res>,
+    target: &Target,
+    found: &Found,
+    response: Option<Res>,
+) -> Checked<Res> {
+    let ledger = &config.ledger;
     // If it was overtaken, the effect may be from before or after the call that reverses it.
     match ledger.in_time(ledger.has_lookalike(found, target)).await {
         Ok(false) if !found.is_overtaken() => {}

@@ -4,6 +4,7 @@ mod answer;
 mod check;
 mod inner;
 mod recover;
+pub(crate) mod unattended;
 
 use std::pin::pin;
 
@@ -23,7 +24,7 @@ use crate::{
     Recovery,
     config::Config,
     gate::{Consent, Handoff},
-    ledger::{Claim, Entered, Found, Target},
+    ledger::{Claim, Entered, Found, Target, cap_reached},
     transition::Admission,
 };
 
@@ -196,15 +197,21 @@ where
         if let Some(consent) = &mut self.consent {
             consent.attempt = Some(claim.attempt());
         }
-        let prepared = match self.retarget(request).await {
+        let mut prepared = match self.retarget(request).await {
             Ok(true) => Ok(false),
             Ok(false) => claim.prepare(&self.target).await.map_err(Failure::from),
             Err(failure) => Err(failure),
         };
+        if matches!(prepared, Ok(true)) && self.target.action.max_calls.is_some() {
+            prepared = match Box::pin(claim.take_place()).await {
+                Ok(false) => Err(cap_reached(&self.target.action.tool)),
+                placed => placed.map_err(Failure::from),
+            };
+        }
         if prepared.is_err() {
             claim.end(Err(Class::Retryable)).await;
         }
-        prepared
+        prepared.map(|may_follow| may_follow && !claim.has_lapsed())
     }
 
     /// Sends the request to the ready inner service, and records the answer.

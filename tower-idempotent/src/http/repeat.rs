@@ -97,7 +97,7 @@ impl ServerConfig {
         let key = DownstreamKey::new(found.key, found.body.attempt);
         let limit = self.ledger.wait_budget().left();
         let verdict = at_most(limit, check(Inquiry { request, key }).as_mut()).await;
-        let settling = self.settling_time.saturating_sub(found.settled);
+        let settling = found.unsettled(self.settling_time);
         match verdict {
             Some(Ok(Verdict::NotApplied)) if !settling.is_zero() => {
                 tracing::debug!(record = %found.key, ?settling, "the status check has found nothing yet");

@@ -149,6 +149,12 @@ impl Intent {
         self
     }
 
+    /// Lets the action's run make at most this many calls of its tool, over all processes.
+    pub fn max_calls(mut self, limit: Option<u32>) -> Self {
+        self.action.max_calls = limit;
+        self
+    }
+
     /// Says that the action reverses the step that was sent with this key.
     pub fn undoing(mut self, step_key: &str) -> Self {
         self.action.undoes = Some(step_key.to_owned());

@@ -1,16 +1,22 @@
 //! Owning an action while it runs.
 
-use std::{future::pending, pin::pin};
+use std::{
+    future::{pending, poll_fn},
+    pin::pin,
+    task::Poll,
+    time::Duration,
+};
 
-use futures_util::future::{Either, poll_immediate, select};
+use futures_util::future::poll_immediate;
+use parking_lot::Mutex;
 use tokio::{
     runtime::Handle,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_state_store::{Key, Version, Written, records};
 
-use super::{Ledger, Target, write::Fence};
+use super::{Ledger, Target, cap::is_refusal, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
     body::{Body, Json},
@@ -33,6 +39,8 @@ pub(crate) struct Claim<'a> {
     doubted: bool,
     /// Whether an answer would be lost with the claim.
     is_answering: bool,
+    /// When the last write that the store took was asked for. The lease counts from no earlier.
+    renewed: Instant,
 }
 
 impl Ledger {
@@ -70,15 +78,18 @@ impl<'a> Claim<'a> {
             outcome: None,
             doubted,
             is_answering: false,
+            renewed: Instant::now(),
         }
     }
 
     /// Writes the claim. From here it may be stored, whatever we hear, and must be given back unless
     /// the store refuses it.
     pub(super) async fn offer(&mut self, over: Option<Version>) -> Result<Written, LedgerError> {
+        self.body.silence_ms = self.ledger.silence_ms(&self.body.action);
         let (ledger, entry) = (self.ledger, self.body.entry(self.fence.expected));
         self.outcome = Some(Status::after_failure(Class::Retryable, self.doubted));
         let asked = Instant::now();
+        self.renewed = asked;
         let written = records::put(ledger.store(), self.fence.key, over, entry).await?;
         match &written {
             Written::Stored { at } => ledger.0.clock.observe(asked, *at),
@@ -117,6 +128,16 @@ impl<'a> Claim<'a> {
         Box::pin(prepare).await
     }
 
+    /// Says whether the run's cap on the tool, if it has one, has room for this attempt.
+    pub(crate) async fn take_place(&mut self) -> Result<bool, LedgerError> {
+        (self.ledger.take_place(Some(self.fence.key), &self.body)).await
+    }
+
+    /// Whether a status check may by now have told another caller "not applied".
+    pub(crate) fn has_lapsed(&self) -> bool {
+        self.body.action.status_check && self.renewed.elapsed() >= self.ledger.0.lease
+    }
+
     pub(crate) fn attempt(&self) -> u64 {
         self.body.attempt
     }
@@ -143,35 +164,41 @@ impl<'a> Claim<'a> {
         if let Some(output) = poll_immediate(work.as_mut()).await {
             return output.map_err(Failure::from_error);
         }
-        match select(work, Box::pin(self.renew())).await {
-            Either::Left((output, _)) => output.map_err(Failure::from_error),
-            Either::Right(_) => Err(Failure::new(
-                Code::Cancelled,
-                "the call lost its claim in the ledger",
-            )),
-        }
+        let must_stop = self.body.action.status_check;
+        let lapses = Mutex::new(self.renewed + self.ledger.0.lease);
+        let mut renew = Box::pin(self.renew(&lapses));
+        // The lease comes first, so that a process which was frozen sends nothing as it wakes.
+        let output = poll_fn(|cx| {
+            if renew.as_mut().poll(cx).is_ready() || must_stop && Instant::now() >= *lapses.lock() {
+                return Poll::Ready(None);
+            }
+            work.as_mut().poll(cx).map(Some)
+        });
+        let lost = || Failure::new(Code::Cancelled, "the call lost its claim in the ledger");
+        output.await.ok_or_else(lost)?.map_err(Failure::from_error)
     }
 
-    async fn renew(&mut self) {
-        let (lease, third) = (self.ledger.0.lease, self.ledger.store_timeout());
-        let must_stop = self.body.action.status_check;
-        let mut lapses = Instant::now() + (lease - third);
-        let mut pause = third;
+    async fn renew(&mut self, lapses: &Mutex<Instant>) {
+        let (ledger, lease) = (self.ledger, self.ledger.0.lease);
+        let silence = self.body.silence_ms.map(Duration::from_millis);
+        let (period, must_stop) = (silence.unwrap_or(lease) / 3, self.body.action.status_check);
+        let mut pause = period.saturating_sub(self.renewed.elapsed());
         loop {
             sleep(pause).await;
-            let asked = Instant::now();
-            let limit = if must_stop { lapses } else { asked + lease };
-            pause =
-                match timeout_at(limit, self.ledger.write(&mut self.fence, &mut self.body)).await {
-                    Ok(Ok(true)) => {
-                        lapses = asked + lease;
-                        third.saturating_sub(asked.elapsed())
-                    }
-                    Ok(Ok(false)) if must_stop => return,
-                    Ok(Ok(false)) => return pending().await,
-                    _ if must_stop && Instant::now() + third / 8 >= lapses => return,
-                    _ => third / 8,
-                };
+            let (asked, end) = (Instant::now(), self.renewed + lease);
+            let limit = if must_stop { end } else { asked + lease };
+            pause = match timeout_at(limit, ledger.write(&mut self.fence, &mut self.body)).await {
+                Ok(Ok(true)) => {
+                    (self.renewed, *lapses.lock()) = (asked, asked + lease);
+                    period.saturating_sub(asked.elapsed())
+                }
+                Ok(Ok(false)) if !must_stop => return pending().await,
+                // Whoever took it after a short silence has left this call the rest of its lease.
+                Ok(Ok(false)) if silence.is_some() => return sleep_until(end).await,
+                Ok(Ok(false)) => return,
+                _ if must_stop && Instant::now() + period / 8 >= end => return,
+                _ => period / 8,
+            };
         }
     }
 
@@ -194,6 +221,7 @@ impl<'a> Claim<'a> {
 
     /// Notes the failure that the claim is about to end with.
     pub(crate) fn note_failure(&mut self, failure: &Failure) {
+        self.body.was_refused = !self.doubted && is_refusal(failure);
         if failure.class() == Class::Ambiguous && self.body.cause.is_none() {
             let message: String = failure.message().chars().take(MAX_CAUSE_CHARS).collect();
             self.body.cause = Some(format!("{}: {message}", failure.code()));

@@ -5,7 +5,7 @@ use tower_state_store::{Key, Record, StoreError, Version, records};
 
 use super::{Doubt, Ledger};
 use crate::{
-    body::Body,
+    body::{Body, millis},
     transition::{Admission, Reopening, Status, key_is_kept},
     uptime,
 };
@@ -19,7 +19,9 @@ pub(crate) struct Found {
     /// For how long the state has held, at least.
     pub(crate) quiet: Duration,
     /// The same, by the most cautious clock. It decides when "not applied" counts.
-    pub(crate) settled: Duration,
+    pub(super) settled: Duration,
+    /// For how long it has been in doubt, which may be since before its lease ended.
+    pub(super) open: Duration,
     pub(crate) began_at: SystemTime,
     pub(crate) read_at: SystemTime,
     /// How long ago its downstream key was first sent, at most.
@@ -78,20 +80,21 @@ impl Ledger {
 
     pub(super) fn decode(&self, record: &Record) -> Result<Found, StoreError> {
         let mut body: Box<Body> = records::decode(record)?;
-        let lapse = if body.state == Status::Running {
-            body.action.lease()
-        } else {
-            Duration::ZERO
-        };
-        let steady = body
-            .uptime
-            .and_then(uptime::since)
-            .map(|age| age.saturating_sub(lapse));
         let written = body.state;
-        let quiet;
-        (body.state, quiet) = body
-            .state
-            .aged(self.0.clock.least_age(record), body.action.lease());
+        let before = Duration::from_millis(body.aged_ms.take().unwrap_or(0));
+        let age = self.0.clock.least_age(record).saturating_add(before);
+        let steady = (body.uptime.and_then(uptime::since))
+            .map_or(age, |steady| steady.saturating_add(before).min(age));
+        let lease = body.action.lease();
+        let (state, open) = written.aged(age, body.silence_ms.map_or(lease, Duration::from_millis));
+        let lapse = if state == written {
+            Duration::ZERO
+        } else {
+            lease
+        };
+        let sending = lapse.max(Duration::from_millis(body.lease_left_ms.unwrap_or(0)));
+        body.state = state;
+        body.lease_left_ms = Some(millis(sending.saturating_sub(steady))).filter(|&ms| ms > 0);
         body.doubt = match (written, body.state) {
             (Status::InDoubt, _) if body.spell.is_none() => Doubt::Told,
             (Status::Running, Status::InDoubt) => Doubt::Untold,
@@ -104,8 +107,9 @@ impl Ledger {
             key: record.key,
             version: record.entry.version,
             body,
-            quiet,
-            settled: steady.map_or(quiet, |steady| steady.min(quiet)),
+            quiet: age.saturating_sub(lapse),
+            settled: steady.saturating_sub(sending),
+            open,
             began_at,
             read_at: record.read_at,
             key_age: self.0.clock.most_between(began_at, record.read_at),

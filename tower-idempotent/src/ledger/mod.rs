@@ -1,3 +1,4 @@
+mod cap;
 mod claim;
 mod clock;
 mod edit;
@@ -12,6 +13,8 @@ mod reopen;
 mod repeats;
 mod resolution;
 mod saga;
+mod silence;
+mod sweep;
 mod target;
 #[cfg(feature = "http")]
 mod transaction;
@@ -25,10 +28,12 @@ use tower_classify::{gauge::ToolGauge, warning::WarningLimit};
 use tower_state_store::{Store, StoreError};
 
 pub(crate) use self::{
+    cap::cap_reached,
     claim::Claim,
     enter::Entered,
     events::Doubt,
     found::Found,
+    silence::MARKED,
     target::{Target, record_on_span},
 };
 pub use self::{
@@ -86,6 +91,9 @@ impl Ledger {
 
     /// How long a running call's owner may be silent before the call is in doubt. A live owner
     /// renews the lease after each third of it. The default is 30 s.
+    ///
+    /// A call with a key or a status check is in doubt sooner: after a tenth of the lease, and at
+    /// least 3 s. It can then be resent or found applied, but "not applied" waits for the whole lease.
     ///
     /// # Panics
     ///

@@ -117,6 +117,9 @@ impl Ledger {
         if found.body.state != Status::InDoubt {
             return Err(LedgerError::NotInDoubt);
         }
+        if settlement == Settlement::DidNotHappen && !found.lease_left().is_zero() {
+            return Err(LedgerError::StillHeld(found.lease_left()));
+        }
         found.body.settled_by = Some(by.into());
         found.body.request = None;
         match settlement {

@@ -130,7 +130,7 @@ impl Ledger {
     }
 
     /// What the calls that were claimed after `found` have done to it.
-    pub(super) async fn reopening(
+    pub(crate) async fn reopening(
         &self,
         found: &Found,
         call: &Target,

@@ -12,7 +12,7 @@ use tower_state_store::{
     records::{self, MAX_PAGE},
 };
 
-use super::{Doubt, Ledger, PageToken};
+use super::{Doubt, Ledger, MARKED, PageToken};
 use crate::{
     LedgerError,
     body::{Body, SPACE},
@@ -83,7 +83,7 @@ impl Ledger {
     pub(super) async fn note_resolution(&self, key: Key, seen: Version, body: &Body) {
         let resolution = Resolution {
             record: key.to_string(),
-            revision: seen.0,
+            revision: seen.0 & !MARKED,
             tool: body.action.tool.to_string(),
             run: body.action.run.clone(),
             caller: body.action.caller.clone(),

@@ -80,6 +80,7 @@ impl Ledger {
             try_join_all(theirs.map(|record| self.release(record.found))).await?;
             after = page.next;
             if after.is_none() {
+                self.release_tallies(caller, run).await?;
                 return self.release_markers(caller, run).await;
             }
         }

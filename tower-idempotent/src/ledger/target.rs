@@ -104,7 +104,7 @@ impl Target {
         iter::once(self.key).chain(earlier.map(|(_, other)| other.key))
     }
 
-    pub(super) fn has_other_keys(&self) -> bool {
+    pub(crate) fn has_other_keys(&self) -> bool {
         self.keys().nth(1).is_some()
     }
 

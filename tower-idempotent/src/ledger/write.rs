@@ -2,7 +2,7 @@
 
 use tower_state_store::{Key, Version, Written};
 
-use super::{Found, Ledger};
+use super::{Doubt, Found, Ledger};
 use crate::{LedgerError, body::Body, transition::Status};
 
 /// The right to change one record, which ends when anybody else changes it.
@@ -46,10 +46,10 @@ impl Ledger {
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
         let opens_doubt = body.state == Status::InDoubt && body.has_news();
-        if body.has_news() {
-            Box::pin(self.announce(fence.key, body)).await?;
-        }
         loop {
+            if body.has_news() {
+                Box::pin(self.announce(fence.key, body)).await?;
+            }
             let entry = body.entry(fence.next());
             match self.store().swap(fence.key, fence.expected, entry).await? {
                 Written::Stored { .. } => {
@@ -64,6 +64,10 @@ impl Ledger {
                         && record.entry.version != fence.expected =>
                 {
                     fence.expected = record.entry.version;
+                    // It may have been marked as abandoned, and that doubt's end is news.
+                    if self.decode(&record)?.body.doubt == Doubt::Told {
+                        body.doubt = Doubt::Told;
+                    }
                 }
                 Written::Refused(_) => return Ok(false),
             }
@@ -86,8 +90,16 @@ impl Ledger {
         if body.spell.is_some() && matches!(body.state, Status::InDoubt | Status::Done) {
             body.spell = Some(Box::pin(self.join_spell(body)).await?);
         }
+        let is_capped = body.action.max_calls.is_some();
+        let is_used = body.state == Status::Done || body.was_refused;
+        if is_capped && is_used {
+            Box::pin(self.end_place(body, true)).await?;
+        }
         let seen = fence.expected;
         let stored = self.rewrite(fence, body).await?;
+        if is_capped && stored && !is_used && body.state == Status::NotDone {
+            Box::pin(self.end_place(body, false)).await?;
+        }
         if has_markers && stored && body.state != Status::InDoubt {
             Box::pin(self.leave_markers(body)).await?;
         }

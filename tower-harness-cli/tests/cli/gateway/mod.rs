@@ -10,6 +10,8 @@ mod notices;
 mod numbers;
 mod oauth;
 mod operating;
+#[cfg(unix)]
+mod owners;
 mod rig;
 mod shop;
 #[cfg(unix)]

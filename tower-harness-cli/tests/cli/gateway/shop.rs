@@ -50,6 +50,18 @@ fn reply(request: &Value, result: Value) {
     );
 }
 
+/// Has one effect for each key. A file can hold it `before` the effect or `after`.
+fn pay(key: Option<&str>) -> String {
+    append("reached_before");
+    wait_while("before");
+    if key.is_none_or(|key| File::create_new(key).is_ok()) {
+        append("effects");
+    }
+    append("reached_after");
+    wait_while("after");
+    "paid".into()
+}
+
 fn call(request: &Value) {
     let params = &request["params"];
     if let Some(lines) = params["arguments"]["lines"].as_str() {
@@ -75,6 +87,10 @@ fn call(request: &Value) {
         }
         wait_while("hold");
         "refunded".into()
+    } else if params["name"] == "pay" {
+        pay(params["arguments"]["key"].as_str())
+    } else if params["name"] == "pay_applied" {
+        json!({ "applied": Path::new("effects").exists(), "result": "paid" }).to_string()
     } else if params["name"] == "refund_applied" {
         json!({ "applied": Path::new("effects").exists(), "result": "refunded" }).to_string()
     } else {
@@ -140,6 +156,9 @@ fn serve() {
             "notifications/cancelled" => append("cancellations"),
             _ => {}
         }
+    }
+    if Path::new("reached_before").exists() {
+        append("ended");
     }
     process::exit(0);
 }

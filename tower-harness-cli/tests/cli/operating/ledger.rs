@@ -103,3 +103,34 @@ async fn a_closed_pipe_ends_a_list_quietly() {
         "{output:?}"
     );
 }
+
+#[tokio::test]
+async fn many_are_settled_by_their_ids_or_their_tool() {
+    let desk = Desk::new().await;
+    for order in 0..5 {
+        desk.ship(order).await.unwrap_err();
+    }
+    let listed = desk.json(&["ledger", "list"]);
+    let id = |at: usize| listed[at]["id"].as_str().unwrap();
+    let settle = ["ledger", "settle", "--happened"];
+    let with = |words: &[&'static str], ids: &[usize]| -> Vec<&str> {
+        let ids = ids.iter().map(|&at| id(at));
+        settle.iter().chain(words).copied().chain(ids).collect()
+    };
+    desk.fails(&with(&[], &[]), "required");
+    desk.fails(&with(&["--result", "1"], &[0, 1]), "one id");
+    desk.fails(&with(&["--tool", "refund"], &[]), "no such call");
+    desk.fails(
+        &with(&["--tool", "ship", "--run", "x"], &[]),
+        "no such call",
+    );
+    assert!(desk.succeeds(&with(&[], &[0, 1])).contains("2 of 2"));
+    desk.fails(&with(&[], &[1, 2]), "1 of 2 are as they were");
+    assert_eq!(desk.json(&["ledger", "list"]).len(), 2);
+    assert!(
+        desk.succeeds(&with(&["--tool", "ship"], &[]))
+            .contains("2 of 2")
+    );
+    assert!(desk.json(&["ledger", "list"]).is_empty());
+    assert_eq!(desk.received().len(), 5);
+}

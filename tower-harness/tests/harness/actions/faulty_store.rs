@@ -26,8 +26,16 @@ impl Fault {
     pub(super) const KINDS: [fn(usize) -> Self; 3] = [Self::Refuse, Self::LoseAnswer, Self::Outage];
 }
 
+/// What the store has been asked, and how many records it has listed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Load {
+    pub(super) operations: usize,
+    pub(super) rows: usize,
+}
+
 #[derive(Debug, Default)]
 struct Conditions {
+    load: Load,
     delay: Duration,
     fault: Option<Fault>,
     writes: usize,
@@ -57,6 +65,11 @@ impl FaultyStore {
     /// Cuts off every handle so far, so that no destructor or task can tidy up after a crash.
     pub(super) fn kill_processes(&self) {
         self.conditions.lock().kills += 1;
+    }
+
+    /// The load since this was last called.
+    pub(super) fn take_load(&self) -> Load {
+        std::mem::take(&mut self.conditions.lock().load)
     }
 
     pub(crate) fn delay(&self, each_operation: Duration) {
@@ -110,6 +123,7 @@ impl FaultyStore {
     }
 
     async fn reach(&self) {
+        self.conditions.lock().load.operations += 1;
         let delay = self.conditions.lock().delay;
         if !delay.is_zero() {
             sleep(delay).await;
@@ -175,6 +189,7 @@ impl Store for FaultyStore {
         StoreFuture::new(async move {
             self.reach().await;
             let records = self.records.list(query).await?;
+            self.conditions.lock().load.rows += records.len();
             Ok(records.into_iter().map(|it| self.dated(it)).collect())
         })
     }

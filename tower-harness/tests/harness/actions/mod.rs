@@ -4,6 +4,7 @@
 
 mod approvals;
 mod calendar;
+mod caps;
 mod changes;
 mod defaults;
 mod denials;
@@ -14,6 +15,7 @@ mod identity;
 mod lifetimes;
 #[cfg(feature = "notify")]
 mod notices;
+mod owners;
 mod recovery;
 mod reopening;
 mod repeats;
@@ -24,5 +26,6 @@ mod rules;
 mod shared_undos;
 mod spellings;
 mod store_faults;
+mod unattended;
 mod undo;
 mod world;

@@ -90,6 +90,17 @@ impl World {
         self.downstream.set(&tool, Act::Work);
     }
 
+    /// Kills every process half a second into a call that the downstream treats as `act` says.
+    pub(super) async fn kill_during(&self, harness: &Harness, call: ToolCall, act: Act) {
+        let tool = call.name().to_owned();
+        self.downstream.set(&tool, act);
+        let mut answer = Box::pin(harness.answer(call));
+        let ended = tokio::time::timeout(Duration::from_millis(500), &mut answer).await;
+        assert!(ended.is_err(), "the call ended by itself");
+        self.store.kill_processes();
+        self.downstream.set(&tool, Act::Work);
+    }
+
     /// How many effects `tool` has had.
     pub(super) fn count(&self, tool: &str) -> usize {
         self.downstream.effects(tool).len()

@@ -119,7 +119,8 @@ async fn the_doubt_of_a_client_without_runs_never_expires() {
     until(async || shop.books().cancellations == 1).await;
     shop.books().holds = false;
 
-    tokio::time::sleep(std::time::Duration::from_hours(30 * 24)).await;
+    // In one jump, since the gateway's background work would wake in each second of it.
+    tokio::time::advance(std::time::Duration::from_hours(30 * 24)).await;
     assert_eq!(
         verdict(&client.call_tool(refund("again")).await.unwrap()),
         "OUTCOME_UNKNOWN"
