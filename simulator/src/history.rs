@@ -1,6 +1,6 @@
 //! All that happened, as the people and the downstream saw it. The oracle reads nothing else.
 
-use std::{fmt, time::Duration};
+use std::{fmt, ops::Range, time::Duration};
 
 use serde_json::Value;
 use tower_harness::{Code, RunStatus};
@@ -189,6 +189,14 @@ pub(crate) struct Settlement {
     pub(crate) lacks_result: bool,
 }
 
+/// An operator's resend of a doubt.
+pub(crate) struct Resend {
+    pub(crate) key: String,
+    pub(crate) began: At,
+    pub(crate) ended: At,
+    pub(crate) succeeded: bool,
+}
+
 pub(crate) struct Saga {
     pub(crate) owner: Owner,
     pub(crate) compensates: bool,
@@ -232,7 +240,12 @@ pub(crate) struct History {
     pub(crate) requests: Vec<Request>,
     pub(crate) questions: Vec<Question>,
     pub(crate) settlements: Vec<Settlement>,
+    pub(crate) resends: Vec<Resend>,
     pub(crate) sagas: Vec<Saga>,
+    /// When some process was frozen.
+    pub(crate) freezes: Vec<Range<Duration>>,
+    /// Whether the background work had its turn at every doubt before the listing.
+    pub(crate) background_has_finished: bool,
     pub(crate) last_tries: Vec<LastTry>,
     /// Each fault of the store, and whether it was a plain failure and no delay.
     pub(crate) store_faults: Vec<(At, bool)>,

@@ -12,7 +12,7 @@ use tokio::{
 };
 
 use crate::{
-    actors::{Actor, SETTLING, model, operator, reviewer, saga},
+    actors::{Actor, SETTLING, background, model, operator, reviewer, saga},
     dice::Dice,
     history::History,
     oracle::{Violation, judge},
@@ -121,6 +121,9 @@ async fn play(mut director: Actor) {
     if has(Feature::Operator) {
         people.push(spawn_local(operator::watch(director.fork())));
     }
+    if has(Feature::Background) {
+        people.push(spawn_local(background::work(director.fork())));
+    }
     let (sagas, models) = match has(Feature::Sagas) {
         true => director.dice.pick(&[(1, 0), (1, 0), (1, 1), (2, 0)]),
         false => (0, director.dice.pick(&[1, 1, 2])),
@@ -139,6 +142,9 @@ async fn play(mut director: Actor) {
         state.tell(|| "the faults stop".to_owned()).behind
     };
     sleep(SETTLING + behind).await;
+    if has(Feature::Background) {
+        background::finish(&mut director).await;
+    }
     operator::take_listing(&director).await;
     // A rollback that is under way holds its steps back from others, so the sagas go first, together.
     let finish = |saga| {

@@ -138,6 +138,23 @@ fn a_doubt_that_is_not_listed_is_noticed() {
 }
 
 #[test]
+fn background_work_that_does_nothing_or_sends_a_write_is_noticed() {
+    assert_notices("stuck/doubt-left-open", |history| {
+        history.background_has_finished = true;
+    });
+    assert_notices("unasked/sent-by-nobody", |history| history.resends.clear());
+}
+
+#[test]
+fn a_cap_that_does_not_hold_is_noticed() {
+    assert_notices("twice/over-the-cap", |history| {
+        for request in &mut history.requests {
+            request.effect.get_or_insert(request.sent);
+        }
+    });
+}
+
+#[test]
 fn a_late_answer_is_noticed() {
     assert_notices("late/answer", |history| {
         history

@@ -1,5 +1,6 @@
 //! Those who use the harness, and what befalls them between calls.
 
+pub(crate) mod background;
 mod calling;
 pub(crate) mod model;
 pub(crate) mod operator;

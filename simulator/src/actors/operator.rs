@@ -8,8 +8,8 @@ use tower_harness::{Settlement, ledger::ActionRecord};
 
 use super::{Actor, SETTLING};
 use crate::{
-    history::{self, Action, Owner, Request},
-    setup::Tool,
+    history::{self, Action, At, Owner, Request},
+    setup::{Feature, Tool},
     world::World,
 };
 
@@ -69,6 +69,10 @@ async fn settle_listed(operator: &mut Actor, stops_at_calm: bool) {
             world.state().history.operator_was_unsure = true;
             continue;
         };
+        if !is_undo(&record) && operator.does(Feature::Resends, 60) {
+            resend(operator, &record).await;
+            continue;
+        }
         // An effect that is in the books is certain at once, but its absence only after a while.
         if !has_waited && !matches!(investigate(&world, &record, &action), Finding::Happened(_)) {
             sleep(CAUTION).await;
@@ -109,6 +113,28 @@ async fn settle_listed(operator: &mut Actor, stops_at_calm: bool) {
             });
         }
     }
+}
+
+/// Asks for a resend whether or not that is safe, which is for the harness to say.
+async fn resend(operator: &mut Actor, record: &ActionRecord) {
+    let (world, process) = (operator.world.clone(), operator.process().await);
+    let began = world.tell(|| format!("an operator resends a `{}`", record.tool()));
+    let number = {
+        let resends = &mut world.state().history.resends;
+        resends.push(history::Resend {
+            key: record.downstream_key().to_string(),
+            began,
+            ended: At::NEVER,
+            succeeded: false,
+        });
+        resends.len() - 1
+    };
+    let record = record.into();
+    let resend = process.harness.resend(&record, "olga");
+    let succeeded = matches!(process.life.run(resend).await, Some(Ok(_)));
+    let ended = world.tell(|| format!("the resend has ended the doubt: {succeeded}"));
+    let resend = &mut world.state().history.resends[number];
+    (resend.ended, resend.succeeded) = (ended, succeeded);
 }
 
 fn action_of(world: &World, record: &ActionRecord) -> Option<Action> {

@@ -124,7 +124,8 @@ impl<'a> Evidence<'a> {
     }
 
     pub(super) fn is_undo(self, request: &'a Request) -> bool {
-        request.action.tool == Tool::Cancel && self.first_with_key(request).call.is_none()
+        let first = self.first_with_key(request);
+        request.action.tool == Tool::Cancel && first.call.is_none() && !self.is_resent(first)
     }
 
     /// The earliest that the action behind `effect` can have been claimed. A claim is not seen from

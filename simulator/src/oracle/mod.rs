@@ -3,6 +3,7 @@
 //! It shares no code with the harness, and never looks at a record. Where the history leaves the
 //! order of two claims open, or the manual allows two answers, it accepts both.
 
+mod caps;
 mod dropped;
 mod evidence;
 mod progress;
@@ -12,6 +13,7 @@ mod resume;
 mod turns;
 mod twice;
 mod unasked;
+mod unattended;
 mod undo;
 
 use self::evidence::Evidence;
@@ -48,6 +50,8 @@ pub(crate) fn judge(setup: &Setup, history: &History) -> Vec<Violation> {
         reports::check,
         progress::check,
         turns::check,
+        unattended::check,
+        caps::check,
     ] {
         check(evidence, &mut verdict);
     }

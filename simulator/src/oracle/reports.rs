@@ -139,7 +139,9 @@ fn lateness(evidence: Evidence<'_>, call: &Call) -> Option<&'static str> {
     if requests.any(|request| request.sent < call.ended && is_past(request.sent.time, limit)) {
         return Some("late/request");
     }
-    is_past(call.ended.time, limit + GRACE).then_some("late/answer")
+    let mut freezes = evidence.history.freezes.iter();
+    let was_frozen = freezes.any(|it| it.start < call.ended.time && it.end > call.began.time);
+    (is_past(call.ended.time, limit + GRACE) && !was_frozen).then_some("late/answer")
 }
 
 /// A write whose answer was lost, and that nothing can ask about, waits for an operator.

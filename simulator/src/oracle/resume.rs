@@ -87,7 +87,11 @@ fn waiting_is_free(evidence: Evidence<'_>, calls: &[&Call], verdict: &mut Verdic
         .store_faults(Default::default(), stopped.ended)
         .next()
         .is_some();
-    if working.len() < MAX_CALLS && working.iter().all(is_quick) && !had_faults {
+    if working.len() < MAX_CALLS
+        && working.iter().all(is_quick)
+        && !had_faults
+        && !evidence.may_be_over_cap(stopped)
+    {
         let details = format!(
             "call {} was stopped, though the run had done little",
             stopped.id

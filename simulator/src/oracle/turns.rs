@@ -44,9 +44,11 @@ fn needless_refusal(evidence: Evidence<'_>, call: &Call) -> Option<&'static str>
             let was_warned = in_turn().any(|it| it.answer.code() == Some(Code::LoopDetected));
             (!was_warned).then_some("stuck/needless-stop")
         }
+        Code::BudgetExceeded if evidence.may_be_over_cap(call) => None,
         Code::BudgetExceeded => {
             let elapsed = call.ended.time - turn_began.unwrap_or_default().time;
-            let may_be_spent = others().filter(is_same_tool).count() >= MAX_CALLS
+            let may_be_spent = action.tool == Tool::Look
+                && others().filter(is_same_tool).count() >= MAX_CALLS
                 || in_turn().count() >= 2 * MAX_CALLS
                 || elapsed.as_secs() >= 300;
             (!setup.has(Feature::Budgets) || !may_be_spent).then_some("stuck/needless-budget")

@@ -51,6 +51,12 @@ features! {
     /// `rules`, which give some calls another risk.
     RiskRules = "risk-rules", 45;
     Operator = "operator", 50;
+    /// An operator who has doubts resent.
+    Resends = "resends", 40;
+    /// The work that asks status checks with no caller.
+    Background = "background", 35;
+    /// A low `max_calls` on writes.
+    Caps = "caps", 12;
     Sagas = "sagas", 40;
     /// A saga that calls its own undo tool.
     OwnUndo = "own-undo", 35;
@@ -77,6 +83,8 @@ features! {
     /// Stretches in which every operation on the store takes seconds.
     SlowStore = "slow-store", 8;
     Crashes = "crashes", 25;
+    /// A process that stands still for seconds or minutes, and then goes on.
+    Freezes = "freezes", 12;
     /// Hours and days between calls.
     LongWaits = "long-waits", 20;
     CalendarSteps = "calendar-steps", 10;

@@ -36,6 +36,7 @@ pub(crate) struct Rules {
     points_at_ticket: bool,
     pub(crate) has_fallback: bool,
     pub(crate) total_timeout: Duration,
+    pub(crate) max_calls: Option<usize>,
     /// Lines of the policy that no promise depends on.
     tuning: String,
 }
@@ -63,6 +64,7 @@ impl Rules {
             points_at_ticket: false,
             has_fallback: false,
             total_timeout: Duration::from_secs(30),
+            max_calls: None,
             tuning: String::new(),
         }
     }
@@ -137,7 +139,13 @@ impl Rules {
             }
         }
         if features.has(Feature::Budgets) && dice.percent(50) {
-            self.tuning += &format!("max_calls = {MAX_CALLS}\n");
+            self.max_calls = Some(MAX_CALLS);
+        }
+        if features.has(Feature::Caps) && self.tool != Tool::Look && dice.percent(70) {
+            self.max_calls = Some(dice.pick(&[1, 2, 2]));
+        }
+        if let Some(calls) = self.max_calls {
+            self.tuning += &format!("max_calls = {calls}\n");
         }
     }
 

@@ -2,15 +2,21 @@
 
 use std::{
     fmt,
-    future::pending,
+    future::{pending, poll_fn},
+    pin::pin,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    task::ready,
     time::Duration,
 };
 
-use tokio::{sync::Notify, time::sleep};
+use parking_lot::Mutex;
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
 use tower::service_fn;
 use tower_harness::{Harness, Invocation, Policy, Tool};
 
@@ -23,6 +29,8 @@ pub(crate) struct Life {
     number: usize,
     has_ended: AtomicBool,
     ended: Notify,
+    /// When its last freeze ends.
+    thaws: Mutex<Option<Instant>>,
 }
 
 impl Life {
@@ -37,12 +45,39 @@ impl Life {
         }
     }
 
-    /// `None` if the process dies first.
+    /// Stops the process for `time`, as SIGSTOP does, unless it is stopped already.
+    pub(crate) fn freeze(&self, world: &World, time: Duration) {
+        if self.frozen_until().is_none() {
+            *self.thaws.lock() = Some(Instant::now() + time);
+            let mut state = world.state();
+            let now = state.tell(|| format!("{self} freezes for {time:?}"));
+            state.history.freezes.push(now.time..now.time + time);
+        }
+    }
+
+    fn frozen_until(&self) -> Option<Instant> {
+        self.thaws.lock().filter(|thaws| *thaws > Instant::now())
+    }
+
+    pub(crate) async fn wait_if_frozen(&self) {
+        while let Some(thaws) = self.frozen_until() {
+            sleep_until(thaws).await;
+        }
+    }
+
+    /// `None` if the process dies first. While it is frozen, `work` is not polled.
     pub(crate) async fn run<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         let ended = self.ended.notified();
         if self.has_ended() {
             return None;
         }
+        let (mut work, mut thaw) = (pin!(work), None);
+        let work = poll_fn(|cx| {
+            if let Some(thaws) = self.frozen_until() {
+                ready!(thaw.insert(Box::pin(sleep_until(thaws))).as_mut().poll(cx));
+            }
+            work.as_mut().poll(cx)
+        });
         tokio::select! {
             biased;
             () = ended => None,

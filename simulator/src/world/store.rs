@@ -29,6 +29,7 @@ enum Fault {
     FailsAndCommitsLater,
     CrashBeforeCommit,
     CrashAfterCommit,
+    FreezeAfterCommit,
 }
 
 pub(super) struct Connection {
@@ -63,16 +64,18 @@ impl Connection {
                 .pick(&[fault, fault, fault, fault, FailsAndCommitsLater])
         } else if world.setup.has(Feature::Crashes) && state.dice.percent(2) {
             state.dice.pick(&[CrashBeforeCommit, CrashAfterCommit])
+        } else if world.setup.has(Feature::Freezes) && state.dice.percent(3) {
+            FreezeAfterCommit
         } else {
             return None;
         };
         let now = state.tell(|| format!("  store: {life}'s {what} in {space:?}: {fault:?}"));
         let is_plain = matches!(fault, FailsBeforeCommit | FailsAfterCommit);
         state.history.store_faults.push((now, is_plain));
-        let delays: &[u64] = if matches!(fault, Crawls) {
-            &[4, 8]
-        } else {
-            &[1, 8, 8, 40]
+        let delays: &[u64] = match fault {
+            Crawls => &[4, 8],
+            FreezeAfterCommit => &[4, 4, 20, 50, 100],
+            _ => &[1, 8, 8, 40],
         };
         Some((fault, state.dice.seconds(delays)))
     }
@@ -115,6 +118,11 @@ impl Connection {
                     let answer = commit();
                     sleep(delay).await;
                     self.world.turns.wait(rank).await;
+                    Ok(answer)
+                }
+                Some((Fault::FreezeAfterCommit, time)) => {
+                    let answer = commit();
+                    (self.life.iter()).for_each(|life| life.freeze(&self.world, time));
                     Ok(answer)
                 }
                 Some((Fault::FailsAndCommitsLater, delay)) => {
@@ -167,9 +175,10 @@ impl Connection {
         self.hang_if_dead().await;
     }
 
-    /// So that no destructor or background task of a dead process can tidy up for it.
+    /// So that no destructor or background task of a dead or frozen process can tidy up for it.
     async fn hang_if_dead(&self) {
         if let Some(life) = &self.life {
+            life.wait_if_frozen().await;
             life.hang_if_ended().await;
         }
     }
