@@ -7,7 +7,8 @@ use tower_saga::Sagas;
 use tower_state_store::{MemoryStore, Retrying, Store, StoreError, open_now_or_later};
 
 use crate::{
-    Effect,    Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources, tool::edits,
+    Effect, Harness, Policy, Tool, policy::PolicyError, run::cost_units, stack::Resources,
+    tool::edits,
 };
 
 type Options<T> = Box<dyn FnOnce(T) -> T + Send>;

@@ -67,6 +67,7 @@ impl Ledger {
         if let Written::Stored { .. } = self.store().swap(found.key, found.version, entry).await? {
             tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "marked a claim whose owner has gone");
             found.version = version;
+            self.warn_of_doubt(found.key, &found.body);
         }
         Ok(())
     }
