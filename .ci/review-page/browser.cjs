@@ -18,7 +18,14 @@ async function signIn(browser, username, password) {
   const context = await browser.newContext({ httpCredentials: { username, password } });
   context.setDefaultTimeout(60_000);
   const page = await context.newPage();
-  const click = (role) => (name, scope = page) => scope.getByRole(role, { name, exact: true }).click();
+  const isAboutToReload = () => !!document.querySelector("[http-equiv=refresh]") && performance.now() > 2500;
+  // A click that met a list's reload would be lost.
+  const click = (role) => async (name, scope = page) => {
+    const target = scope.getByRole(role, { name, exact: true });
+    await target.waitFor();
+    if (await page.evaluate(isAboutToReload).catch(() => true)) await page.reload();
+    await target.click();
+  };
   return {
     context,
     page,

@@ -16,7 +16,7 @@ async function showsWhatArrives(desk, { page, card, press, follow, sees }) {
   await press("Deny");
   await sees("Denied by on-call");
 
-  await page.getByRole("link", { name: "Queue" }).click();
+  await follow("Queue");
   await desk.call("send_mail", { to: ["sam@example.com"], subject: "Your refund", body: "It is on its way." });
   await desk.call("issue_refund", { ...refund, cents: 48000 });
   await desk.call("print_label", { order: 1004 });

@@ -84,9 +84,8 @@ async function postgres(browser) {
   await page.goto((await desk.notice("doubt.opened")).link);
   await sees("the carrier's connection was reset");
   await screenshots(page, "doubt");
-  await page.getByLabel("Its result").fill('"shipped"');
-  await press("It happened");
-  await sees("Nothing is in doubt.");
+  await press("Send it again");
+  await sees("finance had it sent again, and it happened.");
   assert.match(await desk.call("ship", { order: 1003 }), /shipped/);
   assert.equal(desk.effects().filter((effect) => effect.tool === "ship").length, 1);
 

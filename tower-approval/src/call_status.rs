@@ -100,7 +100,7 @@ struct Evidence {
 impl Approvals {
     /// What became of the request's call, or `None` unless it was approved.
     ///
-    /// Without a [`ledger`](Self::ledger), this cannot see that a doubt has ended.
+    /// Without a [`ledger`](Self::ledger()), this cannot see that a doubt has ended.
     pub async fn call_status(
         &self,
         request: &Request,

@@ -63,7 +63,7 @@ impl Records {
         let since = at.duration_since(SystemTime::UNIX_EPOCH);
         // A group is listed in key order, which this makes newest first.
         let rank = !(since.unwrap_or(Duration::ZERO).as_micros() as u64);
-        let id = u128::from(rank) << 64 | u128::from(entry.version.0);
+        let id = (u128::from(rank) << 64) | u128::from(entry.version.0);
         if let Err(error) = self.store.insert(Key { space, group, id }, entry).await {
             tracing::debug!(%error, "a call was not listed under its action");
         }

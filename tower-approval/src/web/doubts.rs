@@ -7,7 +7,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Redirect, Response},
 };
-use tower_idempotent::{PageToken, Resolution, Settlement, Status};
+use tower_idempotent::{PageToken, Resolution, Settlement};
 
 use super::{
     editor::check_numbers,
@@ -82,14 +82,10 @@ async fn list_page(visit: &Visit, place: &Place) -> Result<Response, Problem> {
     let done = match place.done.as_str() {
         "" => None,
         SEVERAL => Some("They are settled.".into()),
-        id => doubts.get(id).await.ok().map(|(now, mut ended)| {
-            // A resend ends a doubt with nobody's word.
-            let is_resent = now.is_some_and(|it| {
-                it.record.status() == Status::Done && it.record.settled_by().is_none()
-            });
-            let last = ended.pop().filter(|_| !is_resent);
-            last.map_or_else(|| "It is done.".into(), |it| operating::finding(&it))
-        }),
+        id => {
+            let ended = doubts.ledger.resolutions(id).await.unwrap_or_default();
+            ended.last().map(operating::finding)
+        }
     };
     let view = ListView {
         frame: match place.select {

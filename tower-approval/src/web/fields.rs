@@ -56,9 +56,9 @@ pub(super) fn preview(arguments: &Value) -> Markup {
     // A long text must not hide an amount.
     let mut members: Vec<_> = members.iter().collect();
     members.sort_by_cached_key(|(name, value)| name.len() + value.to_string().len());
-    let cut = |text: &str| match text.char_indices().nth(PREVIEW_CHARS) {
-        Some((end, _)) => Some(format!("{}…", &text[..end])),
-        None => None,
+    let cut = |text: &str| {
+        let (end, _) = text.char_indices().nth(PREVIEW_CHARS)?;
+        Some(format!("{}…", &text[..end]))
     };
     let start = |(name, value): (&String, &Value)| {
         let short = match value {

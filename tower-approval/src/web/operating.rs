@@ -158,9 +158,10 @@ pub(super) fn finding(resolution: &Resolution) -> String {
         true => "happened",
         false => "did not happen",
     };
-    match &resolution.by {
-        Some(by) => format!("{by} said that it {what}."),
-        None => format!("A status check or a resend showed that it {what}."),
+    match (&resolution.by, &resolution.resent_by) {
+        (Some(by), _) => format!("{by} said that it {what}."),
+        (None, Some(by)) => format!("{by} had it sent again, and it {what}."),
+        (None, None) => format!("A status check or a resend showed that it {what}."),
     }
 }
 

@@ -125,7 +125,7 @@ impl Harness {
     }
 
     /// The tool that the record's request went to.
-    fn sender_of(&self, record: &ActionRecord) -> Option<(&Spec, &Reversal)> {
+    pub(super) fn sender_of(&self, record: &ActionRecord) -> Option<(&Spec, &Reversal)> {
         let stack = self.tools.get(record.tool()).or_else(|| {
             let step = self.tools.get(record.tool().strip_prefix(UNDO)?)?;
             self.tools.get(step.spec.policy.undo.as_ref()?)
@@ -135,7 +135,7 @@ impl Harness {
 }
 
 /// What a rollback puts before the name of a step, to record its undo.
-const UNDO: &str = "undo:";
+pub(super) const UNDO: &str = "undo:";
 
 fn limit(spec: &Spec) -> Option<Instant> {
     Instant::now().checked_add(spec.policy.time_budget().saturating_mul(2))

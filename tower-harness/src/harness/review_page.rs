@@ -4,7 +4,7 @@ use futures_util::FutureExt;
 use tower_approval::web::{Authenticator, BoxFuture, Operator, OperatorError, ReviewPage};
 use tower_idempotent::{ActionRecord, Settlement};
 
-use super::background::LatestHarness;
+use super::{background::LatestHarness, doubts::UNDO};
 use crate::{Harness, RecordRef, SettleError};
 
 impl Harness {
@@ -36,12 +36,17 @@ impl LatestHarness {
 impl Operator for LatestHarness {
     fn sent_key(&self, record: &ActionRecord) -> bool {
         let harness = self.get();
-        let tool = harness.policy().tools.get(record.tool());
+        let tools = &harness.policy().tools;
+        let undo = || {
+            let step = tools.get(record.tool().strip_prefix(UNDO)?)?;
+            tools.get(step.undo.as_ref()?)
+        };
+        let tool = tools.get(record.tool()).or_else(undo);
         tool.is_some_and(|tool| tool.key_argument.is_some())
     }
 
-    fn can_resend(&self, _: &ActionRecord) -> bool {
-        false
+    fn can_resend(&self, record: &ActionRecord) -> bool {
+        self.sent_key(record) && self.get().sender_of(record).is_some()
     }
 
     fn settle<'a>(
@@ -54,8 +59,17 @@ impl Operator for LatestHarness {
             .boxed()
     }
 
-    fn resend<'a>(&'a self, _: &'a str, _: &'a str) -> BoxFuture<'a, Result<(), OperatorError>> {
-        async move { Err(OperatorError::NotFound) }.boxed()
+    fn resend<'a>(&'a self, id: &'a str, by: &'a str) -> BoxFuture<'a, Result<(), OperatorError>> {
+        async move {
+            let (harness, record, by) = (self.get(), parse(id)?, by.to_owned());
+            // A reviewer who closes the tab must not cut a write short.
+            let sent = tokio::spawn(async move { harness.resend(&record, by).await });
+            let sent = sent
+                .await
+                .map_err(|_| OperatorError::Failed("the resend was cut short".into()))?;
+            sent.map(drop).map_err(refusal)
+        }
+        .boxed()
     }
 }
 
@@ -67,6 +81,7 @@ fn refusal(error: SettleError) -> OperatorError {
     match error {
         SettleError::NotFound => OperatorError::NotFound,
         SettleError::Ledger(error) => OperatorError::Ledger(error),
+        SettleError::StillInDoubt(_) => OperatorError::Failed(error.to_string()),
         other => OperatorError::Invalid(other.to_string()),
     }
 }

@@ -45,6 +45,9 @@ pub struct Resolution {
     pub happened: bool,
     /// The operator who said so. `None` if a status check or a resend found out.
     pub by: Option<String>,
+    /// The operator who last had it resent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resent_by: Option<String>,
     /// When, on the store's clock.
     #[serde(skip, default = "epoch")]
     pub at: SystemTime,
@@ -55,7 +58,7 @@ fn epoch() -> SystemTime {
 }
 
 impl Ledger {
-    /// A page of what operators have settled in the last 90 days, newest first, and where the next
+    /// A page of what operators have settled or resent in the last 90 days, newest first, and where the next
     /// page starts.
     pub async fn settlements(
         &self,
@@ -91,6 +94,7 @@ impl Ledger {
             approval: body.approval.clone(),
             happened: body.state == Status::Done,
             by: body.settled_by.clone(),
+            resent_by: body.resent_by.clone(),
             at: epoch(),
         };
         // A request knows the record of the call as it was asked, before any edit.
@@ -99,7 +103,7 @@ impl Ledger {
             .filter(|&original| original != key);
         for record in [key].into_iter().chain(original) {
             let mut entry = records::encode(&resolution).expires_in(KEPT);
-            entry.tag = (record == key && resolution.by.is_some()).then_some(SETTLED.into());
+            entry.tag = (record == key && body.had_operator()).then_some(SETTLED.into());
             let place = Key {
                 space: RESOLUTIONS,
                 group: group_of(record),
@@ -113,10 +117,14 @@ impl Ledger {
 }
 
 impl Body {
+    fn had_operator(&self) -> bool {
+        self.settled_by.is_some() || self.resent_by.is_some()
+    }
+
     /// Whether this body ends a doubt in which a person had a part.
     pub(super) fn is_resolution(&self) -> bool {
         matches!(self.state, Status::Done | Status::NotDone)
-            && (self.settled_by.is_some() || self.approval.is_some() && self.doubt != Doubt::None)
+            && (self.had_operator() || self.approval.is_some() && self.doubt != Doubt::None)
     }
 }
 

@@ -59,6 +59,7 @@ fn describe_end(end: &Resolution) -> Value {
         "request": end.approval,
         "happened": end.happened,
         "by": end.by,
+        "resent_by": end.resent_by,
         "at": timestamp(&end.at),
     })
 }

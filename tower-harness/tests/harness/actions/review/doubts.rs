@@ -103,3 +103,46 @@ async fn several_are_settled_at_once_after_a_confirmation() {
     assert_eq!(bo.post("doubts", &form).await.status, 303);
     assert_eq!(only_doubt(&agent).await, ids[1]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_keyed_doubt_is_sent_again_where_its_tool_is() {
+    let (world, agent, bo) = in_doubt(&[BY_ORDER, KEYED], 0).await;
+    (world.leave_in_doubt(&agent, order("ship", 7), Act::Lose)).await;
+    let page = format!("doubts?id={}", only_doubt(&agent).await);
+    let apart = Reviewer::apart(&world, "al").await;
+    apart.get(&page).await.lacks("Send it again");
+    bo.get(&page).await.says("Send it again");
+
+    world.downstream.set("ship", Act::InternalError);
+    let path = format!("doubts/{}/resend", only_doubt(&agent).await);
+    assert_eq!(apart.tell(&path, "").await.0, 422);
+    let (status, failed) = bo.tell(&path, "").await;
+    assert_eq!(
+        (status, &failed["doubt"]["status"]),
+        (502, &"in_doubt".into())
+    );
+
+    world.downstream.mend();
+    let id = only_doubt(&agent).await;
+    let back = bo
+        .post("doubts", &[("id", &id), ("button", "resend")])
+        .await;
+    for path in [&back.location, "history?of=doubts"] {
+        bo.get(path)
+            .await
+            .says("bo had it sent again, and it happened.");
+    }
+    assert_eq!(send(&agent, order("ship", 7)).await, Told::Replayed);
+    assert_eq!(world.count("ship"), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_doubt_with_no_key_is_never_sent_again() {
+    let (world, agent, bo) = in_doubt(&[BY_ORDER], 1).await;
+    let id = only_doubt(&agent).await;
+    bo.get(&format!("doubts?id={id}"))
+        .await
+        .lacks("Send it again");
+    assert_eq!(bo.tell(&format!("doubts/{id}/resend"), "").await.0, 409);
+    assert_eq!(world.downstream.requests("ship"), 1);
+}
