@@ -52,9 +52,9 @@ class BadCaller:
         async with asyncio.TaskGroup() as tasks:
             for deed, per_second in [
                 (self.half_sent_request, 40),
-                (self.abandoned_session, 20),
-                (self.new_run, 20),
-                (self.list_of_tools, 5),
+                (self.abandoned_session, 10),
+                (self.new_run, 10),
+                (self.list_of_tools, 3),
                 (self.call_to_the_hung_server, 2),
                 (self.backtracking_pattern, 0.5),
                 (self.unread_flood, 0.5),

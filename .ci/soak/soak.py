@@ -33,6 +33,7 @@ def start(program: Path, folder: Path) -> tuple[subprocess.Popen[bytes], int]:
         gateway = subprocess.Popen(
             [program, "gateway", "--listen", "127.0.0.1:0"],
             cwd=folder,
+            stdout=log,
             stderr=log,
             env={**TOKENS, "PYTHON": sys.executable, "SERVER": str(HERE / "server.py")},
             # It counts all memory that can be written, whether or not it is resident.
