@@ -4,7 +4,7 @@ use std::{ops::ControlFlow, pin::pin, time::Duration};
 
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::Value;
-use tower_classify::{BoxError, Class, Failure};
+use tower_classify::{BoxError, Class, Code, Failure};
 use tower_service::Service;
 
 use super::{
@@ -254,6 +254,10 @@ where
                     Ok(()) => ControlFlow::Continue(()),
                     Err(_) => repeat.give_up(&found),
                 };
+            }
+            // That may have ended the doubt.
+            Err(failure) if failure.code() == Code::BudgetExceeded => {
+                return ControlFlow::Continue(());
             }
             Err(_) => return repeat.give_up(&found),
         }

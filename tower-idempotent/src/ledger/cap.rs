@@ -184,6 +184,15 @@ impl Ledger {
         .await
     }
 
+    /// Whether the tally of an attempt that is being resent would show any place that it ever had, or
+    /// that a silent owner could still use.
+    pub(super) fn would_know_place(&self, body: &Body) -> bool {
+        let action = &body.action;
+        body.lease_left_ms.is_none()
+            && (action.max_calls).is_some_and(|limit| limit as usize <= MOST_REMEMBERED)
+            && (action.resend_ms).is_some_and(|ms| Duration::from_millis(ms) <= self.0.retention)
+    }
+
     /// If the tally is full, this first takes out the attempts that did not happen.
     async fn has_room(&self, tally: &mut Tally, limit: u32) -> Result<bool, LedgerError> {
         for at in (0..tally.taken.len()).rev() {

@@ -130,12 +130,17 @@ impl<'a> Claim<'a> {
 
     /// Says whether the run's cap on the tool, if it has one, has room for this attempt.
     pub(crate) async fn take_place(&mut self) -> Result<bool, LedgerError> {
-        (self.ledger.take_place(Some(self.fence.key), &self.body)).await
+        let has_place = (self.ledger.take_place(Some(self.fence.key), &self.body)).await?;
+        // No request leaves without a place, so an earlier owner that had none sent nothing.
+        self.doubted &= has_place || !self.ledger.would_know_place(&self.body);
+        Ok(has_place)
     }
 
-    /// Whether a status check may by now have told another caller "not applied".
+    /// Whether another caller may by now have found that it did not happen.
     pub(crate) fn has_lapsed(&self) -> bool {
-        self.body.action.status_check && self.renewed.elapsed() >= self.ledger.0.lease
+        let action = &self.body.action;
+        (action.status_check || action.max_calls.is_some())
+            && self.renewed.elapsed() >= self.ledger.0.lease
     }
 
     pub(crate) fn attempt(&self) -> u64 {

@@ -120,3 +120,22 @@ async fn nobody_is_asked_about_a_call_over_the_cap() {
         assert!(pending(&harness).await.is_empty());
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_claim_that_crashed_before_its_refusal_needs_no_operator() {
+    let policy = write("pay", "auto", &[BY_ORDER, KEYED, "max_calls = 1"]);
+    let (world, step) = (World::default(), Duration::from_millis(10));
+    let first = world.harness(&policy).await;
+    assert_eq!(send(&first, order("pay", 0)).await, Told::Ran);
+    world.store.delay(step);
+    let mut call = Box::pin(send(&first, order("pay", 1)));
+    timeout(step + step / 2, &mut call).await.unwrap_err();
+    world.store.kill_processes();
+    drop(call);
+
+    let harness = world.harness(&policy).await;
+    sleep(MINUTE).await;
+    assert_eq!(doubts(&harness).await.len(), 1);
+    assert_eq!(send(&harness, order("pay", 1)).await, SPENT);
+    assert_eq!((doubts(&harness).await.len(), world.count("pay")), (0, 1));
+}
