@@ -1,5 +1,6 @@
 mod health;
 mod metrics;
+mod recording;
 mod shared_check;
 mod signals;
 
@@ -13,7 +14,7 @@ use tokio::{net::TcpListener, task::JoinHandle, time::timeout};
 use tokio_util::sync::CancellationToken;
 use tower_harness::{Policy, mcp};
 
-use self::{health::Health, signals::StopSignals};
+use self::{health::Health, recording::Recording, signals::StopSignals};
 use crate::{policy_file::PolicyFile, review, terminal};
 
 /// The time that answers get to reach their clients, once the writes have finished.
@@ -38,6 +39,8 @@ pub(crate) struct Gateway {
     /// Serve Prometheus metrics at http://ADDR/metrics, and /healthz and /readyz
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
+    #[command(flatten)]
+    recording: Recording,
 }
 
 enum Clients<T> {
@@ -53,12 +56,16 @@ impl Gateway {
         if self.listen.is_some() {
             policy.gateway.tokens()?;
         }
-        if self.review.is_none() && policy.store_url()?.starts_with("memory:") {
+        if !self.recording.observe
+            && self.review.is_none()
+            && policy.store_url()?.starts_with("memory:")
+        {
             tracing::warn!(
                 "nobody can decide a request or settle a doubt: no other process sees a store in \
                  `memory:`, so name another, or pass --review"
             );
         }
+        let (policy, recorder) = self.recording.open(policy)?;
         let review = match self.review {
             Some(address) => Some(review::for_gateway(&policy, address).await?),
             None => None,
@@ -90,6 +97,9 @@ impl Gateway {
             started = starting => started?,
             () = stop.received() => return Ok(()),
         };
+        if let Some(recorder) = &recorder {
+            recorder.attach_to(&gateway);
+        }
         health.started(gateway.harness());
         if let Some((reviewer, listener)) = review {
             let page = review::router(gateway.review_page(reviewer), gateway.harness().policy());
@@ -110,6 +120,9 @@ impl Gateway {
         };
         health.stopping();
         gateway.shutdown().await;
+        if let Some(recorder) = recorder {
+            recorder.close().await;
+        }
         done.cancel();
         match ended {
             Some(ended) => ended,

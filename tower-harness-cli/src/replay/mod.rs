@@ -1,18 +1,24 @@
 mod arguments_text;
+mod findings;
+mod of_gateway;
 mod recording;
 mod shape;
 pub(crate) mod stand_in;
 mod summary;
 mod transcript;
 
-use std::path::PathBuf;
+use std::{
+    fs::File,
+    io::{BufReader, Cursor, Read},
+    path::PathBuf,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, builder::NonEmptyStringValueParser};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::runtime;
-use tower_harness::{Harness, Policy};
+use tower_harness::{Harness, Policy, mcp::recording::LINE_START};
 
 use self::{
     recording::{Recording, Step},
@@ -21,22 +27,24 @@ use self::{
 };
 use crate::{json_file::ToolsFile, terminal};
 
-/// Tries a policy on recorded conversations, with nothing run for real
+/// Tries a policy on a gateway's recording or on conversations, with nothing run for real
 #[derive(Args)]
 pub(crate) struct Replay {
     /// The policy file. Its store and servers are not used
     #[arg(long, default_value = "harness.toml")]
     policy: PathBuf,
     /// A JSON list of the tools, in the OpenAI, Anthropic, Gemini or MCP shape, such as `tools` prints
+    ///
+    /// Conversations need it. A gateway's recording has its own.
     #[arg(long)]
-    tools: PathBuf,
+    tools: Option<PathBuf>,
     /// A result that starts with this is an error that changed nothing
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     error_prefix: Option<String>,
     /// Print one JSON line a call, in place of the summary
     #[arg(long)]
     json: bool,
-    /// One conversation a line: {"id": …, "messages": […]}
+    /// What `gateway --record` wrote, or one conversation a line: {"id": …, "messages": […]}
     runs: PathBuf,
 }
 
@@ -62,9 +70,30 @@ impl Replay {
 
     async fn replay_all(self) -> Result<()> {
         let policy = Policy::from_file(&self.policy)?;
-        let harness = stand_in::harness(policy, &ToolsFile::read(&self.tools)?).await??;
+        let (name, mut start) = (self.runs.display(), Vec::new());
+        let unreadable = || format!("{name}: cannot read the runs");
+        // It may be a pipe, so it is read once.
+        let mut file = File::open(&self.runs).with_context(unreadable)?;
+        let mut first = file.by_ref().take(LINE_START.len() as u64);
+        first.read_to_end(&mut start).with_context(unreadable)?;
+        let (is_of_gateway, is_empty) = (start == LINE_START, start.is_empty());
+        let text = BufReader::new(Cursor::new(start).chain(file));
+        if is_of_gateway {
+            if self.tools.is_some() || self.error_prefix.is_some() {
+                terminal::note(
+                    "--tools and --error-prefix are not used: a gateway's recording has its tools, \
+                     and the policy's `errors` classify its errors",
+                );
+            }
+            return of_gateway::replay(policy, &self.runs, text, self.json).await;
+        }
+        let tools = self.tools.as_ref().with_context(|| match is_empty {
+            true => format!("{name}: there are no calls in it"),
+            false => format!("{name} is no gateway's recording, so name its tools with --tools"),
+        })?;
+        let harness = stand_in::harness(policy, &ToolsFile::read(tools)?).await??;
         let mut summary = Summary::default();
-        for recording in transcript::read(&self.runs)? {
+        for recording in transcript::read(&self.runs, text)? {
             let Recording {
                 line,
                 id,

@@ -1,20 +1,17 @@
 //! Reads a file of recorded conversations, a line at a time.
 
-use std::{
-    fs::File,
-    io::{BufRead, BufReader},
-    path::Path,
-};
+use std::{io::BufRead, path::Path};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use super::{arguments_text, recording::Recording};
 use crate::json_file::{error_at, parse, without_mark};
 
-pub(super) fn read(file: &Path) -> Result<impl Iterator<Item = Result<Recording>>> {
-    let opened =
-        File::open(file).with_context(|| format!("{}: cannot read the runs", file.display()))?;
-    let lines = (1..).zip(BufReader::new(opened).lines());
+pub(super) fn read(
+    file: &Path,
+    text: impl BufRead,
+) -> Result<impl Iterator<Item = Result<Recording>>> {
+    let lines = (1..).zip(text.lines());
     let mut lines = lines
         .filter(|(_, text)| {
             !text

@@ -4,7 +4,11 @@ mod invocation;
 mod output;
 mod result;
 
-use std::{any::Any, fmt, sync::Arc};
+use std::{
+    any::Any,
+    fmt,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use futures_util::future::BoxFuture;
 use serde_json::Value;
@@ -43,6 +47,8 @@ pub(crate) struct CallContext {
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// Ends when the caller has left and nothing of its write has been sent.
     pub(crate) withdrawal: Option<Arc<Withdrawal>>,
+    /// Is set if the call needs a person's approval, for a recording.
+    pub(crate) was_gated: Option<Arc<AtomicBool>>,
     /// In a durable run, which of its calls this is.
     pub(crate) step: Option<u64>,
     /// For a rollback's undo, the intent that it has in place of its tool's.

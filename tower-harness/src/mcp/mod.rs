@@ -60,6 +60,9 @@ pub use self::{
     oauth::{Login, PendingLogin},
     starter::StarterPolicy,
 };
+// For its `gateway --record` and `replay`.
+#[doc(hidden)]
+pub use self::gateway::recording;
 use crate::ToolDefinition;
 
 /// The `_meta` key that names the run of a call.

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering::Relaxed};
 
 use serde_json::Value;
 use tower_approval::{Action, ApprovalLayer, Edit};
@@ -44,6 +44,9 @@ fn track_undecided(tool: &Arc<Spec>) -> StageLayer {
     let tool = tool.clone();
     StageLayer::from_fn(move |call, next| {
         let (tool, next) = (tool.clone(), next.clone());
+        if let Some(was_gated) = &call.parts.context.was_gated {
+            was_gated.store(true, Relaxed);
+        }
         async move {
             let Some(run) = call.parts.run.clone() else {
                 return next.send(call).await;

@@ -12,6 +12,7 @@ mod oauth;
 mod operating;
 #[cfg(unix)]
 mod owners;
+mod recording;
 mod rig;
 mod shop;
 #[cfg(unix)]

@@ -16,6 +16,7 @@ use super::{
     confirm::Confirmer,
     exchange::Exchange,
     held::RequestOwner,
+    recording::Recorder,
     remote_tool::{CallAttachment, RemoteTool},
     render,
     rounds::{self, RoundInput},
@@ -42,6 +43,7 @@ struct ClientCall {
     deadline: Option<Instant>,
     is_modern: bool,
     write: Option<Arc<WriteControl>>,
+    recorder: Option<Recorder>,
 }
 
 impl Gateway {
@@ -71,7 +73,8 @@ impl Gateway {
         {
             return Ok(render::failure(&failure).into());
         }
-        let is_write = remote.as_ref().is_some_and(|tool| !tool.is_read);
+        // A gateway that only observes does not go by the policy's word that a tool is a read.
+        let is_write = self.hub.observes() || remote.as_ref().is_some_and(|tool| !tool.is_read);
         let write = is_write.then(Arc::<WriteControl>::default);
         // Counted before the check, so that a shutdown either waits for this call or refuses it.
         let counted = is_write.then(|| self.hub.writes.token());
@@ -91,6 +94,7 @@ impl Gateway {
             deadline: client.deadline,
             is_modern: client.is_modern,
             write: write.clone(),
+            recorder: self.hub.recorder.get().cloned(),
         };
         let asked = match text {
             Some(text) => ToolCall::from_text(&owner.name, text),
@@ -115,6 +119,10 @@ impl Gateway {
 }
 
 impl ClientCall {
+    fn observes(&self) -> bool {
+        self.recorder.as_ref().is_some_and(Recorder::observes)
+    }
+
     async fn complete(
         &self,
         asked: ToolCall,
@@ -127,7 +135,7 @@ impl ClientCall {
         rounds::complete(&self.origin.route, round)
             .await
             .or_else(|error| {
-                if error.code == crate::mcp::fault::URL_ELICITATION_REQUIRED {
+                if error.code == crate::mcp::fault::URL_ELICITATION_REQUIRED || self.observes() {
                     return Err(error);
                 }
                 let message = format!("the tool did not get the input it needs: {}", error.message);
@@ -165,14 +173,20 @@ impl ClientCall {
         }
         // An older client never sees a round's errors, so the model must get them with their doubt.
         let had_input = self.is_modern && (input.state.is_some() || input.responses.is_some());
-        if let Some(called) = self.remote.clone() {
-            let (origin, write) = (self.origin.clone(), self.write.clone());
-            call = call.with_attachment(CallAttachment {
-                called,
-                origin,
-                input,
-                write,
-            });
+        let recorder = self.recorder.as_ref();
+        let recorded = recorder.map(|it| it.begin(&self.catalog, &mut call, self.deadline));
+        let target = self.remote.clone().map(|called| CallAttachment {
+            called,
+            origin: self.origin.clone(),
+            input,
+            write: self.write.clone(),
+            recorded: recorded.clone(),
+        });
+        if let Some(recorded) = recorded.as_ref().filter(|_| self.observes()) {
+            return Box::pin(recorded.pass_through(call, target, self.deadline)).await;
+        }
+        if let Some(target) = target {
+            call = call.with_attachment(target);
         }
 
         let answer = self.catalog.harness.answer(call);
@@ -180,6 +194,9 @@ impl ClientCall {
             Some(deadline) => tower_deadline::scope(deadline, answer).await,
             None => answer.await,
         };
+        if let Some(recorded) = recorded {
+            recorded.end(&result.outcome);
+        }
         let (tool, run) = (self.name.as_str(), self.run.as_deref());
         match &result.outcome {
             Ok(output) => {

@@ -58,6 +58,16 @@ impl Catalog {
         self.entries.get(name).map(|entry| &entry.offered)
     }
 
+    /// The tools as their servers describe them, under the names that clients use.
+    pub(super) fn as_offered(&self) -> Vec<model::Tool> {
+        let offered = |listed: &model::Tool| {
+            let mut tool = self.find(&listed.name)?.clone();
+            tool.name = listed.name.clone();
+            Some(tool)
+        };
+        self.listed.iter().filter_map(offered).collect()
+    }
+
     /// The catalog for the servers' present tools, unless those are unchanged.
     pub(super) fn revise(&self, upstreams: &[Arc<Upstream>]) -> Option<(Self, Vec<Withheld>)> {
         let sources: Vec<_> = upstreams.iter().map(|it| it.offer().tools).collect();

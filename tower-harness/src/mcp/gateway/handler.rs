@@ -41,7 +41,11 @@ impl ServerHandler for Gateway {
         _: Context,
     ) -> Result<ListToolsResult, ErrorData> {
         first_page(page)?;
-        let tools = Box::pin(self.hub.fresh_catalog()).await.listed.clone();
+        let catalog = Box::pin(self.hub.fresh_catalog()).await;
+        let tools = match self.hub.observes() {
+            true => catalog.as_offered(),
+            false => catalog.listed.clone(),
+        };
         Ok(ListToolsResult::with_all_items(tools))
     }
 

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::{Arc, Weak},
+    sync::{Arc, OnceLock, Weak},
     time::Duration,
 };
 
@@ -20,6 +20,7 @@ use super::{
     catalog::{Catalog, Withheld},
     directory::Directory,
     held::HeldRequests,
+    recording::Recorder,
 };
 use crate::{
     Background, Harness,
@@ -43,6 +44,7 @@ pub(super) struct Hub {
     /// The writes have finished, and sessions and servers may end.
     pub(super) stop: CancellationToken,
     pub(super) started_at: Instant,
+    pub(super) recorder: OnceLock<Recorder>,
     supervisors: TaskTracker,
     pub(super) background: Background,
     catalog: RwLock<Arc<Catalog>>,
@@ -65,6 +67,7 @@ impl Hub {
             writes: TaskTracker::new(),
             closing: stop.child_token(),
             started_at: Instant::now(),
+            recorder: OnceLock::new(),
             supervisors: TaskTracker::new(),
             background: Background::idle(&harness),
             catalog: RwLock::new(Arc::new(Catalog::empty(harness))),
@@ -110,6 +113,11 @@ impl Hub {
             }
         }
         Ok(())
+    }
+
+    /// Whether calls pass straight through.
+    pub(super) fn observes(&self) -> bool {
+        self.recorder.get().is_some_and(Recorder::observes)
     }
 
     pub(super) fn catalog(&self) -> Arc<Catalog> {

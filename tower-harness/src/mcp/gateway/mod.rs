@@ -13,6 +13,7 @@ mod http;
 mod hub;
 mod info;
 mod notice;
+pub mod recording;
 mod remote_tool;
 mod render;
 mod rounds;

@@ -1,13 +1,16 @@
 //! A server's tool, as the harness calls it.
 
-use std::{borrow::Cow, sync::Arc, time::Duration};
+use std::{borrow::Cow, pin::pin, sync::Arc, time::Duration};
 
 use rmcp::model::{CallToolRequest, CallToolRequestParams, CallToolResult, ServerResult};
 use serde_json::Value;
 use tower_classify::warning::WarningLimit;
 use tower_schema::Schema;
 
-use super::rounds::RoundInput;
+use super::{
+    recording::{RecordedCall, Script},
+    rounds::RoundInput,
+};
 use crate::{
     Code, Failure, Invocation,
     mcp::{
@@ -40,6 +43,7 @@ pub(super) struct CallAttachment {
     pub(super) origin: Arc<Origin>,
     pub(super) input: RoundInput,
     pub(super) write: Option<Arc<WriteControl>>,
+    pub(super) recorded: Option<Arc<RecordedCall>>,
 }
 
 impl RemoteTool {
@@ -61,39 +65,67 @@ impl RemoteTool {
     }
 
     async fn send(self: &Arc<Self>, invocation: Invocation) -> Result<Value, Failure> {
+        if let Some(script) = invocation.attachment::<Script>() {
+            return script.play(self).await;
+        }
         let attachment = invocation.attachment::<CallAttachment>();
-        let mut params = CallToolRequestParams::new(self.name.clone());
-        params.arguments = invocation.arguments().as_object().cloned();
         // A status check or a fallback has the same attachment, but did not ask for the input.
         let own = attachment.filter(|attachment| Arc::ptr_eq(&attachment.called, self));
-        if let Some(attachment) = own {
-            params.input_responses = attachment.input.responses.clone();
-            let state = attachment.input.state.as_deref();
-            params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
-        }
         let write = attachment
             .and_then(|attachment| attachment.write.as_deref())
             .filter(|_| !self.is_read);
         let origin = attachment.map(|attachment| &*attachment.origin);
-        let request = CallToolRequest::new(params).into();
-        if !self.is_read {
-            self.upstream.check_session().await?;
+        let (arguments, input) = (invocation.arguments(), own.map(|it| &it.input));
+        let attempt = pin!(async {
+            if !self.is_read {
+                self.upstream.check_session().await?;
+            }
+            self.exchange(arguments, input, origin, write, self.timeout)
+                .await
+        });
+        self.read(match own.and_then(|it| it.recorded.as_ref()) {
+            Some(recorded) => recorded.attempt(attempt).await,
+            None => attempt.await,
+        })
+    }
+
+    /// Sends one request. The server is left to work for `timeout`.
+    pub(super) async fn exchange(
+        &self,
+        arguments: &Value,
+        input: Option<&RoundInput>,
+        origin: Option<&Origin>,
+        write: Option<&WriteControl>,
+        timeout: Duration,
+    ) -> Result<ServerResult, Failure> {
+        let mut params = CallToolRequestParams::new(self.name.clone());
+        params.arguments = arguments.as_object().cloned();
+        if let Some(input) = input {
+            params.input_responses = input.responses.clone();
+            let state = input.state.as_deref();
+            params.request_state = state.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).to_owned());
         }
-        let answer = self
+        let request = CallToolRequest::new(params).into();
+        let mut answer = self
             .upstream
-            .exchange(request, origin, write, self.timeout)
-            .await;
-        let mut answer = answer.map_err(|failure| match fault::source::<Renewed>(&failure) {
-            // A server may pass on the 401 of a service behind it, so a new token resends no write.
-            Some(_) if !self.is_read => failure.without_retries(),
-            _ => self.own_if_thrown(failure),
-        })?;
+            .exchange(request, origin, write, timeout)
+            .await?;
         if let ServerResult::InputRequiredResult(asked) = &mut answer
             && let Some(state) = &mut asked.request_state
             && state.starts_with("tower-harness/")
         {
             state.insert_str(0, ESCAPE);
         }
+        Ok(answer)
+    }
+
+    /// What the layers make of the server's answer.
+    pub(super) fn read(&self, answer: Result<ServerResult, Failure>) -> Result<Value, Failure> {
+        let answer = answer.map_err(|failure| match fault::source::<Renewed>(&failure) {
+            // A server may pass on the 401 of a service behind it, so a new token resends no write.
+            Some(_) if !self.is_read => failure.without_retries(),
+            _ => self.own_if_thrown(failure),
+        })?;
         let mut result = tool_result::success(answer)?;
         // Null counts as absent, except for a tool that declares it as a result.
         if result.structured_content.is_none()

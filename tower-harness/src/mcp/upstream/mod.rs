@@ -13,6 +13,7 @@ mod pipe;
 mod questions;
 mod request;
 mod routing;
+mod stand_in;
 mod subscriptions;
 mod supervise;
 mod tool_filter;
