@@ -16,7 +16,7 @@ use crate::{
     world::{Link, World},
 };
 
-const WRITES: u64 = 20;
+pub(crate) const WRITES: u64 = 20;
 const TRIES: usize = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -68,26 +68,36 @@ pub(crate) fn count(stack: Stack, safety: Safety, runs: u64) -> Counts {
     counts
 }
 
-async fn run(stack: Stack, safety: Safety, seed: u64, counts: &mut Counts) {
+/// One tool with the default settings, and a fault in 5% of requests.
+pub(crate) fn setup_for(safety: Safety) -> Setup {
     let mut rules = Rules::plain(Tool::Book);
     rules.whole_identity = true;
     rules.keyed = safety == Safety::Key;
     rules.check = (safety == Safety::StatusCheck).then_some(Check::Coarse);
     let mut setup = Setup::plain([Feature::Rewording].into_iter().collect(), vec![rules]);
     setup.network_faults = 5;
-    let world = World::new(setup, Dice::new(seed), false);
+    setup
+}
+
+async fn run(stack: Stack, safety: Safety, seed: u64, counts: &mut Counts) {
+    let world = World::new(setup_for(safety), Dice::new(seed), false);
     for amount in 0..WRITES {
         counts.unfinished += usize::from(!pursue(&world, stack, amount).await);
     }
     sleep(Duration::from_mins(5)).await;
     world.shut_down();
+    counts.duplicates += count_duplicates(&world);
+}
+
+pub(crate) fn count_duplicates(world: &World) -> usize {
     let state = world.state();
-    for amount in 0..WRITES {
+    let of = |amount| {
         let requests = state.history.requests.iter();
         let effects =
             requests.filter(|it| it.effect.is_some() && it.action.arguments.amount == amount);
-        counts.duplicates += effects.skip(1).count();
-    }
+        effects.skip(1).count()
+    };
+    (0..WRITES).map(of).sum()
 }
 
 /// After a failure the model waits as long as it was told to, and asks again in other words.

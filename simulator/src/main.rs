@@ -6,6 +6,7 @@
 mod actors;
 mod compare;
 mod dice;
+mod finish;
 mod history;
 mod options;
 mod oracle;
@@ -30,6 +31,8 @@ fn main() -> ExitCode {
     };
     let passed = if let Some(runs) = options.compare {
         compare::print(runs)
+    } else if let Some(runs) = options.finish {
+        finish::print(runs)
     } else if let Some(seed) = options.seed {
         let outcome = simulation::simulate(seed, options.forced, true);
         println!("{}\n", outcome.story.join("\n"));

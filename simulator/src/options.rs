@@ -12,7 +12,8 @@ usage: simulator [options]
   --threads N       sweep on this many threads (1)
   --with A,B        switch these features on in every seed
   --without A,B     switch these features off in every seed
-  --compare RUNS    count duplicates beside tower's own retry and timeout";
+  --compare RUNS    count duplicates beside tower's own retry and timeout
+  --finish RUNS     count the runs that a worker finishes after a crash";
 
 #[derive(Default)]
 pub(crate) struct Options {
@@ -22,6 +23,7 @@ pub(crate) struct Options {
     pub(crate) threads: Option<std::num::NonZero<usize>>,
     pub(crate) forced: Forced,
     pub(crate) compare: Option<u64>,
+    pub(crate) finish: Option<u64>,
 }
 
 impl Options {
@@ -42,6 +44,7 @@ impl Options {
                 "--with" => options.forced.on = Features::parse(&value)?,
                 "--without" => options.forced.off = Features::parse(&value)?,
                 "--compare" => options.compare = Some(number(&value)?),
+                "--finish" => options.finish = Some(number(&value)?),
                 _ => return Err(format!("there is no option {name}")),
             }
         }

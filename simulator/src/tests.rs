@@ -171,3 +171,12 @@ fn only_the_plain_stack_makes_duplicates() {
         assert_eq!(count(Stack::Harness, safety, 20).duplicates, 0);
     }
 }
+
+#[test]
+fn a_worker_finishes_runs_that_crashed_among_faults() {
+    for safety in [Safety::Key, Safety::StatusCheck] {
+        let counts = crate::finish::count(safety, 10);
+        assert!(counts.unfinished.is_empty(), "{counts:?}");
+        assert!(counts.duplicates == 0 && counts.crashes > 5, "{counts:?}");
+    }
+}

@@ -223,6 +223,20 @@ impl Approvals {
             .await
     }
 
+    /// The pending requests of one run.
+    #[doc(hidden)]
+    pub async fn pending_in_run(
+        &self,
+        caller: Option<&str>,
+        run: &str,
+    ) -> Result<Vec<Request>, ApprovalError> {
+        let tickets = self.records.unused(group_of(caller, Some(run))).await?;
+        let requests = tickets.into_iter().map(|ticket| ticket.request);
+        let is_theirs =
+            |it: &Request| (it.caller.as_deref(), it.run.as_deref()) == (caller, Some(run));
+        Ok((requests.filter(|it| it.status == crate::Status::Pending && is_theirs(it))).collect())
+    }
+
     /// Takes a run's requests and unused approvals away, if `is_obsolete` says so. Call it when the
     /// run has ended, so that nobody is asked about a call that will never be made.
     pub async fn withdraw(

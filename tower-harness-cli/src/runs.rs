@@ -1,8 +1,8 @@
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use serde_json::{Value, json};
 use tower_harness::{
-    Harness,
+    Harness, RunStatus,
     ledger::LedgerError,
     saga::{Report, RunRecord, Sagas, Step},
 };
@@ -13,7 +13,7 @@ use crate::{
     terminal::{Format, line, timestamp},
 };
 
-/// Shows the runs that have yet to finish or roll back
+/// Shows the runs that have yet to finish or roll back, and wakes them
 #[derive(Args)]
 pub(crate) struct Runs {
     #[command(flatten)]
@@ -26,6 +26,9 @@ pub(crate) struct Runs {
 enum Verb {
     /// Lists the unfinished sagas, oldest first
     List {
+        /// Only those whose last go crashed
+        #[arg(long)]
+        crashing: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -39,6 +42,14 @@ enum Verb {
         #[command(flatten)]
         format: Format,
     },
+    /// Has a worker take up a run of a named workflow now, as after its failure was mended
+    Wake {
+        /// An id from `list`, or the one that the run was begun with
+        id: String,
+        /// Whose run it is, where callers are told apart
+        #[arg(long, value_name = "NAME")]
+        caller: Option<String>,
+    },
 }
 
 impl Runs {
@@ -46,7 +57,8 @@ impl Runs {
         let harness = self.policy.open().await?;
         let sagas = harness.sagas();
         match self.verb {
-            Verb::List { format } => list(sagas, format).await,
+            Verb::List { crashing, format } => list(sagas, crashing, format).await,
+            Verb::Wake { id, caller } => wake(sagas, &id, caller.as_deref()).await,
             Verb::Show { id, caller, format } => {
                 let report = find(sagas, &id, caller.as_deref()).await?;
                 show(&harness, report, &id, caller.as_deref(), format).await
@@ -55,15 +67,46 @@ impl Runs {
     }
 }
 
-async fn list(sagas: &Sagas, format: Format) -> Result<()> {
-    let mut list = format.list(&["id", "run", "caller", "status", "updated_at"]);
+async fn list(sagas: &Sagas, only_crashing: bool, format: Format) -> Result<()> {
+    let mut list = format.list(&[
+        "id",
+        "run",
+        "caller",
+        "status",
+        "updated_at",
+        "workflow",
+        "crashes",
+        "retry_at",
+        "problem",
+    ]);
+    let is_wanted = |run: &&RunRecord| run.crashes > 0 || !only_crashing;
     pages::for_each(async |after, size| {
         let page = sagas.unfinished(after, size).await?;
-        list.extend(page.runs.iter().map(describe))?;
+        list.extend(page.runs.iter().filter(is_wanted).map(describe))?;
         Ok(page.next)
     })
     .await?;
-    list.finish("No saga is unfinished.")
+    list.finish(match only_crashing {
+        true => "No saga is crashing.",
+        false => "No saga is unfinished.",
+    })
+}
+
+async fn wake(sagas: &Sagas, id: &str, caller: Option<&str>) -> Result<()> {
+    let report = find(sagas, id, caller).await?;
+    let Report { run, .. } = report.with_context(|| format!("there is no saga {id:?}"))?;
+    let (name, status) = (&run.run, run.status);
+    ensure!(
+        !matches!(status, RunStatus::Finished | RunStatus::RolledBack),
+        "run {name:?} has ended: it is {status}"
+    );
+    ensure!(
+        sagas.wake(&run).await?,
+        "run {name:?} has no workflow's name, so only its own program can run it again"
+    );
+    line(format_args!(
+        "Run {name:?} is due. The next worker that looks will take it up."
+    ))
 }
 
 async fn find(
@@ -134,6 +177,10 @@ fn describe(run: &RunRecord) -> Value {
         "on_failure": run.on_failure,
         "began_at": timestamp(run.began_at),
         "updated_at": timestamp(run.updated_at),
+        "workflow": run.workflow,
+        "crashes": run.workflow.as_ref().map(|_| run.crashes),
+        "retry_at": run.retry_at.map(timestamp),
+        "problem": run.problem,
     })
 }
 

@@ -20,7 +20,7 @@ mod stack;
 mod tool;
 
 pub use call::{Invocation, ToolCall, ToolOutput, ToolResult};
-pub use durable::Workflow;
+pub use durable::{NamedWorkflow, Worker, Workflow};
 pub use harness::{Background, BuildError, Harness, HarnessBuilder, RecordRef, Run, SettleError};
 pub use policy::Policy;
 pub use run::{ReportedCall, RunReport};

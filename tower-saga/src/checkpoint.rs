@@ -107,9 +107,9 @@ impl Checkpoints {
     {
         let key = at.key.ok_or_else(|| no_json("name"))?;
         let outcome = match until(at.limit, within(self.replay(key, &at))).await {
-            Ok(Ok(Some(outcome))) => outcome,
+            Ok(Ok(Some(outcome))) => outcome.inspect(|_| self.lease.pass_checkpoint()),
             Ok(Ok(None)) => {
-                let outcome = start(key.id).await;
+                let outcome = (start(key.id).await).inspect(|_| self.lease.pass_checkpoint());
                 let stored = (at.keep == Keep::Everything || outcome.is_err())
                     .then(|| to_raw_value(&StoredOutcome::from(&outcome)));
                 if let Some(json) = stored.transpose().map_err(|_| no_json("value"))? {

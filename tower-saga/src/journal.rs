@@ -166,7 +166,8 @@ impl RunStore {
         let Some(record) = self.records.get(key).await? else {
             return Ok(None);
         };
-        let run = RunRecord::read(&record)?;
+        let mut run = RunRecord::read(&record)?;
+        self.add_job(&mut run).await?;
         let journal = self.journal(&RunId::from(&run)).await?;
         let steps = journal.into_iter().filter_map(|line| line.step).collect();
         Ok(Some(Report { run, steps }))

@@ -23,6 +23,7 @@ use tower_state_store::Version;
 
 use crate::{
     OnFailure, RunId, RunStatus,
+    job::Job,
     run::{Owner, StoredRun},
     store::RunStore,
 };
@@ -53,6 +54,8 @@ struct Standing {
     waiting: bool,
     /// The calls that are at a gate, or came back from one undecided.
     at_gates: HashSet<u64>,
+    /// The checkpoints that this go has passed.
+    reached: u64,
 }
 
 impl Lease {
@@ -61,14 +64,19 @@ impl Lease {
         store: RunStore,
         id: RunId,
         on_failure: OnFailure,
+        job: Option<&Job>,
     ) -> Result<Arc<Self>, Failure> {
         let owner = Owner {
-            token: Version::fresh().0,
+            token: job.map_or_else(|| Version::fresh().0, Job::token),
             lease_ms: store.ledger.lease_time().as_millis() as u64,
         };
-        let taken = |run: Option<StoredRun>| match run {
-            Some(run) => run.taken_by(owner),
-            None => Some(StoredRun::new(id.clone(), on_failure, owner)),
+        let taken = |run: Option<StoredRun>| {
+            let mut run = match run {
+                Some(run) => run.taken_by(owner)?,
+                None => StoredRun::new(id.clone(), on_failure, owner),
+            };
+            run.workflow = job.map(|job| job.workflow().to_owned()).or(run.workflow);
+            Some(run)
         };
         let (began, limit) = (Instant::now(), tower_deadline::remaining());
         let opened = loop {
@@ -95,6 +103,7 @@ impl Lease {
                 last: RunStatus::Interrupted,
                 waiting: opened.waiting,
                 at_gates: HashSet::new(),
+                reached: 0,
             }),
             opened,
             carry: OnceLock::new(),
@@ -119,6 +128,10 @@ impl Lease {
 
     pub(crate) fn end_wait(&self, call: u64) {
         self.standing.lock().at_gates.remove(&call);
+    }
+
+    pub(crate) fn pass_checkpoint(&self) {
+        self.standing.lock().reached += 1;
     }
 
     /// As [`check`](Self::check), for a step that is about to be sent.
@@ -196,11 +209,16 @@ impl Lease {
         status: RunStatus,
     ) -> impl Fn(Option<StoredRun>) -> Option<StoredRun> + use<> {
         let (owner, carried) = (self.owner, self.carry.get().map(|snapshot| snapshot()));
-        let waiting = self.standing.lock().waiting;
+        let Standing {
+            waiting, reached, ..
+        } = *self.standing.lock();
         move |run| {
             let mut run = run.filter(|run| run.is_held_by(owner))?;
             (run.status, run.waiting) = (status, waiting);
             run.carried = carried.clone().or(run.carried);
+            if run.workflow.is_some() {
+                run.reached = run.reached.max(reached);
+            }
             Some(run)
         }
     }

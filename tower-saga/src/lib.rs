@@ -5,6 +5,8 @@ mod compensator;
 mod earlier;
 mod grace;
 mod id;
+#[doc(hidden)]
+pub mod job;
 mod journal;
 mod layer;
 mod lease;

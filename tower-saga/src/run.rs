@@ -96,6 +96,14 @@ pub struct RunRecord {
     pub updated_at: SystemTime,
     /// What its owner last [carried](crate::Saga::carry), such as its spent budgets.
     pub carried: Option<Value>,
+    /// The name of its workflow, if it has one. Only such a run is taken up by a worker.
+    pub workflow: Option<String>,
+    /// How often in a row a named run has crashed without getting further.
+    pub crashes: u32,
+    /// When a worker will next try it, if nothing wakes it before.
+    pub retry_at: Option<SystemTime>,
+    /// Why the last go at a named run left it unfinished.
+    pub problem: Option<String>,
 }
 
 impl RunRecord {
@@ -113,6 +121,10 @@ impl RunRecord {
             began_at: record.created_at,
             updated_at: record.written_at,
             carried: run.carried,
+            workflow: run.workflow,
+            crashes: 0,
+            retry_at: None,
+            problem: None,
         })
     }
 }
@@ -143,6 +155,15 @@ pub(crate) struct StoredRun {
     /// Whether it has sent no step since it began to wait for a person, or still waits for one.
     #[serde(default)]
     pub(crate) waiting: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workflow: Option<String>,
+    /// The most checkpoints that one go at a named run has passed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(crate) reached: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -168,6 +189,8 @@ impl StoredRun {
             carried: None,
             goes: 1,
             waiting: false,
+            workflow: None,
+            reached: 0,
         }
     }
 

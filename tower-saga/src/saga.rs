@@ -19,6 +19,7 @@ use crate::{
     compensator::Compensators,
     earlier::{CheckpointOf, EarlierTries},
     grace::in_grace,
+    job::Job,
     lease::Lease,
     rollback::conclude,
     store::RunStore,
@@ -61,12 +62,13 @@ impl Saga {
         compensators: &Arc<Compensators>,
         id: RunId,
         on_failure: OnFailure,
+        job: Option<&Job>,
     ) -> Result<Self, Failure> {
         if id.run.is_empty() {
             let message = "the run's id is empty";
             return Err(Failure::new(Code::InvalidArguments, message));
         }
-        let lease = Lease::take(store.clone(), id.clone(), on_failure).await?;
+        let lease = Lease::take(store.clone(), id.clone(), on_failure, job).await?;
         let go = Arc::new(Go {
             checkpoints: Checkpoints::new(lease.clone()),
             lease,

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use futures_util::future::try_join_all;
 use tower_idempotent::{Ledger, LedgerError};
 use tower_state_store::{
     Filter, Key,
@@ -50,8 +51,9 @@ impl Sagas {
             RunRecord::read(it).map(Some)
         });
         let (after, limit) = (after.map(|token| token.0), limit.min(MAX_PAGE));
-        let (runs, next) =
+        let (mut runs, next) =
             records::page(&self.store.records, RUNS, open, after, limit, read).await?;
+        try_join_all(runs.iter_mut().map(|run| self.store.add_job(run))).await?;
         let next = next.map(PageToken);
         Ok(Page { runs, next })
     }
@@ -64,6 +66,18 @@ impl Sagas {
     /// As [`report`](Self::report), for an [`id`](RunRecord::id) from a listing.
     pub async fn report_by_id(&self, id: &str) -> Result<Option<Report>, LedgerError> {
         self.store.report(Key::parse(RUNS, id)?).await
+    }
+
+    /// Has a worker take up an unfinished run of a named workflow now, as after the cause of its
+    /// failure has been mended. Says whether there is such a run.
+    pub async fn wake(&self, run: impl Into<RunId>) -> Result<bool, LedgerError> {
+        self.store.wake(&run.into()).await
+    }
+
+    /// Wakes the runs that [wait for](crate::job::Job::wait_for) `topic`.
+    #[doc(hidden)]
+    pub async fn wake_for(&self, topic: &str) -> Result<(), LedgerError> {
+        self.store.ring_alarms_on(topic).await
     }
 
     /// Ends a rollback that a person has completed by hand, and lets the run's records expire.

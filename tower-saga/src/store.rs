@@ -45,7 +45,7 @@ impl RunStore {
             .await
     }
 
-    async fn expire(
+    pub(crate) async fn expire(
         &self,
         key: Key,
         read: Option<Record>,
@@ -68,11 +68,22 @@ impl RunStore {
     where
         Fut: Future<Output = Result<T, LedgerError>>,
     {
+        self.each_in_group(space, id.key(space, "").group, visit)
+            .await
+    }
+
+    pub(crate) async fn each_in_group<T, Fut>(
+        &self,
+        space: &'static str,
+        group: u64,
+        visit: impl Fn(Record) -> Fut,
+    ) -> Result<Vec<T>, LedgerError>
+    where
+        Fut: Future<Output = Result<T, LedgerError>>,
+    {
         let (mut visited, mut after) = (Vec::new(), None);
         loop {
-            let (group, whole) = (Filter::Group(id.key(space, "").group), |it: &Record| {
-                Ok(Some(it.clone()))
-            });
+            let (group, whole) = (Filter::Group(group), |it: &Record| Ok(Some(it.clone())));
             let (page, next) =
                 records::page(&self.records, space, group, after, MAX_PAGE, whole).await?;
             // Together, so that a database serves them in groups.
@@ -137,6 +148,9 @@ impl RunStore {
         let released = true;
         self.update(id, |run| Some(StoredRun { released, ..run? }))
             .await?;
-        Ok(())
+        match run.workflow {
+            Some(_) => self.retire_job(id).await,
+            None => Ok(()),
+        }
     }
 }

@@ -7,7 +7,9 @@ use tower_service::Service;
 use crate::{
     Compensator, OnFailure, Outcome, Report, RunId, Saga, Sagas, StepService, Undo,
     compensator::Compensators,
+    job::Job,
     rollback::conclude,
+    run::StoredRun,
     undo::{DEFAULT_BUDGET, StepCompensator},
 };
 
@@ -104,8 +106,14 @@ impl Workflow {
     /// `IN_PROGRESS` if a live process keeps the run until the deadline, or for a whole lease if
     /// there is none. Also if the id is empty, or the store fails.
     pub async fn begin(&self, id: impl Into<RunId>) -> Result<Saga, Failure> {
+        self.begin_for(id.into(), None).await
+    }
+
+    /// As [`begin`](Self::begin), for the holder of the run's job if it has a name.
+    #[doc(hidden)]
+    pub async fn begin_for(&self, id: RunId, job: Option<&Job>) -> Result<Saga, Failure> {
         let Sagas { store, live } = &self.sagas;
-        Saga::begin(store, live, &self.steps, id.into(), self.on_failure).await
+        Saga::begin(store, live, &self.steps, id, self.on_failure, job).await
     }
 
     /// Rolls back an unfinished run, also one that is under way, or goes on with its rollback.
@@ -115,7 +123,14 @@ impl Workflow {
     /// If there is no such run, if it has finished, or if the store fails.
     pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<Report, Failure> {
         let (store, id) = (&self.sagas.store, id.into());
-        match store.update(&id, |run| run?.reversed()).await? {
+        let if_unnamed =
+            |run: Option<StoredRun>| run.filter(|it| it.workflow.is_none())?.reversed();
+        let mut run = store.update(&id, if_unnamed).await?;
+        if run.as_ref().is_some_and(|run| run.workflow.is_some()) {
+            store.wake_to_roll_back(&id).await?;
+            run = store.update(&id, |run| run?.reversed()).await?;
+        }
+        match run {
             Some(run) if run.status.is_reversed() => conclude(store, &run, &*self.steps).await,
             Some(_) => Err(Failure::new(
                 Code::Conflict,

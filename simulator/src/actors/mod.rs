@@ -7,6 +7,7 @@ pub(crate) mod operator;
 pub(crate) mod reviewer;
 pub(crate) mod saga;
 mod script;
+mod worker;
 
 use std::{sync::Arc, time::Duration};
 

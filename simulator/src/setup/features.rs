@@ -58,6 +58,8 @@ features! {
     /// A low `max_calls` on writes.
     Caps = "caps", 12;
     Sagas = "sagas", 40;
+    /// Sagas have a name, and workers take them up.
+    Workers = "workers", 30;
     /// A saga that calls its own undo tool.
     OwnUndo = "own-undo", 35;
     /// An undo that needs the ticket from its step's result.

@@ -88,6 +88,8 @@ pub(crate) struct Setup {
     pub(crate) network_faults: u32,
     pub(crate) store_faults: u32,
     pub(crate) garbage: bool,
+    /// Otherwise a run has more steps and time than any story needs, unless `budgets` is on.
+    pub(crate) has_default_budgets: bool,
     shape: &'static Shape,
     default_tip: Value,
 }
@@ -105,6 +107,7 @@ impl Setup {
             network_faults: 0,
             store_faults: 0,
             garbage: false,
+            has_default_budgets: false,
             shape: &shapes::OTHERS[0],
             default_tip: json!(0),
         }
@@ -184,12 +187,13 @@ impl Setup {
     }
 
     pub(crate) fn policy(&self, version: usize) -> String {
-        let (deadline, steps) = match self.has(Feature::Budgets) {
-            true => ("5m", 2 * MAX_CALLS),
-            false => ("1000days", 1000),
+        let budgets = match self.has(Feature::Budgets) {
+            _ if self.has_default_budgets => String::new(),
+            true => format!("deadline = \"5m\", max_steps = {}, ", 2 * MAX_CALLS),
+            false => "deadline = \"1000days\", max_steps = 1000, ".to_owned(),
         };
         let mut text = format!(
-            "run = {{ deadline = \"{deadline}\", max_steps = {steps}, window = \"{:?}\" }}\n\
+            "run = {{ {budgets}window = \"{:?}\" }}\n\
              approval = {{ wait = \"{}s\", expires_after = \"{:?}\" }}\n",
             self.window,
             self.approval_wait.as_secs(),

@@ -1,16 +1,23 @@
 //! Runs that outlive their process.
 
 mod budgets;
+mod named;
+mod news;
 mod replay;
 mod report;
+mod sequel;
+mod setbacks;
 mod undo;
+mod worker;
 
 use std::{any::Any, fmt, sync::Arc};
 
 use tower_approval::Request;
-use tower_saga::{Report, Sagas};
+use tower_saga::{Report, Sagas, job::Job};
 
+pub(crate) use self::setbacks::Setbacks;
 use self::undo::Undoer;
+pub use self::{named::NamedWorkflow, worker::Worker};
 use crate::{
     Failure, Harness, OnFailure, Outcome, Run, RunId, RunReport, RunStatus, policy::StorePolicy,
     run::RunState,
@@ -106,9 +113,24 @@ impl Workflow {
     where
         Fut: Future<Output = Result<T, Failure>>,
     {
+        let Outcome { result, report } = self.go(&id.into(), None, body).await?;
+        let report = report::of(&report);
+        Ok(Outcome { result, report })
+    }
+
+    /// One go at a run, by the holder of its job if it has a name.
+    async fn go<T, Fut>(
+        &self,
+        id: &RunId,
+        job: Option<&Job>,
+        body: impl FnOnce(Run) -> Fut,
+    ) -> Result<Outcome<T>, Failure>
+    where
+        Fut: Future<Output = Result<T, Failure>>,
+    {
         let harness = &self.undoer.harness;
-        let mut state = self.undoer.open(&id.into())?;
-        let saga = self.sagas()?.begin(id_of(&state)).await?;
+        let mut state = self.undoer.open(id)?;
+        let saga = self.sagas()?.begin_for(id_of(&state), job).await?;
         budgets::carry_over(&saga, &state, harness.policy().run.deadline)?;
         state.saga = Some(saga.clone());
         let run = Run {
@@ -121,7 +143,7 @@ impl Workflow {
             state.guard.end();
             state.progress().measure_retries();
         }
-        let report = self.conclude(&state, &report).await;
+        self.conclude(&state, &report).await;
         Ok(Outcome { result, report })
     }
 
@@ -133,10 +155,11 @@ impl Workflow {
     pub async fn roll_back(&self, id: impl Into<RunId>) -> Result<RunReport, Failure> {
         let state = self.undoer.open(&id.into())?;
         let report = self.sagas()?.roll_back(id_of(&state)).await?;
-        Ok(self.conclude(&state, &report).await)
+        self.conclude(&state, &report).await;
+        Ok(report::of(&report))
     }
 
-    async fn conclude(&self, state: &RunState, report: &Report) -> RunReport {
+    async fn conclude(&self, state: &RunState, report: &Report) {
         let status = report.run.status;
         if status.is_reversed() {
             // This also bars the handles that are not durable.
@@ -147,7 +170,6 @@ impl Workflow {
             let withdraw = tokio::spawn(withdraw_requests(harness, id, status));
             let _ = tower_deadline::within(withdraw).await;
         }
-        report::of(report)
     }
 
     fn sagas(&self) -> Result<tower_saga::Workflow, Failure> {

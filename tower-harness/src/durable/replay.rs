@@ -87,6 +87,7 @@ impl Run {
             .checked_add(budget.saturating_mul(2))
             .map_or(limit, |own| own.min(limit));
 
+        self.state.setbacks.go_on();
         let (Self { harness, state }, owner) = (self.clone(), saga.clone());
         let start = async move |step: u128| {
             let (step, tool) = (step as u64, call.name.clone());
@@ -95,6 +96,7 @@ impl Run {
                 return Ok(seen);
             }
             call.context.step = Some(step);
+            let began = Instant::now();
             let sent = until(
                 is_timed.then_some(limit),
                 harness.dispatch(call, Some(state.clone())),
@@ -103,6 +105,9 @@ impl Run {
                 true => owner.keeping_tries(&tool, Some(limit), sent).await,
                 false => sent.await,
             };
+            if let Err(failure) = &outcome {
+                state.setbacks.note(step, &tool, began, failure);
+            }
             match &outcome {
                 Err(failure) if failure.awaits_person() => {
                     drop(state.progress().waits.lock().insert(step, tool))

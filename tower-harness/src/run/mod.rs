@@ -9,7 +9,7 @@ mod turns;
 pub use self::report::{ReportedCall, RunReport};
 pub(crate) use self::{
     log::{LoggedCall, OpenLine},
-    state::RunState,
+    state::{Progress, RunState},
 };
 
 /// The loop guard counts cost in whole numbers: billionths of the policy's unit.

@@ -16,6 +16,7 @@ use super::{clock::Clock, log::Log, turns::Turns};
 use crate::{
     Code, Failure,
     call::{CallContext, CallResult},
+    durable::Setbacks,
 };
 
 /// A run that is in use. The loop guard does not forget a run while one of these exists.
@@ -25,6 +26,7 @@ pub(crate) struct RunState {
     pub(crate) guard: tower_loop_guard::Run,
     /// Present if the run is durable.
     pub(crate) saga: Option<Saga>,
+    pub(crate) setbacks: Setbacks,
     /// How often this go at a durable run has reported input from the user.
     inputs: AtomicU32,
     progress: Arc<Progress>,
@@ -50,6 +52,7 @@ impl RunState {
             caller: caller.filter(|name| !name.is_empty()),
             guard,
             saga: None,
+            setbacks: Setbacks::default(),
             inputs: AtomicU32::new(0),
             progress,
         })

@@ -54,7 +54,7 @@ fn may_pass(code: Code) -> bool {
         )
 }
 
-fn repeat_ends_doubt(tool: &ToolPolicy) -> bool {
+pub(crate) fn repeat_ends_doubt(tool: &ToolPolicy) -> bool {
     tool.status_check.is_some()
         || tool.effect_of_retry() == Effect::Idempotent && tool.fallback.is_empty()
 }

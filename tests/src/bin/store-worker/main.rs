@@ -2,6 +2,7 @@
 
 mod harness_sample;
 mod line;
+mod named;
 mod race;
 mod sample;
 mod stories;
@@ -21,6 +22,15 @@ enum Command {
     Race { store: String, shop: SocketAddr },
     /// Do the jobs that the shop hands out, through a harness, until killed or the shop has gone.
     Stories { store: String, shop: SocketAddr },
+    /// Begin runs of a named workflow, each of which stops for a reviewer.
+    BeginBatches {
+        store: String,
+        shop: SocketAddr,
+        batches: usize,
+        size: usize,
+    },
+    /// Be a worker for that workflow, until killed.
+    WorkBatches { store: String, shop: SocketAddr },
     /// Open the store, and no more.
     Open { store: String },
     /// Make one reviewed refund, and print its receipt or the failure's code.
@@ -40,6 +50,13 @@ async fn main() -> anyhow::Result<()> {
     match Command::parse() {
         Command::Race { store, shop } => race::run(&store, shop).await?,
         Command::Stories { store, shop } => stories::run(&store, shop).await?,
+        Command::BeginBatches {
+            store,
+            shop,
+            batches,
+            size,
+        } => named::begin(&store, shop, batches, size).await?,
+        Command::WorkBatches { store, shop } => named::work(&store, shop).await?,
         Command::Open { store } => drop(open(&store).await?),
         Command::Refund { store, shop } => {
             let store = open(&store).await?;

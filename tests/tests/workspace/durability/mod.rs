@@ -12,6 +12,7 @@ mod saga_sample;
 mod sample;
 mod shop;
 mod stories;
+mod workers;
 
 use std::{process::Stdio, time::Duration};
 

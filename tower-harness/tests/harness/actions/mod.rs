@@ -28,4 +28,6 @@ mod spellings;
 mod store_faults;
 mod unattended;
 mod undo;
+mod worker;
+mod worker_load;
 mod world;
