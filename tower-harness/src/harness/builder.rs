@@ -146,7 +146,9 @@ fn new_approvals(policy: &Policy, store: &Arc<dyn Store>) -> Approvals {
     Approvals::new(Retrying::new(store.clone()))
         .validate_fields(move |request, arguments| {
             let schema = request.schema();
-            schema.map_or_else(Vec::new, |schema| edits::faults(schema, limits, arguments))
+            schema.map_or_else(Vec::new, |schema| {
+                edits::faults(schema, limits, &request.arguments, arguments)
+            })
         })
         .expires_after(policy.approval.expires_after)
         .window_without_run(policy.run.window)

@@ -35,7 +35,11 @@ impl Policy {
         }
         for (name, policy) in self.enabled_tools() {
             let definition = offered.get(name.as_str()).copied();
-            policy.check_rules(definition, &mut found.about(&["tools", name]));
+            policy.check_rules(
+                definition,
+                &self.gateway,
+                &mut found.about(&["tools", name]),
+            );
         }
         for (name, policy) in &self.tools {
             let Some(definition) = offered.get(name.as_str()) else {

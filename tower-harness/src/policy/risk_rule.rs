@@ -1,7 +1,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Risk, ToolPolicy, complaints::Table};
+use super::{GatewayPolicy, Risk, ToolPolicy, complaints::Table};
 use crate::{ToolDefinition, rules};
 
 /// One of a tool's [`rules`](ToolPolicy#structfield.rules).
@@ -47,7 +47,12 @@ impl ToolPolicy {
     }
 
     /// More is found with the tool's `definition`.
-    pub(super) fn check_rules(&self, definition: Option<&ToolDefinition>, table: &mut Table<'_>) {
+    pub(super) fn check_rules(
+        &self,
+        definition: Option<&ToolDefinition>,
+        gateway: &GatewayPolicy,
+        table: &mut Table<'_>,
+    ) {
         if self.rules.is_empty() {
             return;
         }
@@ -60,7 +65,10 @@ impl ToolPolicy {
             definition.retain_arguments(|name| self.key_argument.as_deref() != Some(name));
             definition.parameters
         });
-        for fault in rules::faults(&self.rules, &schema) {
+        // Unless the policy lists its callers, a program names them as it likes.
+        let is_listed = gateway.token_env != GatewayPolicy::default().token_env;
+        let callers: Vec<_> = gateway.token_env.keys().map(String::as_str).collect();
+        for fault in rules::faults(&self.rules, &schema, is_listed.then_some(&callers[..])) {
             table.when(true, "rules", fault);
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! What is not known before the call passes.
 
-use std::mem::discriminant;
+use std::{mem::discriminant, slice};
 
 use cel::{
     IdedExpr,
@@ -17,16 +17,24 @@ use super::{CEL, types::Type};
 use crate::policy::compile_regex;
 
 /// The error continues a sentence about the rule.
-pub(super) fn check(condition: &IdedExpr, arguments: &Type) -> Result<(), String> {
-    let mut checker = Checker(vec![("args", arguments.clone()), ("caller", Type::String)]);
+pub(super) fn check(
+    condition: &IdedExpr,
+    arguments: &Type,
+    callers: Option<&[&str]>,
+) -> Result<(), String> {
+    let scope = vec![("args", arguments.clone()), ("caller", Type::String)];
+    let mut checker = Checker { scope, callers };
     match checker.infer(condition)? {
         Type::Bool | Type::Any => Ok(()),
         other => Err(format!("gives {other}, and must give true or false")),
     }
 }
 
-/// The variables in scope, innermost last.
-struct Checker<'a>(Vec<(&'a str, Type)>);
+struct Checker<'a> {
+    /// The variables, innermost last.
+    scope: Vec<(&'a str, Type)>,
+    callers: Option<&'a [&'a str]>,
+}
 
 impl<'a> Checker<'a> {
     fn infer(&mut self, expression: &'a IdedExpr) -> Result<Type, String> {
@@ -55,7 +63,10 @@ impl<'a> Checker<'a> {
             Expr::Call(call) if call.func_name.starts_with(char::is_alphabetic) => {
                 self.function(call)?
             }
-            Expr::Call(call) => operator(call, &self.infer_all(&call.args)?)?,
+            Expr::Call(call) => {
+                self.check_callers(call)?;
+                operator(call, &self.infer_all(&call.args)?)?
+            }
         })
     }
 
@@ -67,12 +78,33 @@ impl<'a> Checker<'a> {
     }
 
     fn variable(&self, name: &str) -> Result<Type, String> {
-        match self.0.iter().rfind(|(known, _)| *known == name) {
+        match self.scope.iter().rfind(|(known, _)| *known == name) {
             Some((_, known)) => Ok(known.clone()),
             None if CEL.types().find_type(name).is_some() => Ok(Type::Any),
             None => Err(format!(
                 "names an unknown variable, `{name}`; there are `args` and `caller`"
             )),
+        }
+    }
+
+    /// A misspelt name would keep a rule that raises the risk from ever matching.
+    fn check_callers(&self, call: &CallExpr) -> Result<(), String> {
+        let is_hidden = self.scope.iter().filter(|it| it.0 == "caller").count() > 1;
+        let is_caller = |it: &IdedExpr| matches!(&it.expr, Expr::Ident(name) if name == "caller");
+        let is_test = matches!(&*call.func_name, op::EQUALS | op::NOT_EQUALS | op::IN);
+        let applies = is_test && !is_hidden && call.args.iter().any(is_caller);
+        let Some(known) = self.callers.filter(|_| applies) else {
+            return Ok(());
+        };
+        let values = call.args.iter().flat_map(|it| match &it.expr {
+            Expr::List(list) => &list.elements[..],
+            _ => slice::from_ref(it),
+        });
+        match values.filter_map(text).find(|name| !known.contains(name)) {
+            Some(name) => Err(format!(
+                "names the caller {name:?}, whom `gateway.token_env` does not have; it has {known:?}"
+            )),
+            None => Ok(()),
         }
     }
 
@@ -83,12 +115,12 @@ impl<'a> Checker<'a> {
             Type::Any | Type::Map(_) => Type::Any,
             other => return Err(format!("goes through {other} as if it were a list")),
         };
-        let (so_far, outer) = (self.infer(&it.accu_init)?, self.0.len());
-        self.0
+        let (so_far, outer) = (self.infer(&it.accu_init)?, self.scope.len());
+        self.scope
             .extend([(&*it.accu_var, so_far), (&*it.iter_var, item)]);
         self.infer_all([&it.loop_cond, &it.loop_step])?;
         let result = self.infer(&it.result);
-        self.0.truncate(outer);
+        self.scope.truncate(outer);
         result
     }
 

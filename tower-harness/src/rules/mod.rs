@@ -1,6 +1,7 @@
 //! A call's risk, by its tool's rules.
 
 mod checker;
+mod names;
 mod reach;
 mod types;
 
@@ -14,6 +15,7 @@ use cel::{Context, Deadline, Env, ExecutionError, Program, RuntimeOptions, exten
 use serde_json::Value;
 use tower_classify::warning::WarningLimit;
 
+pub(crate) use self::names::unknown_arguments;
 use self::types::Type;
 use crate::{
     ToolDefinition,
@@ -64,6 +66,18 @@ impl Rules {
     ///
     /// A rule that fails might have matched or not, so the call gets the higher of the two risks.
     pub(crate) fn risk(&self, arguments: &Value, caller: Option<&str>) -> Risk {
+        if names::has_lookalike(&self.arguments, arguments) {
+            if let Some(suppressed) = self.warnings.admit() {
+                let cause = "an argument has another spelling of a name in the schema";
+                tracing::warn!(
+                    tool = self.tool,
+                    cause,
+                    suppressed,
+                    "no rule can judge a call"
+                );
+            }
+            return (self.rules.iter()).fold(self.otherwise, |most, rule| most.max(rule.1));
+        }
         let deadline = Deadline::after(MAX_TIME);
         let mut context = Context::with_env(CEL.clone());
         context.add_variable_from_value("args", self.arguments.convert(arguments));
@@ -126,13 +140,14 @@ fn parse(condition: &str) -> Result<Program, String> {
     })
 }
 
-/// Why some of a tool's rules cannot work, given the `schema` of its arguments, or null.
-pub(crate) fn faults(rules: &[RiskRule], schema: &Value) -> Vec<String> {
+/// Why some of a tool's rules cannot work, given the `schema` of its arguments, or null, and
+/// the names of all `callers`, if those are known.
+pub(crate) fn faults(rules: &[RiskRule], schema: &Value, callers: Option<&[&str]>) -> Vec<String> {
     let arguments = Type::of_arguments(schema);
     let (mut faults, mut earlier) = (Vec::new(), Vec::new());
     for (number, RiskRule { when, .. }) in (1..).zip(rules) {
         let checked = parse(when).and_then(|condition| {
-            checker::check(condition.expression(), &arguments)?;
+            checker::check(condition.expression(), &arguments, callers)?;
             reach::check(condition.expression(), &earlier)?;
             Ok(condition)
         });

@@ -8,7 +8,7 @@ use tower_approval::EditFault;
 use tower_schema::{Limits, Schema};
 
 use super::Spec;
-use crate::policy::Identity;
+use crate::{policy::Identity, rules::unknown_arguments};
 
 /// An annotation in the stored schema.
 const KEYWORD: &str = "x-tower-harness";
@@ -40,13 +40,22 @@ impl Spec {
     }
 }
 
-/// What is wrong with `arguments`, by a schema from [`Spec::schema_for_edits`].
-pub(crate) fn faults(mut schema: Value, limits: Limits, arguments: &Value) -> Vec<EditFault> {
+/// What is wrong with `arguments` in place of those `asked`, by a
+/// schema from [`Spec::schema_for_edits`].
+pub(crate) fn faults(
+    mut schema: Value,
+    limits: Limits,
+    asked: &Value,
+    arguments: &Value,
+) -> Vec<EditFault> {
     let Some(given) = arguments.as_object() else {
         return vec![EditFault::new(None, "The arguments must be a JSON object.")];
     };
     let extras = schema.as_object_mut().and_then(|it| it.remove(KEYWORD));
     let extras: Extras = (extras.and_then(|it| Extras::deserialize(it).ok())).unwrap_or_default();
+    // Most schemas allow any name, and a refund of `cent: 40` may be taken for a refund in full.
+    let mut added = unknown_arguments(&schema, arguments);
+    added.retain(|&name| asked.get(name).is_none());
     let schema = match (extras.is_foreign, extras.check_formats) {
         (true, true) => Schema::foreign_with_formats(schema),
         (true, false) => Schema::foreign(schema),
@@ -64,7 +73,14 @@ pub(crate) fn faults(mut schema: Value, limits: Limits, arguments: &Value) -> Ve
         let why = format!("`{field}` says which action this is, so it must be given and not null.");
         EditFault::new(Some(field), why)
     };
-    absent.map(fault).collect()
+    let unknown = |field: &str| {
+        let why = format!("The tool has no argument {field:?}, so check its spelling.");
+        EditFault::new(Some(field), why)
+    };
+    absent
+        .map(fault)
+        .chain(added.into_iter().map(unknown))
+        .collect()
 }
 
 /// Whether a path such as `legs[0].to` or `["first name"]` is in the argument `name`.

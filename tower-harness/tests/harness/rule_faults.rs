@@ -110,6 +110,25 @@ fn rules_that_can_work_pass() {
 }
 
 #[test]
+fn a_rule_names_only_callers_that_the_policy_lists() {
+    for (when, is_misspelt) in [
+        ("caller == 'suport'", true),
+        ("'suport' != caller", true),
+        ("args.urgent || caller in ['support', 'suport']", true),
+        ("caller in ['support'] && args.to == 'suport'", false),
+        ("caller == null || caller.startsWith('sup')", false),
+        ("args.lines.all(caller, caller == 'suport')", false),
+    ] {
+        let mut policy = Policy::new().tool("refund", refund(&[when]));
+        policy.check().unwrap();
+        policy.gateway.token_env = [("support".into(), "TOKEN".into())].into();
+        let error = policy.check().err().map(|it| it.to_string());
+        let is_named = error.map(|it| it.contains(r#"names the caller "suport""#));
+        assert_eq!(is_named, is_misspelt.then_some(true), "{when}");
+    }
+}
+
+#[test]
 fn no_nesting_overflows_the_stack() {
     let nested = |depth| format!("{}args.urgent{}", "(".repeat(depth), ")".repeat(depth));
     assert_eq!(faults(&[&nested(30)]), [""; 0]);

@@ -122,6 +122,33 @@ async fn a_rule_that_fails_never_lowers_the_risk() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn no_other_spelling_of_a_name_gets_past_a_rule() {
+    let schema = json!({
+        "net_cents": {},
+        "bcc": {},
+        "lines": { "type": "array", "items": object(json!({ "count": {} })) },
+        "env": { "type": "object" },
+    });
+    let small = "args.net_cents < 5000 && !has(args.bcc)";
+    let large = format!("!({small})");
+    for (name, value, expected) in [
+        ("BCC", json!("eve"), Risk::Review),
+        ("netCents", json!(9000), Risk::Review),
+        ("net_centſ", json!(9000), Risk::Review),
+        ("lines", json!([{ "count": 1, "Count": 9 }]), Risk::Review),
+        ("lines", json!([{ "count": 1, "BCC": 9 }]), Risk::Auto),
+        ("env", json!({ "path": "a", "PATH": "b" }), Risk::Auto),
+        ("remark", json!("late"), Risk::Auto),
+    ] {
+        for (own, rule) in [("review", (small, "auto")), ("auto", (&*large, "review"))] {
+            let call = json!({ "net_cents": 1, name: value });
+            let risk = risk_under(own, &[rule], schema.clone(), call).await;
+            assert_eq!(risk, expected, "{name}: {value}");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rule_sees_a_number_by_its_value_and_a_default_as_if_it_were_given() {
     let schema = json!({
         "int": { "type": "integer" },

@@ -123,3 +123,25 @@ async fn the_api_and_the_library_refuse_it_too() {
     assert!(toolless.approvals().edit(id, "bo", unlucky).await.is_err());
     assert_eq!((send(&agent, pay).await, world.count("pay")), (PENDING, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_edit_adds_no_argument_that_the_tool_lacks() {
+    let world = World::default();
+    let agent = world.harness(&write("pay", "review", &[BY_ORDER])).await;
+    let pay = call("pay", json!({ "order": 7, "cents": 8000, "odd": 1 }));
+    assert_eq!(send(&agent, pay.clone()).await, PENDING);
+    let path = format!("requests/{}/approve", only_request(&agent).await.id);
+    let bo = Reviewer::apart(&world, "bo").await;
+
+    let misspelt = json!({ "arguments": { "order": 7, "cent": 40 } });
+    let (status, answer) = bo.tell(&path, misspelt).await;
+    assert_eq!(
+        (status, &answer["faults"][0]["field"]),
+        (422, &json!("cent"))
+    );
+
+    let edit = json!({ "order": 7, "cents": 40, "odd": 1, "note": "part" });
+    assert_eq!(bo.tell(&path, json!({ "arguments": edit })).await.0, 200);
+    send(&agent, pay).await;
+    assert_eq!(world.downstream.effects("pay"), [edit]);
+}
