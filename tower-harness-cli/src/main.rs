@@ -67,7 +67,12 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Gateway(_) => Traces::from_env(),
         _ => Ok(None),
     };
-    log_to_stderr(traces.as_ref().ok().and_then(Option::as_ref))?;
+    let levels = match command {
+        // Its doubts and open circuits are not real, but the faults of a schema or a rule are.
+        Command::Replay(_) => "error,tower_harness::tool=warn,tower_harness::rules=warn",
+        _ => "warn",
+    };
+    log_to_stderr(levels, traces.as_ref().ok().and_then(Option::as_ref))?;
     if let Err(error) = &traces {
         tracing::warn!("no traces are sent: {error:#}");
     }
@@ -95,8 +100,8 @@ fn block_on(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result
 
 /// `RUST_LOG` sets the levels, up to a limit for libraries that quote what they carry: rmcp's log has
 /// messages and URLs, and the PostgreSQL client's has whole records.
-fn log_to_stderr(traces: Option<&Traces>) -> anyhow::Result<()> {
-    let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| "warn".into());
+fn log_to_stderr(default_levels: &str, traces: Option<&Traces>) -> anyhow::Result<()> {
+    let levels = std::env::var("RUST_LOG").unwrap_or_else(|_| default_levels.into());
     let limits = Targets::new()
         .with_target("tower_", LevelFilter::TRACE)
         .with_target("rmcp", LevelFilter::OFF)

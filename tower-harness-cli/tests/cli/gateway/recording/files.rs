@@ -56,6 +56,7 @@ fn a_crash_leaves_a_lost_answer_and_a_torn_line_which_the_next_gateway_follows()
         notes.contains("1 damaged line") && notes.contains("no answer for 1 call"),
         "{notes}"
     );
+    assert!(!notes.contains("in doubt"), "no store has it: {notes}");
 
     // Such a store would have forgotten at the restart.
     set_rules(&site, &format!("[store]\nurl = 'memory:'\n{RULES}"));
