@@ -133,7 +133,8 @@ def main(stack: ExitStack) -> None:
         log-filter = "error,octocrab=off"
     """)
     start(stack, folder, SERVER, "--no-logo", "--config-file", "restate.toml")
-    example = EXAMPLE, shutil.copy(POLICY, folder), f"127.0.0.1:{service}", f"http://127.0.0.1:{bank.server_port}"
+    policy = str(shutil.copy(POLICY, folder))
+    example = EXAMPLE, policy, f"127.0.0.1:{service}", f"http://127.0.0.1:{bank.server_port}"
     worker = start(stack, folder, *example)
     wait_until(lambda: post(admin, "/deployments", {"uri": f"http://127.0.0.1:{service}"}, 10), "no deployment")
     wait_until(
