@@ -1,4 +1,10 @@
-use std::{error::Error, path::Path, thread, time::Duration};
+use std::{
+    cell::Cell,
+    error::Error,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 
@@ -6,10 +12,13 @@ use super::file;
 use crate::{
     StoreError,
     durable::{FORMAT, TIMEOUT, check_format, is_outdated},
+    warning,
 };
 
 /// SQLite's own waits grow to 100 ms, which lets one busy process starve the others.
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
+/// Probes and impatient calls fail from here on, although the wait may yet end well.
+const LONG_WAIT: Duration = Duration::from_secs(2);
 
 type BoxError = Box<dyn Error + Send + Sync>;
 
@@ -49,8 +58,21 @@ fn try_connect(path: &Path) -> Result<Connection, BoxError> {
 
 /// Waits for another process's lock. Returns false when it is time to give up.
 fn pause(tries: i32) -> bool {
+    thread_local! {
+        /// The tries are no clock: on a busy machine, each sleep takes several times as long.
+        static SINCE: Cell<Instant> = Cell::new(Instant::now());
+    }
+    if tries == 0 {
+        SINCE.set(Instant::now());
+    }
     thread::sleep(BUSY_PAUSE);
-    BUSY_PAUSE * tries.unsigned_abs() < TIMEOUT
+    let waited = SINCE.get().elapsed();
+    if waited >= LONG_WAIT {
+        warning::warn(&StoreError::backend(
+            "the database is locked by another connection",
+        ));
+    }
+    waited < TIMEOUT
 }
 
 fn use_wal(connection: &Connection) -> Result<(), BoxError> {

@@ -162,3 +162,12 @@ fn on_stdio_requests_past_the_limit_are_refused_at_once() {
     refused.sort_unstable();
     assert_eq!(Vec::from(refused), Vec::from_iter(512..520));
 }
+
+#[test]
+fn a_refusal_that_knows_no_id_has_a_null_one_as_the_python_client_needs() {
+    let site = Site::new("");
+    let gateway = Gateway::start(site.command().args(["--listen", "127.0.0.1:0"]));
+    let refusal = post(&gateway.address("MCP"), &refund(&"x".repeat(6 << 20)));
+    assert!(refusal.starts_with("HTTP/1.1 413"), "{refusal}");
+    assert!(refusal.contains(r#""id":null"#), "{refusal}");
+}

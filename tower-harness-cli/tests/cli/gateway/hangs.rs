@@ -34,6 +34,7 @@ fn a_server_is_restarted_if_it_hangs_and_only_then() {
     thread::scope(|cases| {
         cases.spawn(a_hang_is_found_by_a_ping_and_the_next_write_waits_for_the_restart);
         cases.spawn(a_stream_of_calls_does_not_put_the_restart_off);
+        cases.spawn(calls_that_wait_for_a_busy_server_open_no_circuit);
         cases.spawn(a_server_that_ignores_pings_is_left_alone);
         cases.spawn(|| a_single_thread_gets_the_whole_of_its_tool_s_timeout(60_000));
         cases.spawn(|| a_single_thread_gets_the_whole_of_its_tool_s_timeout(1000));
@@ -69,6 +70,26 @@ fn a_stream_of_calls_does_not_put_the_restart_off() {
         }
     }
     panic!("it was not restarted");
+}
+
+fn calls_that_wait_for_a_busy_server_open_no_circuit() {
+    let (site, mut gateway) = started(&["answer_pings"]);
+    site.write("hold", "");
+    site.write("stall", "");
+    gateway.send(&refund("broken"));
+    until(|| gateway.log().contains("answers no ping"));
+    for order in 0..6 {
+        gateway.send(&call("environment", json!({ "order": order }), 12_000));
+    }
+    for _ in 0..6 {
+        let answer = gateway.receive();
+        assert!(answer.contains("is busy"), "{answer}");
+    }
+    site.remove("hold");
+    site.remove("stall");
+    assert!(gateway.receive().contains("refunded"));
+    let answer = gateway.ask(&call("environment", json!({}), 60_000));
+    assert!(answer.contains("PATH"), "{answer}");
 }
 
 fn a_server_that_ignores_pings_is_left_alone() {

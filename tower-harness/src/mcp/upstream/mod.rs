@@ -208,7 +208,15 @@ impl Upstream {
             server = self.name,
             "a request finds its server not connected"
         );
+        let is_silent = || matches!(*self.state.borrow(), State::Silent(_));
+        let was_silent = is_silent();
         let settled = tower_deadline::within(self.settled()).await;
+        // It may only be busy with another caller's long call, and if it hangs it is restarted. An
+        // open circuit would outlast both.
+        if settled.is_err() && (was_silent || is_silent()) {
+            let message = format!("the server {:?} is busy, or does not answer", self.name);
+            return Err(Failure::retryable(message).never_sent());
+        }
         settled
             .unwrap_or_else(|_| Err(Failure::retryable("it is starting, or does not answer")))
             .map_err(|cause| fault::of_server_down(&self.name, cause))

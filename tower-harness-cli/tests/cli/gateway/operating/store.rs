@@ -47,6 +47,19 @@ fn a_held_lock_is_named_although_each_call_gives_up_first() {
     assert!(watched.refund(9).contains("refunded"));
 }
 
+#[test]
+fn a_lock_is_named_although_it_is_released_before_the_store_gives_up() {
+    let site = Site::new("");
+    let watched = Watched::start(&mut site.command());
+    until(|| watched.is_ready());
+    let other = rusqlite::Connection::open(site.0.path().join("harness.db")).unwrap();
+    other.execute_batch("BEGIN IMMEDIATE").unwrap();
+    until(|| !watched.is_ready());
+    assert!(!watched.is_ready());
+    drop(other);
+    assert_is_told_once(&watched, "database is locked");
+}
+
 #[cfg(unix)]
 #[test]
 fn a_disk_that_takes_no_more_is_named() {

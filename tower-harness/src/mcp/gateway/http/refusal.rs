@@ -7,10 +7,8 @@ use http::{
     header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 use http_body_util::{BodyExt, Full};
-use rmcp::{
-    ErrorData,
-    model::{RequestId, ServerJsonRpcMessage},
-};
+use rmcp::{ErrorData, model::RequestId};
+use serde_json::json;
 
 use super::answer::ResponseBody;
 use crate::mcp::{
@@ -56,8 +54,11 @@ impl Refusal {
             true => ErrorData::internal_error(self.cause, None),
             false => ErrorData::invalid_request(self.cause, None),
         };
-        let body = serde_json::to_vec(&ServerJsonRpcMessage::error(error, self.id));
-        let mut response = Response::new(Full::from(body.unwrap_or_default()).boxed());
+        // rmcp would leave out an id that is not known. The Python client then drops the cause, and
+        // reports an internal error, as if the request might have run.
+        let (id, error) = (json!(self.id), json!(error));
+        let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{error}}}"#);
+        let mut response = Response::new(Full::from(body).boxed());
         *response.status_mut() = self.status;
         let headers = response.headers_mut();
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
