@@ -123,6 +123,9 @@ pub(crate) struct StoredAction {
     pub(crate) resend_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) status_check: bool,
+    /// Whether its request had something that is not stored, such as credentials.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) attached: bool,
     /// How many calls of the tool its run may make.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_calls: Option<u32>,

@@ -42,6 +42,8 @@ pub(crate) struct CallContext {
     /// Set by a gateway, where a new name or idle time takes the place of `Run::user_input`.
     pub(crate) may_begin_turn: bool,
     pub(crate) attachment: Option<Arc<dyn Any + Send + Sync>>,
+    /// Whether the downstream may go by the attachment. Most of a gateway's only lead to the client.
+    pub(crate) needs_attachment: bool,
     pub(crate) approver: Option<Arc<Approver>>,
     /// Says when the caller no longer waits for an approval.
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
@@ -127,7 +129,11 @@ impl ToolCall {
 
     /// Hands the tool a value that the model cannot see or set, such as a user's credentials.
     /// It is never stored, logged or fingerprinted.
+    ///
+    /// If the call ends in doubt, only a call that also has an attachment resends it, or believes a
+    /// status check's "not applied".
     pub fn with_attachment(mut self, attachment: impl Any + Send + Sync) -> Self {
+        self.context.needs_attachment = true;
         self.context.attachment = Some(Arc::new(attachment));
         self
     }

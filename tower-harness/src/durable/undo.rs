@@ -56,6 +56,7 @@ impl Undoer {
         mut context: CallContext,
     ) -> Result<Invocation, Failure> {
         context.attachment = self.attachment.clone();
+        context.needs_attachment = context.attachment.is_some();
         Ok(Invocation::new(Parts {
             name: spec.name.clone(),
             arguments,

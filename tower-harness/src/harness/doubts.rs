@@ -66,12 +66,13 @@ impl Harness {
     ///
     /// If the first request arrived, the downstream answers as it did then. If not, the write happens
     /// now. Either way the doubt ends, and a repeat of the call gets the result as a replay. The call
-    /// has its caller and run, but no [attachment](crate::ToolCall::with_attachment).
+    /// has its caller and run.
     ///
     /// # Errors
     ///
-    /// If a resend might do it twice, as when the tool has no key or the key has expired. A step of a
-    /// durable run that has not finished is left to that run.
+    /// If a resend might do it twice, as when the tool has no key or the key has expired, or the write
+    /// had an [attachment](crate::ToolCall::with_attachment). A step of a durable run that has not
+    /// finished is left to that run.
     pub async fn resend(
         &self,
         record: &RecordRef,

@@ -134,6 +134,7 @@ impl Spec {
         if let Some(relations) = &self.relations {
             intent = intent.about(relations.topics(call.arguments(), call.run().is_some()));
         }
+        intent = intent.attached(context.needs_attachment);
         // A rollback uses none of the run's budgets.
         let is_counted = context.undo.is_none() && call.run().is_some();
         intent = intent.max_calls(self.policy.max_calls.filter(|_| is_counted));

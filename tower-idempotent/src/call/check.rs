@@ -27,7 +27,7 @@ pub(crate) async fn check<Req, Res: Serialize>(
     request: Req,
     limit: Duration,
 ) -> Checked<Res> {
-    let response = match ask(config, recovery, found, request, limit).await {
+    let response = match ask(config, recovery, target, found, request, limit).await {
         Some(Verdict::Applied(response)) => Some(response),
         Some(Verdict::AppliedWithoutResult) => None,
         Some(Verdict::NotApplied) => {
@@ -43,6 +43,7 @@ pub(crate) async fn check<Req, Res: Serialize>(
 pub(super) async fn ask<Req, Res>(
     config: &Config<Req, Res>,
     recovery: &Recovery<Req, Res>,
+    target: &Target,
     found: &Found,
     mut request: Req,
     limit: Duration,
@@ -53,7 +54,13 @@ pub(super) async fn ask<Req, Res>(
         with_key(&mut request, key);
     }
     let verdict = at_most(limit, check(Inquiry { request, key }).as_mut()).await;
-    Some(verdict.and_then(Result::ok).unwrap_or(Verdict::Unknown))
+    Some(match verdict.and_then(Result::ok) {
+        Some(Verdict::NotApplied) if target.lacks_attachment_of(&found.body.action) => {
+            tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "the status check had no attachment, so it may have missed the effect");
+            Verdict::Unknown
+        }
+        verdict => verdict.unwrap_or(Verdict::Unknown),
+    })
 }
 
 /// Records the effect that a check has found, if it can only be that of `found`.

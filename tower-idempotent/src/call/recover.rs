@@ -163,6 +163,7 @@ where
             }
         };
         let can_resend = repeat.goal != Goal::Inquire
+            && !self.target.lacks_attachment_of(&found.body.action)
             && recovery
                 .key_lifetime
                 .is_some_and(|time| found.can_resend(time))

@@ -25,7 +25,7 @@ pub(crate) async fn ask_about<Req, Res: Serialize>(
         return Ok(());
     };
     let (target, limit) = (config.target(&request)?, ledger.wait_budget().left());
-    let response = match ask(config, recovery, &found, request, limit).await {
+    let response = match ask(config, recovery, &target, &found, request, limit).await {
         Some(Verdict::Applied(response)) => Some(response),
         Some(Verdict::AppliedWithoutResult) => None,
         Some(Verdict::NotApplied) if found.unsettled(recovery.settling_time).is_zero() => {
@@ -81,6 +81,11 @@ where
         Err(failure) => return Ok(Err(failure)),
     };
     let target = &call.target;
+    if target.lacks_attachment_of(&found.body.action) {
+        return Err(unsafe_since(
+            "it was sent with an attachment or a client's `_meta`, which is not stored",
+        ));
+    }
     // Without its own keys, there is no looking for a record that it may have by another recipe.
     if target.has_other_keys() && target.keys().all(|key| key != found.key) {
         return Err(unsafe_since("its tool's identity has changed"));

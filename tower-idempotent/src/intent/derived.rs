@@ -155,6 +155,13 @@ impl Intent {
         self
     }
 
+    /// Says whether the request has something that is not stored, such as credentials. Only another
+    /// such call may then resend it, or believe "not applied".
+    pub fn attached(mut self, is_attached: bool) -> Self {
+        self.action.attached = is_attached;
+        self
+    }
+
     /// Says that the action reverses the step that was sent with this key.
     pub fn undoing(mut self, step_key: &str) -> Self {
         self.action.undoes = Some(step_key.to_owned());

@@ -86,6 +86,12 @@ impl Target {
         self.witness.is_some()
     }
 
+    /// Whether `sent` had an attachment and this call has none. It may then reach another account,
+    /// which knows neither the effect nor the key.
+    pub(crate) fn lacks_attachment_of(&self, sent: &StoredAction) -> bool {
+        sent.attached && !self.action.attached
+    }
+
     pub(super) fn has_looked(&self) {
         self.witness.iter().for_each(Witness::has_looked);
     }

@@ -186,7 +186,8 @@ impl ClientCall {
             return Box::pin(recorded.pass_through(call, target, self.deadline)).await;
         }
         if let Some(target) = target {
-            call = call.with_attachment(target);
+            call.context.needs_attachment = target.called.upstream.may_go_by(&target.origin);
+            call.context.attachment = Some(Arc::new(target));
         }
 
         let answer = self.catalog.harness.answer(call);

@@ -30,6 +30,15 @@ pub(super) const CANCELLED: &str = "notifications/cancelled";
 /// How long a result may still come after a cancellation. A server that honours one never answers.
 const LAST_CHANCE: Duration = Duration::from_secs(3);
 
+/// Keys of `_meta` that only name or trace a request.
+const NEUTRAL_KEYS: [&str; 5] = [
+    "progressToken",
+    "traceparent",
+    "tracestate",
+    "baggage",
+    "claudecode/toolUseId",
+];
+
 /// What a server may know of the client's own request.
 #[derive(Clone)]
 pub(in crate::mcp) struct Origin {
@@ -166,6 +175,17 @@ impl Upstream {
             Some(error) if error.code == ErrorCode::METHOD_NOT_FOUND => Ok(()),
             _ => Err(fault::of_server_down(&self.name, cause)),
         }
+    }
+
+    /// Whether the server gets something of the client's request that may say whose account it is for.
+    pub(in crate::mcp) fn may_go_by(&self, origin: &Origin) -> bool {
+        let is_neutral = |key: &String| {
+            NEUTRAL_KEYS.contains(&key.as_str())
+                || key.starts_with("io.modelcontextprotocol/")
+                || key.starts_with("tower-harness/")
+        };
+        !origin.meta.keys().all(is_neutral)
+            || self.is_local() && origin.extensions.get::<http::request::Parts>().is_some()
     }
 
     /// The client's `_meta`, less what describes only its own connection.

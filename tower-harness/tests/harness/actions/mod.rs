@@ -3,6 +3,7 @@
 //! Effects are counted at the downstream, and never taken from what the harness reports.
 
 mod approvals;
+mod attachments;
 mod calendar;
 mod caps;
 mod changes;

@@ -282,6 +282,27 @@ async fn a_status_check_reads_through_the_envelope() {
 }
 
 #[tokio::test]
+async fn an_operator_resends_no_write_whose_meta_may_have_named_its_account() {
+    for (key, is_resent) in [("tenant", false), ("traceparent", true)] {
+        let shop = Shop::new("shop");
+        let remote = Remote::new(&shop, NEW).await;
+        let table = refund_table("auto") + "key_argument = 'key'\nmax_attempts = 1";
+        let gateway = remote.gateway(&table).await;
+        let client = connect(&gateway, NEW, User::default()).await;
+        remote.network.lock().after_effect = Some(StatusCode::BAD_GATEWAY);
+        let mut call = with_meta(refund(""), "run", "a");
+        let meta = call.meta.as_mut().unwrap();
+        meta.insert(key.into(), "acme".into());
+        client.call_tool(call).await.unwrap();
+
+        let harness = gateway.harness();
+        let doubts = harness.ledger().in_doubt(None, 1).await.unwrap().records;
+        let resent = harness.resend(&(&doubts[0]).into(), "al").await;
+        assert_eq!(resent.is_ok(), is_resent, "{resent:?}");
+    }
+}
+
+#[tokio::test]
 async fn a_key_is_hidden_from_the_client_and_the_same_on_each_attempt() {
     let shop = Shop::new("shop");
     let remote = Remote::new(&shop, NEW).await;
