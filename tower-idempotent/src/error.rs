@@ -21,7 +21,7 @@ pub enum LedgerError {
     #[error("the record has changed since it was read: look at it again")]
     Changed,
     /// Only an action in doubt can be settled.
-    #[error("the action is not in doubt, so there is nothing to settle")]
+    #[error("the action is not in doubt, so there is nothing to settle or resend")]
     NotInDoubt,
     /// Its owner is silent, but may be alive and still send it.
     #[error(

@@ -72,7 +72,14 @@ impl Service<Invocation> for ToolService {
         if let (Some(argument), Some(key)) = (&self.shared.key_argument, call.key) {
             call.parts_mut().arguments[argument] = key.to_string().into();
         }
-        let inner = catch_unwind(AssertUnwindSafe(|| self.inner().call(call))).ok();
+        let inner = if tower_idempotent::lease_has_ended() {
+            let lapsed =
+                Failure::retryable("the call's claim in the ledger lapsed while it waited");
+            let refusal = std::future::ready(Err(lapsed.never_sent().into()));
+            Some(Box::pin(refusal) as BoxFuture<'static, _>)
+        } else {
+            catch_unwind(AssertUnwindSafe(|| self.inner().call(call))).ok()
+        };
         ToolFuture {
             inner,
             shared: self.shared.clone(),

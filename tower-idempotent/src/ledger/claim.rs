@@ -28,6 +28,17 @@ const MAX_LATE_WRITES: u32 = 80;
 const MAX_CAUSE_CHARS: usize = 300;
 const ABANDONED: &str = "The call was cancelled, or ran out of time, before its answer came.";
 
+tokio::task_local! {
+    /// When the lease ends of the claim whose request is being polled.
+    static LEASE_END: Instant;
+}
+
+/// Whether this code runs under a claim whose lease has ended, as after a freeze. An operator may
+/// have said since that the action did not happen, so a request that is still waiting must not leave.
+pub fn lease_has_ended() -> bool {
+    LEASE_END.try_with(|end| Instant::now() >= *end) == Ok(true)
+}
+
 /// The right to send an action. However it is dropped, the record comes to say what is known.
 pub(crate) struct Claim<'a> {
     ledger: &'a Ledger,
@@ -136,11 +147,9 @@ impl<'a> Claim<'a> {
         Ok(has_place)
     }
 
-    /// Whether another caller may by now have found that it did not happen.
+    /// Whether a status check or an operator may by now have found that it did not happen.
     pub(crate) fn has_lapsed(&self) -> bool {
-        let action = &self.body.action;
-        (action.status_check || action.max_calls.is_some())
-            && self.renewed.elapsed() >= self.ledger.0.lease
+        self.renewed.elapsed() >= self.ledger.0.lease
     }
 
     pub(crate) fn attempt(&self) -> u64 {
@@ -177,7 +186,8 @@ impl<'a> Claim<'a> {
             if renew.as_mut().poll(cx).is_ready() || must_stop && Instant::now() >= *lapses.lock() {
                 return Poll::Ready(None);
             }
-            work.as_mut().poll(cx).map(Some)
+            let end = *lapses.lock();
+            LEASE_END.sync_scope(end, || work.as_mut().poll(cx).map(Some))
         });
         let lost = || Failure::new(Code::Cancelled, "the call lost its claim in the ledger");
         output.await.ok_or_else(lost)?.map_err(Failure::from_error)

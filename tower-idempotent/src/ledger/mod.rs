@@ -1,5 +1,5 @@
 mod cap;
-mod claim;
+pub(crate) mod claim;
 mod clock;
 mod edit;
 mod enter;

@@ -122,6 +122,26 @@ async fn an_owner_that_freezes_at_any_point_causes_no_duplicate() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_write_that_was_queued_when_its_owner_froze_stays_unsent_once_it_is_settled() {
+    for (key, is_settled) in [("", true), (KEYED, true), ("", false)] {
+        let keys = [BY_ORDER, key, "max_per_second = 0.2\ntotal_timeout = '1h'"];
+        let (world, policy) = (World::default(), write("pay", "auto", &keys));
+        let (one, other) = (world.harness(&policy).await, world.harness(&policy).await);
+        send(&one, order("pay", 6)).await;
+        let mut frozen = pin!(send(&one, order("pay", 7)));
+        timeout(SECOND / 2, &mut frozen).await.unwrap_err();
+        sleep(MINUTE).await;
+        if is_settled {
+            assert_eq!(settle(&other, Settlement::DidNotHappen).await, 1);
+            assert_eq!(send(&other, order("pay", 7)).await, Told::Ran);
+        }
+        assert!(frozen.await.is_success() || is_settled);
+        assert_eq!(send(&one, order("pay", 7)).await, Told::Replayed);
+        assert_eq!(world.count("pay"), 2);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_with_neither_a_key_nor_a_check_keeps_its_whole_lease() {
     let (world, policy) = (World::default(), write("pay", "auto", &[BY_ORDER]));
     let first = world.harness(&policy).await;
