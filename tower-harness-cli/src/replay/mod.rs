@@ -15,6 +15,7 @@ use std::{
 
 use anyhow::{Context, Result};
 use clap::{Args, builder::NonEmptyStringValueParser};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde_json::Value;
 use tokio::runtime;
@@ -73,7 +74,10 @@ impl Replay {
         let (name, mut start) = (self.runs.display(), Vec::new());
         let unreadable = || format!("{name}: cannot read the runs");
         // It may be a pipe, so it is read once.
-        let mut file = File::open(&self.runs).with_context(unreadable)?;
+        let mut file = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(File::open(&self.runs).with_context(unreadable)?);
         let mut first = file.by_ref().take(LINE_START.len() as u64);
         first.read_to_end(&mut start).with_context(unreadable)?;
         let (is_of_gateway, is_empty) = (start == LINE_START, start.is_empty());

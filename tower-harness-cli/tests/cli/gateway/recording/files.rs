@@ -125,3 +125,17 @@ fn calls_go_on_when_the_disk_is_full_and_the_file_tells_of_the_gap() {
     );
     assert_eq!(verdicts(&site).last().unwrap(), "replayed");
 }
+
+#[test]
+fn a_recording_that_an_editor_has_saved_replays_as_before() {
+    let site = site(RULES);
+    let mut gateway = observer(&site);
+    gateway.ask(&refund(1));
+    gateway.ask(&refund(1));
+    stop(gateway);
+    site.write(
+        FILE,
+        &format!("\u{feff}{}", site.read(FILE).replace('\n', "\r\n")),
+    );
+    assert_eq!(verdicts(&site), ["ran", "replayed"]);
+}

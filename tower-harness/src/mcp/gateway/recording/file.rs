@@ -22,7 +22,7 @@ const MAX_QUEUED_BYTES: usize = 64 << 20;
 enum Job {
     Line(Vec<u8>),
     /// The line that the later ones cannot be read without.
-    Offer(Line),
+    Offer(Box<Line>),
     Flush(oneshot::Sender<()>),
 }
 
@@ -79,7 +79,7 @@ impl Appender {
 
     /// Writes `line` before the next one, and again if the file is emptied.
     pub(super) fn offer(&self, line: Line) {
-        let _ = self.jobs.send(Job::Offer(line));
+        let _ = self.jobs.send(Job::Offer(Box::new(line)));
     }
 
     pub(super) async fn flush(&self) {
@@ -137,7 +137,7 @@ impl Writer {
                         self.backlog.lose(&error);
                     }
                 }
-                Job::Offer(line) => (self.offer, self.is_offered) = (Some(line), false),
+                Job::Offer(line) => (self.offer, self.is_offered) = (Some(*line), false),
                 Job::Flush(done) => drop(done.send(())),
             }
         }
