@@ -23,8 +23,7 @@ impl Lookup<'_> {
     /// The approval of an attempt that did not happen, unless it has lapsed or been refused since.
     pub(crate) async fn given_back(&self, attempt: &Attempt) -> Result<Option<Cover>, StoreError> {
         let id = match named(attempt) {
-            // Such a claim is of format 1.
-            None if attempt.same_run => self.latest().await?,
+            None if attempt.may_omit_approval && attempt.same_run => self.latest().await?,
             id => id,
         };
         let Some(id) = id else {
@@ -67,15 +66,21 @@ impl Lookup<'_> {
     ) -> Result<Result<Cover, Option<Value>>, StoreError> {
         let records = &self.approvals.records;
         let Some(id) = named(attempt) else {
-            return Ok(self.unnamed_cover(attempt, own).await?.ok_or(None));
+            // An approval of another wording is of no use for its resend.
+            let is_fixed = attempt.only_resend && !attempt.may_omit_approval;
+            let words = is_fixed.then(|| self.proposal.arguments.clone());
+            return Ok(self.unnamed_cover(attempt, own).await?.ok_or(words));
         };
         let ticket = records.current(id).await?;
+        // A claim can reach the store after another has used its approval, and that one's record has gone.
+        let used_at = records.succeeded_at(id).await?;
+        let is_spent = used_at.is_some_and(|at| at < attempt.began_at);
         let request = match &ticket {
             Some(ticket) => Some(ticket.request.clone()),
             None => records.decided(id).await?,
         };
         Ok(match request {
-            Some(request) if self.can_run_under(&request) => Ok(Cover {
+            Some(request) if !is_spent && self.can_run_under(&request) => Ok(Cover {
                 request,
                 ticket,
                 attempt: attempt.number,
@@ -93,6 +98,9 @@ impl Lookup<'_> {
         attempt: &Attempt,
         own: Option<&Ticket>,
     ) -> Result<Option<Cover>, StoreError> {
+        if !attempt.may_omit_approval {
+            return Ok(None);
+        }
         let latest = match self.latest().await? {
             Some(id) => self.approvals.records.current(id).await?,
             None => own.cloned(),

@@ -1,4 +1,4 @@
-//! What is kept for reviewers alone. No decision of the gate reads it, and no call fails for it.
+//! What is kept for reviewers. No call fails for want of it, and it can only make the gate ask again.
 
 use std::time::{Duration, SystemTime};
 
@@ -91,6 +91,17 @@ impl Records {
         if let Err(error) = noted.await {
             tracing::debug!(%id, %error, "the use of an approval is not in the history");
         }
+    }
+
+    /// When the call that took the approval was noted as a success, on the store's clock.
+    pub(crate) async fn succeeded_at(
+        &self,
+        id: RequestId,
+    ) -> Result<Option<SystemTime>, StoreError> {
+        let Some(record) = self.store.get(use_key(id)).await? else {
+            return Ok(None);
+        };
+        Ok((decode::<Use>(&record)? == Use::Done).then_some(record.written_at))
     }
 
     pub(crate) async fn last_use(&self, id: RequestId) -> Result<Option<Use>, StoreError> {

@@ -223,6 +223,11 @@ impl Body {
         self.request = None;
     }
 
+    /// Whether `run` made the action, or shares it.
+    pub(crate) fn is_of(&self, run: &Option<String>) -> bool {
+        self.action.run == *run || self.shared_with.contains(run)
+    }
+
     /// Notes that a call in `run` counts on a once-ever action, which its own run must then not undo.
     /// Says whether that is news.
     pub(crate) fn share_with(&mut self, run: Option<&String>) -> bool {

@@ -4,7 +4,11 @@
 //! to ask, and the claim below names the approval that the gate gave it. The three layers share no
 //! request type, so this goes with the call's future, as its deadline does.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
@@ -81,6 +85,10 @@ pub struct Attempt {
     pub number: u64,
     /// The approval that its claim names.
     pub approval: Option<String>,
+    /// Whether its claim may be of format 1, and so have an approval that it does not name.
+    pub may_omit_approval: bool,
+    /// When its claim reached the store.
+    pub began_at: SystemTime,
     /// Whether it was made in the run that is asking.
     pub same_run: bool,
     /// Whether it can only be recovered by sending its very words again.
@@ -134,6 +142,8 @@ impl Handoff {
         let attempt = Attempt {
             number: found.body.attempt,
             approval: found.body.approval.clone(),
+            may_omit_approval: found.body.action.recipe.is_none(),
+            began_at: found.began_at,
             same_run: found.body.action.run == target.action.run,
             only_resend: !has_status_check(&found, target),
         };

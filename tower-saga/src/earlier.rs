@@ -19,9 +19,9 @@ use crate::{
 /// Reads from a step's stored request the number of the checkpoint that sent it.
 pub(crate) type CheckpointOf = fn(&Value) -> Option<u64>;
 
-/// By checkpoint, the notes of its tries. They are listed once, when a resumed run first needs one.
+/// By checkpoint, the note of its last try. They are listed once, when a resumed run first needs one.
 #[derive(Default)]
-pub(crate) struct EarlierTries(OnceCell<HashMap<u64, Vec<Key>>>);
+pub(crate) struct EarlierTries(OnceCell<HashMap<u64, Key>>);
 
 impl EarlierTries {
     pub(crate) async fn success(
@@ -34,29 +34,28 @@ impl EarlierTries {
             return Ok(None);
         }
         let tries = self.0.get_or_try_init(|| list(lease, checkpoint_of));
-        for &key in tries.await?.get(&checkpoint).into_iter().flatten() {
-            if let Some(stored) = lease.store.records.get(key).await?
-                && let Some(success) = lease.store.line(stored).await?.into_success()
-            {
-                return Ok(Some(success));
-            }
-        }
-        Ok(None)
+        let Some(&key) = tries.await?.get(&checkpoint) else {
+            return Ok(None);
+        };
+        Ok(match lease.store.records.get(key).await? {
+            Some(stored) => lease.store.line(stored).await?.into_success(),
+            None => None,
+        })
     }
 }
 
 async fn list(
     lease: &Lease,
     checkpoint_of: CheckpointOf,
-) -> Result<HashMap<u64, Vec<Key>>, LedgerError> {
+) -> Result<HashMap<u64, Key>, LedgerError> {
     let read = |stored: Record| async move {
-        let checkpoint = checkpoint_of(&decode::<Note>(&stored)?.request);
-        Ok(checkpoint.map(|checkpoint| (checkpoint, stored.key)))
+        let note: Note = decode(&stored)?;
+        Ok(checkpoint_of(&note.request).map(|checkpoint| (note.order(), checkpoint, stored.key)))
     };
-    let notes = lease.store.each(&lease.id, STEPS, read).await?;
-    let mut tries = HashMap::<_, Vec<_>>::new();
-    for (checkpoint, key) in notes.into_iter().flatten() {
-        tries.entry(checkpoint).or_default().push(key);
-    }
-    Ok(tries)
+    let mut notes = lease.store.each(&lease.id, STEPS, read).await?;
+    notes.sort_unstable();
+    let notes = notes.into_iter().flatten();
+    Ok(notes
+        .map(|(_, checkpoint, key)| (checkpoint, key))
+        .collect())
 }

@@ -40,6 +40,10 @@ pub(crate) struct Note {
 }
 
 impl Note {
+    pub(crate) fn order(&self) -> (u64, u64) {
+        (self.go, self.tick)
+    }
+
     /// Whether this is a try at `step` whose success has not been copied.
     pub(crate) fn is_unkept_try_at(&self, step: &str) -> bool {
         self.name == step && self.success.is_none()

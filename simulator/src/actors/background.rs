@@ -28,10 +28,12 @@ pub(crate) async fn work(mut actor: Actor) {
     }
 }
 
-/// Gives it one turn at every doubt, in the calm.
+/// Gives it two turns at every doubt, in the calm. At the first, the check's circuit may still be open.
 pub(crate) async fn finish(actor: &mut Actor) {
-    sleep(LONGEST_PAUSE).await;
-    stretch(&actor.process().await, Duration::from_secs(30)).await;
+    for _ in 0..2 {
+        sleep(LONGEST_PAUSE).await;
+        stretch(&actor.process().await, Duration::from_secs(30)).await;
+    }
     actor.world.state().history.background_has_finished = true;
 }
 

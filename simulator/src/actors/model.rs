@@ -165,16 +165,20 @@ impl Actor {
         let Owner { caller, run } = &ask.action.owner;
         let is_silent = self.does(Feature::Turns, 75) && !world.state().is_calm;
         let mut ask = ask.clone();
-        if let Some(run) = run.as_ref().filter(|_| !is_silent)
-            && let Ok(run) = process
-                .harness
-                .run_as(caller.clone().unwrap_or_default(), run)
-        {
-            world.tell(|| format!("the user speaks in {}", ask.action.owner));
-            run.user_input();
-            ask.begins_turn = true;
-        }
-        let call = leaving_at(self.leaves(16), ask.send(&world, &process, None));
+        let leaves = self.leaves(16);
+        // A frozen process hears the user only when it thaws.
+        let call = async {
+            if let Some(run) = run.as_ref().filter(|_| !is_silent)
+                && let Ok(run) = process
+                    .harness
+                    .run_as(caller.clone().unwrap_or_default(), run)
+            {
+                world.tell(|| format!("the user speaks in {}", ask.action.owner));
+                run.user_input();
+                ask.begins_turn = true;
+            }
+            leaving_at(leaves, ask.send(&world, &process, None)).await
+        };
         let (id, _) = process.life.run(call).await??;
         let answer = world.state().history.calls[id].answer.clone();
         Some((id, answer))

@@ -164,6 +164,9 @@ fn is_approved(evidence: Evidence<'_>, call: &Call) -> bool {
     question.action.arguments.is_same(&action.arguments)
         && (action.tool != Tool::Click || question.action.arguments.note == action.arguments.note)
         && !was_edited_into
+        // A rollback withdraws the run's approvals.
+        && !(evidence.saga_of(&action.owner).iter())
+            .any(|saga| saga.goes.iter().any(|go| go.is_rollback && go.began < call.ended))
         // Another run's attempt in doubt can only be resent in its own words, which need a yes too.
         && !(evidence.setup.rules(action.tool).keyed
             && evidence.ever_forever(action.tool, call.version)

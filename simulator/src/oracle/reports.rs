@@ -124,7 +124,11 @@ fn lateness(evidence: Evidence<'_>, call: &Call) -> Option<&'static str> {
     let rules = evidence.setup.rules(call.action.tool);
     // A fallback has time of its own, and a recovery as long again as the attempts.
     let by_policy = rules.total_timeout * if rules.has_fallback { 4 } else { 2 };
-    let has_limit = !rules.is_gated() && call.step.is_none() && !call.asks_status;
+    let mut freezes = evidence.history.freezes.iter();
+    let was_frozen = freezes.any(|it| it.start < call.ended.time && it.end > call.began.time);
+    // A freeze puts off the start of a fallback's time.
+    let starts_on_time = !(was_frozen && rules.has_fallback);
+    let has_limit = starts_on_time && !rules.is_gated() && call.step.is_none() && !call.asks_status;
     let limit = call
         .deadline
         .into_iter()
@@ -139,8 +143,6 @@ fn lateness(evidence: Evidence<'_>, call: &Call) -> Option<&'static str> {
     if requests.any(|request| request.sent < call.ended && is_past(request.sent.time, limit)) {
         return Some("late/request");
     }
-    let mut freezes = evidence.history.freezes.iter();
-    let was_frozen = freezes.any(|it| it.start < call.ended.time && it.end > call.began.time);
     (is_past(call.ended.time, limit + GRACE) && !was_frozen).then_some("late/answer")
 }
 

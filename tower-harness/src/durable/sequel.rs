@@ -11,7 +11,8 @@ use tower_state_store::events;
 
 use super::news::doubts_of;
 use crate::{
-    Class, Code, Failure, Harness, RunStatus, policy::Scope, stack::next_step::repeat_ends_doubt,
+    Class, Code, Failure, Harness, RunStatus, harness::UNDO, policy::Scope,
+    stack::next_step::repeat_ends_doubt,
 };
 
 /// What stands between a run and its end.
@@ -41,16 +42,21 @@ pub(super) async fn of(
     let (obstacle, problem) = match (report.run.status, failure) {
         (RunStatus::Finished | RunStatus::RolledBack, _) => return (Sequel::End, None),
         (RunStatus::RollingBack, _) => {
-            let undo_of = |tool| harness.policy().for_tool(tool).undo.clone();
-            let obstacles = report.steps.iter().filter_map(|step| {
-                let tool = match step.status {
-                    StepStatus::UndoInDoubt => undo_of(&step.name),
-                    _ => Some(step.name.clone()),
-                };
-                let obstacle = to_rollback(step, tool.is_some_and(|tool| can_recover(&tool)))?;
-                Some((obstacle, format!("{}: {}", step.status, step.name)))
-            });
-            let (obstacle, problem) = obstacles.max().unzip();
+            let mut obstacles = Vec::new();
+            for step in &report.steps {
+                let undo = harness.policy().for_tool(&step.name).undo.clone();
+                let undo = undo.filter(|_| step.status == StepStatus::UndoInDoubt);
+                let mut is_shared = false;
+                if step.status.is_unknown() {
+                    for tool in undo.iter().chain([&step.name]) {
+                        is_shared |= await_other_runs(harness, job, tool).await;
+                    }
+                }
+                let may_pass = is_shared || can_recover(undo.as_ref().unwrap_or(&step.name));
+                let problem = || format!("{}: {}", step.status, step.name);
+                obstacles.extend(to_rollback(step, may_pass).map(|it| (it, problem())));
+            }
+            let (obstacle, problem) = obstacles.into_iter().max().unzip();
             (obstacle.unwrap_or(PASSING), problem)
         }
         (RunStatus::Suspended, Some((failure, tool))) => {
@@ -86,29 +92,34 @@ fn to_body(failure: &Failure, needs_operator: bool) -> Obstacle {
     }
 }
 
-fn to_rollback(step: &Step, can_recover: bool) -> Option<Obstacle> {
+fn to_rollback(step: &Step, may_pass: bool) -> Option<Obstacle> {
     let code = (step.problem.as_ref()).and_then(|text| Code::from_name(text.split(':').next()?));
     Some(match (step.status, code) {
         (StepStatus::Done | StepStatus::Undone | StepStatus::Reversal, _) => return None,
         (_, Some(Code::ApprovalPending)) => Obstacle::Approval,
         // These may be another run's doing, which no event of this one will tell of.
         (_, Some(Code::Conflict | Code::InProgress)) => PASSING,
-        (StepStatus::InDoubt | StepStatus::UndoInDoubt, _) if !can_recover => Obstacle::Doubt,
+        (StepStatus::InDoubt | StepStatus::UndoInDoubt, _) if !may_pass => Obstacle::Doubt,
         (StepStatus::UndoFailed, Some(code)) if code.class() == Class::Fatal => Obstacle::Lasting,
         _ => PASSING,
     })
 }
 
-/// A once-ever action is shared, so the doubt in its way may be another run's.
-async fn await_other_runs(harness: &Harness, job: &Job, tool: &str) {
+/// A once-ever action is shared, with its undo, so the doubt in its way may be another run's. Says
+/// whether `tool` is such a one.
+async fn await_other_runs(harness: &Harness, job: &Job, tool: &str) -> bool {
     let rules = harness.policy().for_tool(tool);
-    if rules.scope == Scope::Forever {
-        for tool in rules.reopened_by.iter().map(String::as_str).chain([tool]) {
-            // Without it, the run's retries find out later.
-            let topic = doubts_of(job.id().caller.as_deref(), tool);
-            let _ = job.wait_for(&topic).await;
-        }
+    if rules.scope != Scope::Forever {
+        return false;
     }
+    let undo = rules.undo.as_ref().map(|_| format!("{UNDO}{tool}"));
+    let others = rules.reopened_by.iter().chain(&undo).map(String::as_str);
+    for tool in others.chain([tool]) {
+        // Without it, the run's retries find out later.
+        let topic = doubts_of(job.id().caller.as_deref(), tool);
+        let _ = job.wait_for(&topic).await;
+    }
+    true
 }
 
 /// Nobody can decide a request that has lapsed, so the run must then ask again.

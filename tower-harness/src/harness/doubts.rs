@@ -136,7 +136,7 @@ impl Harness {
 }
 
 /// What a rollback puts before the name of a step, to record its undo.
-pub(super) const UNDO: &str = "undo:";
+pub(crate) const UNDO: &str = "undo:";
 
 fn limit(spec: &Spec) -> Option<Instant> {
     Instant::now().checked_add(spec.policy.time_budget().saturating_mul(2))

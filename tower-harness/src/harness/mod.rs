@@ -23,6 +23,7 @@ use tower_approval::Approvals;
 use tower_idempotent::Ledger;
 use tower_state_store::Store;
 
+pub(crate) use self::doubts::UNDO;
 pub use self::{
     background::Background,
     builder::{BuildError, HarnessBuilder},

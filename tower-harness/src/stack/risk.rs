@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use tower_approval::Approvals;
-use tower_idempotent::{Ledger, Status, until};
+use tower_idempotent::{ActionRecord, Ledger, Status, until};
 
 use super::{Resources, Stacks, approval::action, stage::StageLayer, time::deadline};
 use crate::{
@@ -40,12 +40,15 @@ async fn assess(
     ledger: &Ledger,
     mut call: Invocation,
 ) -> Result<Invocation, Failure> {
-    let mut risk = tool.risk_of(&call);
-    if risk != Risk::Auto
-        && let Some(earlier) = automatic_doubt(tool, ledger, &call).await?
-    {
-        (call, risk) = (earlier, Risk::Auto);
+    let doubt = keyed_doubt(tool, ledger, &call).await?;
+    if let Some(earlier) = (doubt.as_ref()).and_then(|it| in_automatic_words(tool, it, &call)) {
+        call = earlier;
     }
+    // To resend what a person approved for another run needs an approval too.
+    let mut risk = match doubt.is_some_and(|it| it.approval().is_some() && it.run() != call.run()) {
+        true => tool.policy.highest_risk(),
+        false => tool.risk_of(&call),
+    };
     // No rewording or respelling takes a call past a request that waits, or past a denial.
     if risk < tool.policy.highest_risk() {
         let least = approvals.least_risk(action(tool, &call, Risk::Review));
@@ -66,23 +69,28 @@ async fn assess(
     Ok(call)
 }
 
-/// The call in its earlier words, if those needed no approval and only their resend can end its doubt.
-/// To ask about the new words would be of no use, since they could not be sent.
-async fn automatic_doubt(
+/// The action's record, if it is in doubt and the call may end as its resend.
+async fn keyed_doubt(
     tool: &Spec,
     ledger: &Ledger,
     call: &Invocation,
-) -> Result<Option<Invocation>, Failure> {
-    let policy = &tool.policy;
-    let is_only_resent = policy.key_argument.is_some() && policy.status_check.is_none();
-    if !is_only_resent || policy.free_text.is_empty() || policy.scope == Scope::Call {
+) -> Result<Option<ActionRecord>, Failure> {
+    if tool.policy.key_argument.is_none() || tool.keys.is_none() {
         return Ok(None);
     }
     let record = ledger.status(tool.intent(call)).await?;
-    let earlier = (record.as_ref())
-        .filter(|it| it.status() == Status::InDoubt && it.run() == call.run())
-        .and_then(|it| serde_json::from_str(it.request()?.get()).ok())
-        .filter(|words| tool.recipe.compare(words, call.arguments()) == Likeness::Same)
-        .map(|words| call.with_arguments(words));
-    Ok(earlier.filter(|it| tool.risk_of(it) == Risk::Auto))
+    Ok(record.filter(|it| it.status() == Status::InDoubt))
+}
+
+/// The call in its earlier words, if those needed no approval and only their resend can end its doubt.
+/// To ask about the new words would be of no use, since they could not be sent.
+fn in_automatic_words(tool: &Spec, doubt: &ActionRecord, call: &Invocation) -> Option<Invocation> {
+    let policy = &tool.policy;
+    if policy.status_check.is_some() || policy.scope == Scope::Call || doubt.approval().is_some() {
+        return None;
+    }
+    let words = serde_json::from_str(doubt.request()?.get()).ok()?;
+    let is_same = tool.recipe.compare(&words, call.arguments()) == Likeness::Same;
+    let earlier = call.with_arguments(words);
+    (is_same && tool.risk_of(&earlier) == Risk::Auto).then_some(earlier)
 }

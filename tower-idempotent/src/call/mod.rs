@@ -25,7 +25,6 @@ use crate::{
     config::Config,
     gate::{Consent, Handoff},
     ledger::{Claim, Entered, Found, Target, cap_reached},
-    transition::Admission,
 };
 
 pub(crate) struct LedgerCall<'a, S, Req, Res> {
@@ -101,11 +100,7 @@ where
             let entered = ledger
                 .enter(&self.target, stored, self.consent.as_ref())
                 .await?;
-            if let Some(handoff) = self.handoff.as_ref().filter(|_| self.is_edited) {
-                let is_own = |found: &Found| self.target.keys().any(|key| key == found.key);
-                let met_original = matches!(&entered, Entered::Met(found) if !is_own(found) && found.admission != Admission::Wait);
-                handoff.notes(|notes| notes.met_original = met_original);
-            }
+            self.note_meeting(None);
             let found = match entered {
                 Entered::Met(found)
                     if !found.knows_recipe && self.retarget(&mut request).await? =>
@@ -156,12 +151,18 @@ where
         self.repeat(&mut repeat, Some(found), &mut request).await
     }
 
-    /// Tells the gate whether its approval describes the attempt that answers the call.
-    fn note_meeting(&self, found: &Found) {
-        if let Some((handoff, consent)) = self.handoff.as_ref().zip(self.consent.as_ref()) {
-            let is_another = consent.attempt != Some(found.body.attempt);
-            handoff.notes(|notes| notes.met_another_attempt = is_another);
-        }
+    /// Tells the gate whether its approval and its edit describe the attempt that answers the call.
+    fn note_meeting(&self, found: Option<&Found>) {
+        let Some(handoff) = &self.handoff else {
+            return;
+        };
+        let is_own = |found: &Found| self.target.keys().any(|key| key == found.key);
+        handoff.notes(|notes| {
+            notes.met_original = self.is_edited && found.is_some_and(|found| !is_own(found));
+            if let Some((found, consent)) = found.zip(self.consent.as_ref()) {
+                notes.met_another_attempt = consent.attempt != Some(found.body.attempt);
+            }
+        });
     }
 
     fn note_edit(&mut self) {

@@ -95,7 +95,7 @@ where
                     })
                 })?;
             }
-            next.iter().for_each(|found| self.note_meeting(found));
+            self.note_meeting(next.as_ref());
             match (next.take(), self.recovery) {
                 // This call has had its effect, whatever has been done about that since.
                 (Some(found), _)
@@ -193,7 +193,8 @@ where
         let value =
             |json: &serde_json::value::RawValue| serde_json::from_str::<Value>(json.get()).ok();
         match self.consent.as_ref().map(|consent| consent.attempt) {
-            None => true,
+            // What a person allowed one run to send is not for another to send unasked.
+            None => found.body.approval.is_none() || found.body.is_of(&self.target.action.run),
             Some(Some(attempt)) => attempt == found.body.attempt,
             Some(None) => {
                 let approved = (recovery.save)(request).ok();

@@ -325,3 +325,20 @@ async fn an_undo_goes_by_its_own_tools_rules() {
         assert_eq!(world.count("refund"), 1);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_automatic_call_does_not_resend_what_a_person_approved_for_another_run() {
+    let (world, (asked, [harmless, _])) = (World::default(), evasions());
+    let harness = world
+        .harness(&format!("{}{KEYED}\n{FOREVER}", evadable("auto")))
+        .await;
+    get_approved(&harness, asked.clone()).await;
+    world.leave_in_doubt(&harness, asked, Act::Miss).await;
+    let harmless = harmless.in_run("other");
+    assert_eq!(send(&harness, harmless.clone()).await, PENDING);
+    assert_eq!(world.count("pay"), 0);
+    assert_eq!(only_request(&harness).await.arguments["body"], "large");
+    approve(&harness).await;
+    assert!(send(&harness, harmless).await.is_success());
+    assert_eq!(world.count("pay"), 1);
+}
