@@ -44,12 +44,13 @@ def check_policies():
                 shell(f"tower-harness check --policy policy.toml  # from {page.name}")
 
 
-def run_commands():
+def run_commands(recording):
     lines = [(page, line) for page, code in blocks("sh") for line in code.splitlines() if line.startswith("tower-harness ")]
     lines += [(page, line) for page, line in commands() if line.startswith("sqlite3 ")]
     for page in PAGES:
         if script := [line for source, line in lines if source == page]:
-            with shop_folder():
+            with shop_folder() as folder:
+                (folder / "calls.jsonl").write_bytes(recording)
                 if not script[0].startswith("tower-harness init"):
                     shell(INIT)
                     asyncio.run(refund_once())
@@ -58,7 +59,7 @@ def run_commands():
                     shell(re.sub(r"\[(--[^]]*)\]", r"\1", line))
 
 
-async def refund_once():
+async def refund_once(*options):
     """Starts the gateway from the MCP page's client configuration, and sends that page's call three times."""
     page = ROOT / "docs/mcp.md"
     config, sample = (next(code for source, code in blocks(kind) if source == page) for kind in ["json", "python"])
@@ -68,6 +69,7 @@ async def refund_once():
     policy.write_text(text.replace('wait = "2s"', 'wait = "100ms"'))
     config = config.replace("/path/to/tower-harness", shutil.which("tower-harness"))
     (server,) = json.loads(config.replace("/path/to/harness.toml", str(policy)))["mcpServers"].values()
+    server["args"] += options
 
     async with Client(StdioServerParameters(**server)) as client:
         names = {"client": client, "conversation_id": "ticket-41"}
@@ -82,7 +84,8 @@ async def refund_once():
 
 
 check_policies()
-run_commands()
-with shop_folder():
+with shop_folder() as folder:
     shell(INIT)
-    asyncio.run(refund_once())
+    asyncio.run(refund_once("--record", "calls.jsonl"))
+    recording = (folder / "calls.jsonl").read_bytes()
+run_commands(recording)
