@@ -109,7 +109,7 @@ try:
     for _ in range(KILLS):
         # Each kill meets a server that has opened its connections, and is at work.
         before = len(orders.ids)
-        wait_until(lambda: len(orders.ids) > before + CLIENTS, "no order was made")
+        wait_until(lambda before=before: len(orders.ids) > before + CLIENTS, "no order was made")
         time.sleep(chance.uniform(0, 0.1))
         up.clear()
         server.kill()
@@ -130,6 +130,8 @@ rolled_back = int(begun) - len(rows)
 print(f"{KILLS} kills, {orders.made} keys, {len(rows)} rows, {rolled_back} inserts rolled back")
 print(f"answers: {dict(orders.seen)}; records: {states}")
 
-assert sorted(rows) == sorted([key, str(id)] for key, id in orders.ids.items()), "a key has not just the row it was told of"
+assert sorted(rows) == sorted([key, str(id)] for key, id in orders.ids.items()), (
+    "a key has not just the row it was told of"
+)
 assert states == {"done": str(orders.made)}, "a record is left open"
 assert rolled_back and orders.seen["replayed"], "the kills did not fall on both sides of the commit"

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-sys.dont_write_bytecode = True
 import server
 
 program, policy = sys.argv[1], ["--policy", "harness.toml"]

@@ -54,7 +54,10 @@ def main():
     with listening(sys.executable, fixture.__file__, "--http") as url:
         for version, servers in {
             NEW: {f"{NEW} over HTTP": f'url = "{url}"'},
-            OLD: {f"{OLD} over HTTP": f'url = "{url}"\nprotocol = "{OLD}"', f"{NEW} over stdio": f'{child}\nprotocol = "{NEW}"'},
+            OLD: {
+                f"{OLD} over HTTP": f'url = "{url}"\nprotocol = "{OLD}"',
+                f"{NEW} over stdio": f'{child}\nprotocol = "{NEW}"',
+            },
         }.items():
             direct, failed = run_suite(url, version)
             # A fixture that failed a scenario would excuse the gateway from it.
@@ -62,7 +65,9 @@ def main():
             assert not excused, f"the fixture itself fails {excused}"
             for (upstream, server), (effect, rules) in itertools.product(servers.items(), EFFECTS.items()):
                 passed, failed = through_gateway(server, version, rules)
-                print(f"client {version}, server {upstream}, {effect}: {len(direct & passed)} of {len(direct)} scenarios")
+                print(
+                    f"client {version}, server {upstream}, {effect}: {len(direct & passed)} of {len(direct)} scenarios"
+                )
                 for name in sorted(direct - passed):
                     sound = False
                     print(f"  FAILED {name}", *failed.get(name, []), sep="\n    ")

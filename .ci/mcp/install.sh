@@ -1,13 +1,9 @@
 # Sourced by the MCP checks, from the repository's root. It builds the program and installs Node 22,
 # the official SDKs, the reference servers and the conformance suite under target/mcp.
 
+source .ci/setup.sh
 export MCP_TOOLS=$PWD/target/mcp
-export GATEWAY=${GATEWAY:-}
-if [[ -z $GATEWAY ]]; then
-    # After the tests have run, this builds nothing.
-    cargo test --quiet --workspace --no-run
-    GATEWAY=${CARGO_TARGET_DIR:-$PWD/target}/debug/tower-harness
-fi
+need_gateway
 
 pins=$(cat .ci/mcp/package.json .ci/mcp/requirements.txt)
 export PATH=$MCP_TOOLS/python/bin:$MCP_TOOLS/node/bin:$MCP_TOOLS/node/node_modules/.bin:$PATH
@@ -28,4 +24,3 @@ if [[ $(cat "$MCP_TOOLS/pins" 2>/dev/null) != "$pins" ]]; then
 fi
 # Node looks for packages beside a script.
 cp .ci/mcp/*.mjs "$MCP_TOOLS"
-export PYTHONDONTWRITEBYTECODE=1

@@ -69,7 +69,9 @@ def compare(client, made):
         file.write_text(json.dumps(made))
         server = [SERVER, str(file), str(calls)]
         tools = (f'[tools.{it["name"]}]\neffect = "write"\nrisk = "auto"\nidentity = "all"\n' for it in made)
-        policy.write_text(f"[servers.odd]\ncommand = {json.dumps(sys.executable)}\nargs = {json.dumps(server)}\n{''.join(tools)}")
+        policy.write_text(
+            f"[servers.odd]\ncommand = {json.dumps(sys.executable)}\nargs = {json.dumps(server)}\n{''.join(tools)}"
+        )
         direct, sent = client(file, "direct", [sys.executable, *server, "--one"]), received(calls)
         proxied, forwarded = client(file, "gateway", [GATEWAY, "gateway", "--policy", str(policy)]), received(calls)
 
@@ -80,7 +82,10 @@ def compare(client, made):
         if (substance(direct[name]), sent[name]) != (substance(proxied[name]), forwarded.get(name)):
             failures += 1
             print(f"  FAILED {case}\n    directly: {direct[name]}\n    through the gateway: {proxied[name]}")
-    print(f"{client.__name__}: {len(accepted) - failures} of the {len(accepted)} that it accepts directly, out of {len(made)}")
+    print(
+        f"{client.__name__}: {len(accepted) - failures} of the {len(accepted)} that it accepts directly, "
+        f"out of {len(made)}"
+    )
     # A client that accepted little would excuse the gateway.
     return not failures and len(accepted) > len(made) / 3
 

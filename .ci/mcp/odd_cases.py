@@ -120,7 +120,9 @@ def case(rng, name):
     if rng.random() < 0.5:
         tool["outputSchema"], result["structuredContent"] = whole(rng)
     else:
-        result = rng.choices([result, {**result, "structuredContent": None}, {}, {"_meta": {"a/b": 1}}], [10, 2, 1, 1])[0]
+        result = rng.choices([result, {**result, "structuredContent": None}, {}, {"_meta": {"a/b": 1}}], [10, 2, 1, 1])[
+            0
+        ]
     answer = rng.choices(ENVELOPES, [16, 2, 1, 1, 2])[0].replace("RESULT", json.dumps(result))
     # As text, since the scripts that pass it on would respell it.
     return {"name": name, "tool": json.dumps(tool), "arguments": arguments, "answer": answer}

@@ -5,9 +5,10 @@ With `--one`, it lists only the tool that `prompts/get` last named, since a clie
 
 import json
 import sys
+from pathlib import Path
 
-cases = {case["name"]: case for case in json.load(open(sys.argv[1]))}
-calls, one = open(sys.argv[2], "w", buffering=1), "--one" in sys.argv
+cases = {case["name"]: case for case in json.loads(Path(sys.argv[1]).read_text())}
+calls, one = Path(sys.argv[2]).open("w", buffering=1), "--one" in sys.argv  # noqa: SIM115
 listed = [] if one else [case["tool"] for case in cases.values()]
 INFO = {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": {"name": "odd", "version": "1"}}
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters, types
 from processes import listening
-
 from user import GATEWAY, environment, sign_in
 
 POLICY = """
