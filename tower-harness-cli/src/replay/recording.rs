@@ -68,7 +68,7 @@ struct Pairing {
 
 impl Pairing {
     fn add(&mut self, message: &Value) -> Result<()> {
-        let message = &*shape::known(message)?;
+        let message = shape::known(message)?;
         if !self.turn_is_open {
             self.turn = self.steps.len();
         }

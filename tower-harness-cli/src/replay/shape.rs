@@ -2,17 +2,16 @@
 //!
 //! The formats skip what they do not know, as a live reply needs. In a recording, that may be a call.
 
-use std::borrow::Cow;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use serde_json::Value;
 
 /// Types of item or block that are read, hold no call, or are a tool that the provider itself runs.
-const TYPES: &str = "audio code_interpreter_call compaction container_upload document file \
-    file_search_call function_call function_call_output image image_generation_call image_url \
-    input_audio input_file input_image input_text mcp_list_tools message output_text reasoning \
-    reasoning_text redacted_thinking refusal search_result server_tool_use text thinking tool_result \
-    tool_use web_search_call bash_code_execution_tool_result code_execution_tool_result \
+const TYPES: &str = "audio code_interpreter_call compaction container_upload custom_tool_call \
+    custom_tool_call_output document file file_search_call function_call function_call_output \
+    image image_generation_call image_url input_audio input_file input_image input_text \
+    mcp_list_tools message output_text reasoning reasoning_text redacted_thinking refusal \
+    search_result server_tool_use text thinking tool_result tool_use web_search_call \
+    bash_code_execution_tool_result code_execution_tool_result \
     text_editor_code_execution_tool_result tool_search_tool_result web_fetch_tool_result \
     web_search_tool_result";
 
@@ -21,21 +20,13 @@ const PARTS: &str = "codeExecutionResult code_execution_result executableCode ex
     file_data functionCall function_call functionResponse function_response inlineData inline_data \
     text thought thoughtSignature thought_signature";
 
-/// Returns the message in a shape that the formats read whole, or says what in it is not known.
-pub(super) fn known(message: &Value) -> Result<Cow<'_, Value>> {
-    let as_function = |kind: &str| {
-        let mut item = message.clone();
-        item["type"] = kind.into();
-        item["arguments"] = item["input"].take();
-        Ok(Cow::Owned(item))
-    };
-    match message["type"].as_str() {
-        Some("custom_tool_call") => return as_function("function_call"),
-        Some("custom_tool_call_output") => return as_function("function_call_output"),
-        Some(kind) if message["role"].is_null() && !lists(TYPES, kind) => {
-            bail!("the type {kind:?} is not one that can be replayed")
-        }
-        _ => {}
+/// Returns the message if the formats read it whole, or says what in it is not known.
+pub(super) fn known(message: &Value) -> Result<&Value> {
+    if let Some(kind) = message["type"].as_str() {
+        ensure!(
+            !message["role"].is_null() || lists(TYPES, kind),
+            "the type {kind:?} is not one that can be replayed"
+        );
     }
     // A tool's result may be any list.
     let blocks = message["content"]
@@ -69,7 +60,7 @@ pub(super) fn known(message: &Value) -> Result<Cow<'_, Value>> {
             "/{key} may hold calls, and is not read; use `tool_calls`"
         );
     }
-    Ok(Cow::Borrowed(message))
+    Ok(message)
 }
 
 fn lists(words: &str, word: &str) -> bool {

@@ -24,6 +24,10 @@ impl Dialect for Anthropic {
         names::is_plain(id)
     }
 
+    fn allows_argument(&self, name: &str) -> bool {
+        names::is_plain(&name.replace('.', "_")) && name.len() <= names::LONGEST
+    }
+
     fn write_tools(&self, tools: Vec<ToolDefinition>) -> Vec<Value> {
         let tool = |tool| declaration(tool, "input_schema");
         tools.into_iter().map(tool).collect()
@@ -76,13 +80,13 @@ impl Dialect for Anthropic {
             Some("end_turn" | "tool_use" | "stop_sequence") => Finish::Complete,
             Some("max_tokens" | "model_context_window_exceeded") => Finish::CutOff,
             Some("refusal") => Finish::Refused,
-            Some("pause_turn") => Finish::Paused,
+            Some("pause_turn" | "compaction") => Finish::Paused,
             other => Finish::other(other),
         };
         Ok(Envelope {
             messages: vec![body.clone()],
             finish,
-            usage: Usage::read(&body.get("usage"), INPUT, &["output_tokens"]),
+            usage: usage(&body.get("usage")),
         })
     }
 
@@ -98,5 +102,25 @@ impl Dialect for Anthropic {
             block["input"] = call.object();
         }
         (!blocks.is_empty()).then(|| json!({"role": "assistant", "content": blocks}))
+    }
+}
+
+/// The counts at the top leave out some iterations, such as a compaction's. The list has them all.
+fn usage(usage: &Node<'_>) -> Option<Usage> {
+    let read = |counts: &Node<'_>| Usage::read(counts, INPUT, &["output_tokens"]);
+    let iterations = usage.get("iterations").items().unwrap_or_default();
+    let sum = iterations.iter().filter_map(read).reduce(|a, b| {
+        Usage::new(
+            a.input_tokens.saturating_add(b.input_tokens),
+            a.output_tokens.saturating_add(b.output_tokens),
+        )
+    });
+    match (read(usage), sum) {
+        (Some(top), Some(sum)) => Some(Usage {
+            input_tokens: top.input_tokens.max(sum.input_tokens),
+            output_tokens: top.output_tokens.max(sum.output_tokens),
+            ..top
+        }),
+        (top, sum) => top.or(sum),
     }
 }

@@ -47,12 +47,11 @@ impl Dialect for Chat {
         let text = content.content_text() + &message.get("refusal").text();
         let mut entries = Vec::from_iter(Entry::said(message, text)?);
         for call in message.get("tool_calls").items()? {
-            let (tool, arguments) = match call.get("custom").present() {
-                Some(custom) => (custom, "input"),
-                None => (call.get("function"), "arguments"),
-            };
-            let (id, name) = (call.get("id"), tool.get("name"));
-            entries.push(Entry::call(&id, None, &name, &tool.get(arguments))?);
+            let (id, function) = (call.get("id"), call.get("function"));
+            entries.push(match call.get("custom").present() {
+                Some(custom) => Entry::custom_call(&id, None, &custom)?,
+                None => Entry::call(&id, None, &function.get("name"), &function.get("arguments"))?,
+            });
         }
         Ok(entries)
     }

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use super::{
     Entry, Format, FormatError, Reply,
+    arguments::Renames,
+    custom,
     dialect::{WireCall, WireResult},
     names::{self, Ids},
     node::Node,
@@ -18,15 +20,25 @@ use crate::{ToolCall, ToolDefinition, ToolResult};
 /// | Given | Sent |
 /// |---|---|
 /// | A name that it forbids, such as `shop.search` | A stand-in, such as `shop_search_1f0c39ab`. Calls come back under the real name |
+/// | An argument's name that Anthropic forbids, such as `filter[id]` | A stand-in. Calls come back with the real name |
 /// | A schema with `oneOf`, `anyOf`, `allOf` or `$ref` at its root, or an array with no `items` | A plain object schema. The harness still checks calls against the original |
 /// | A call id that is absent, or repeated within a reply | A new one, in the call and in [`Reply::messages`] |
 /// | Arguments that are empty or broken | `{}` in [`Reply::messages`]. The call keeps what the model wrote |
+/// | A call for Gemini that has no `thoughtSignature` | Google's stand-in for one |
+///
+/// To offer a tool as one of OpenAI's *custom* tools, leave it out of the codec and add its
+/// declaration to the request yourself. A call's text becomes the argument `input`, unless it is a
+/// JSON object, which is taken as the arguments. In Responses, the call's id is prefixed with
+/// `custom_tool_call:`, by which [`write_results`](Self::write_results) gives its result the right
+/// type. The provider never sees the prefix.
 #[derive(Clone, Debug)]
 pub struct Codec {
     format: Format,
     tools: Arc<Value>,
     /// The real name behind each name on the wire.
     names: Arc<HashMap<String, String>>,
+    /// By its real name, each tool that has stand-ins for arguments.
+    renames: Arc<HashMap<String, Renames>>,
 }
 
 impl Codec {
@@ -35,6 +47,7 @@ impl Codec {
     /// If two tools would have one name, or a schema does not describe an object.
     pub fn new(format: Format, tools: &[ToolDefinition]) -> Result<Self, FormatError> {
         let mut names = HashMap::new();
+        let mut renames = HashMap::new();
         let mut written = Vec::new();
         for (index, tool) in tools.iter().enumerate() {
             let error = |problem: &str| FormatError {
@@ -49,14 +62,18 @@ impl Codec {
             if names.insert(name.clone(), tool.name.clone()).is_some() {
                 return Err(error("has the name of an earlier tool"));
             }
-            let parameters = schema::for_providers(&tool.parameters)
+            let (parameters, renamed) = schema::for_provider(format, &tool.parameters)
                 .ok_or_else(|| error("must take an object: a model can send nothing else"))?;
+            if !renamed.is_empty() {
+                renames.insert(tool.name.clone(), renamed);
+            }
             written.push(ToolDefinition::new(name, &tool.description, parameters));
         }
         Ok(Self {
             format,
             tools: Arc::new(format.dialect().write_tools(written).into()),
             names: Arc::new(names),
+            renames: Arc::new(renames),
         })
     }
 
@@ -95,7 +112,10 @@ impl Codec {
             let mut calls = Vec::new();
             for entry in dialect.read_message(&message)? {
                 match entry {
-                    Entry::Text(text) => reply.text.push_str(&text),
+                    Entry::Text(text) if dialect.is_answer(message.value) => {
+                        reply.text.push_str(&text)
+                    }
+                    Entry::Text(_) => {}
                     Entry::Call(call) => calls.push(call),
                     Entry::User(_) | Entry::Result(_) => {
                         return Err(message.error("is not the model's message"));
@@ -106,9 +126,11 @@ impl Codec {
             let written: Vec<_> = written.collect();
             reply.messages.extend(dialect.echo(message.value, &written));
             for (mut call, written) in calls.into_iter().zip(written) {
-                call.name = self.tool_name(&call.name).to_owned();
-                call.context.id = written.id;
-                reply = reply.with_call(call);
+                call.context.id = match written.id {
+                    Some(id) if dialect.is_custom_call(message.value) => Some(custom::marked(&id)),
+                    id => id,
+                };
+                reply = reply.with_call(self.with_real_names(call));
             }
         }
         Ok(reply)
@@ -126,7 +148,12 @@ impl Codec {
             return Vec::new();
         }
         let mut ids = Ids::new(self.format, &());
-        let calls = calls.iter().map(|call| self.on_wire(call, &mut ids));
+        let calls = calls.iter().cloned().map(|mut call| {
+            if let Some(renames) = self.renames.get(&call.name) {
+                renames.hide(&mut call);
+            }
+            self.on_wire(&call, &mut ids)
+        });
         self.format.dialect().write_calls(calls.collect())
     }
 
@@ -136,18 +163,33 @@ impl Codec {
             return Vec::new();
         }
         let mut ids = Ids::new(self.format, &());
-        let results = results.iter().map(|result| WireResult {
-            id: ids.settle(result.id.as_deref()),
-            name: self.wire_name(&result.name),
-            text: result.text(),
-            is_error: result.is_error(),
+        let results = results.iter().map(|result| {
+            let (id, is_custom) = custom::unmarked(result.id.as_deref());
+            WireResult {
+                id: ids.settle(id),
+                name: self.wire_name(&result.name),
+                text: result.text(),
+                is_error: result.is_error(),
+                is_custom,
+            }
         });
         self.format.dialect().write_results(results.collect())
     }
 
+    /// A model's call, without the stand-ins for its tool and its arguments.
+    pub(crate) fn with_real_names(&self, mut call: ToolCall) -> ToolCall {
+        call.name = self.tool_name(&call.name).to_owned();
+        if let Some(renames) = self.renames.get(&call.name) {
+            renames.restore(&mut call);
+        }
+        call
+    }
+
     fn on_wire(&self, call: &ToolCall, ids: &mut Ids) -> WireCall {
+        let (id, is_custom) = custom::unmarked(call.id());
         WireCall {
-            id: ids.settle(call.id()),
+            is_custom,
+            id: ids.settle(id),
             name: self.wire_name(call.name()).to_owned(),
             arguments: call.arguments_text().unwrap_or_default(),
         }

@@ -39,6 +39,11 @@ pub(super) trait Dialect {
         names::is_plain(name) && name.len() <= names::LONGEST
     }
 
+    /// Whether a tool's top-level argument may have this name.
+    fn allows_argument(&self, _name: &str) -> bool {
+        true
+    }
+
     /// Whether results find their calls by id, and not by place.
     fn needs_ids(&self) -> bool {
         true
@@ -61,6 +66,16 @@ pub(super) trait Dialect {
 
     fn read_message(&self, message: &Node<'_>) -> Result<Vec<Entry>, FormatError>;
 
+    /// Whether this message's text is part of the answer, and not a remark on the way to it.
+    fn is_answer(&self, _message: &Value) -> bool {
+        true
+    }
+
+    /// Whether this message is a call whose result must be marked as a custom tool's.
+    fn is_custom_call(&self, _message: &Value) -> bool {
+        false
+    }
+
     fn open<'a>(&self, body: &Node<'a>) -> Result<Envelope<'a>, FormatError>;
 
     /// A message of a reply, which has been read, in a form that the provider takes back. `calls`
@@ -79,6 +94,7 @@ pub(super) struct WireCall {
     pub(super) id: Option<String>,
     pub(super) name: String,
     pub(super) arguments: String,
+    pub(super) is_custom: bool,
 }
 
 pub(super) struct WireResult<'a> {
@@ -86,19 +102,26 @@ pub(super) struct WireResult<'a> {
     pub(super) name: &'a str,
     pub(super) text: String,
     pub(super) is_error: bool,
+    pub(super) is_custom: bool,
 }
 
 // Servers parse the calls in a conversation, so one left broken would fail every later request.
 impl WireCall {
     pub(super) fn object_text(&self) -> &str {
-        let is_object = self.arguments.trim_start().starts_with('{')
-            && serde_json::from_str::<IgnoredAny>(&self.arguments).is_ok();
-        if is_object { &self.arguments } else { "{}" }
+        if is_object(&self.arguments) {
+            &self.arguments
+        } else {
+            "{}"
+        }
     }
 
     pub(super) fn object(&self) -> Value {
         Value::Object(serde_json::from_str(&self.arguments).unwrap_or_default())
     }
+}
+
+pub(super) fn is_object(text: &str) -> bool {
+    text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(text).is_ok()
 }
 
 /// The fields that every provider's definition has. `schema` is the key for the parameters.

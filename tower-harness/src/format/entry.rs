@@ -1,8 +1,8 @@
 use std::fmt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Format, FormatError, node::Node};
+use super::{Format, FormatError, custom, dialect::is_object, node::Node};
 use crate::ToolCall;
 
 /// One thing that happened in a conversation.
@@ -76,6 +76,22 @@ impl Entry {
         };
         call.context.id = id.label();
         Ok(Self::Call(call))
+    }
+
+    /// A call to one of OpenAI's custom tools, which has a `name` and any text as its `input`.
+    pub(super) fn custom_call(
+        id: &Node<'_>,
+        namespace: Option<&str>,
+        call: &Node<'_>,
+    ) -> Result<Self, FormatError> {
+        let (name, input) = (call.get("name"), call.get("input"));
+        match input.str().filter(|text| !is_object(text)) {
+            Some(text) => {
+                let arguments = json!({custom::ARGUMENT: text});
+                Self::call(id, namespace, &name, &Node::root(&arguments))
+            }
+            None => Self::call(id, namespace, &name, &input),
+        }
     }
 
     /// What the speaker of `message` said.

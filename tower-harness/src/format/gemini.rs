@@ -13,6 +13,9 @@ use crate::ToolDefinition;
 const INPUT: &[&str] = &["promptTokenCount", "toolUsePromptTokenCount"];
 const OUTPUT: &[&str] = &["candidatesTokenCount", "thoughtsTokenCount"];
 
+/// Google's stand-in for the signature of a call that Gemini 3 did not make.
+const NO_SIGNATURE: &str = "skip_thought_signature_validator";
+
 pub(super) struct Gemini;
 
 impl Dialect for Gemini {
@@ -45,8 +48,7 @@ impl Dialect for Gemini {
             let fields = json!({"name": call.name, "args": call.object()});
             json!({"functionCall": with_id(fields, call.id)})
         };
-        let parts: Vec<_> = calls.into_iter().map(part).collect();
-        vec![json!({"role": "model", "parts": parts})]
+        vec![model_turn(calls.into_iter().map(part).collect())]
     }
 
     fn write_results(&self, results: Vec<WireResult<'_>>) -> Vec<Value> {
@@ -105,11 +107,23 @@ impl Dialect for Gemini {
         })
     }
 
-    // The parts carry signatures, so they go back untouched.
+    // The parts carry signatures, so they go back as they came.
     fn echo(&self, message: &Value, _: &[WireCall]) -> Option<Value> {
         let parts = message["parts"].as_array()?;
-        (!parts.is_empty()).then(|| json!({"role": "model", "parts": parts}))
+        (!parts.is_empty()).then(|| model_turn(parts.clone()))
     }
+}
+
+/// Gemini 3 refuses a turn whose first call has no signature, as when an older model made it.
+fn model_turn(mut parts: Vec<Value>) -> Value {
+    let has = |part: &Value, keys| Node::root(part).any_of(keys).is_some();
+    let mut calls = (parts.iter_mut()).filter(|part| has(part, &["functionCall", "function_call"]));
+    if let Some(first) = calls.next()
+        && !has(first, &["thoughtSignature", "thought_signature"])
+    {
+        first["thoughtSignature"] = NO_SIGNATURE.into();
+    }
+    json!({"role": "model", "parts": parts})
 }
 
 fn with_id(mut fields: Value, id: Option<String>) -> Value {

@@ -33,8 +33,10 @@
 //! ```
 
 mod anthropic;
+mod arguments;
 mod chat;
 mod codec;
+mod custom;
 mod definitions;
 mod dialect;
 mod entry;

@@ -10,7 +10,7 @@ use crate::{ToolCall, call::Arguments};
 /// One turn of a model, whichever provider it came from.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reply {
-    /// What the model said, without its reasoning.
+    /// What the model said, without its reasoning, and without what Responses marks as commentary.
     pub text: String,
     /// Why it stopped.
     pub finish: Finish,
@@ -124,7 +124,7 @@ pub enum Finish {
     CutOff,
     /// It refused, or a filter did.
     Refused,
-    /// The provider paused a long turn. Send the conversation again to go on.
+    /// The provider paused a long turn, or stopped to compact it. Send the conversation again to go on.
     Paused,
     /// Any other reason, in the provider's word. Empty if it gave none.
     Other(String),
@@ -135,7 +135,7 @@ impl Finish {
         Self::Other(reason.unwrap_or_default().to_owned())
     }
 
-    fn objection(&self) -> Option<&'static str> {
+    pub(crate) fn objection(&self) -> Option<&'static str> {
         match self {
             Self::Complete => None,
             Self::CutOff => Some(

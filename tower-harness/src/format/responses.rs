@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{
-    Entry, Finish, FormatError, RecordedResult, Usage,
+    Entry, Finish, FormatError, RecordedResult, Usage, custom,
     dialect::{Dialect, Envelope, WireCall, WireResult, declaration},
     node::Node,
 };
@@ -25,6 +25,16 @@ impl Dialect for Responses {
 
     fn write_calls(&self, calls: Vec<WireCall>) -> Vec<Value> {
         let call = |call: &WireCall| {
+            if call.is_custom {
+                let arguments = call.object();
+                let input = arguments[custom::ARGUMENT].as_str();
+                return json!({
+                    "type": "custom_tool_call",
+                    "call_id": call.id,
+                    "name": call.name,
+                    "input": input.unwrap_or(&call.arguments),
+                });
+            }
             json!({
                 "type": "function_call",
                 "call_id": call.id,
@@ -36,7 +46,13 @@ impl Dialect for Responses {
     }
 
     fn write_results(&self, results: Vec<WireResult<'_>>) -> Vec<Value> {
-        let result = |result: WireResult<'_>| json!({"type": "function_call_output", "call_id": result.id, "output": result.text});
+        let result = |result: WireResult<'_>| {
+            let kind = match result.is_custom {
+                true => "custom_tool_call_output",
+                false => "function_call_output",
+            };
+            json!({"type": kind, "call_id": result.id, "output": result.text})
+        };
         results.into_iter().map(result).collect()
     }
 
@@ -49,15 +65,31 @@ impl Dialect for Responses {
                 &item.get("name"),
                 &item.get("arguments"),
             )?),
-            "function_call_output" => Some(Entry::Result(RecordedResult {
-                id: item.get("call_id").label(),
-                name: item.get("name").label(),
-                text: item.get("output").content_text(),
-                is_error: false,
-            })),
+            "custom_tool_call" => Some(Entry::custom_call(
+                &item.get("call_id"),
+                item.get("namespace").str(),
+                item,
+            )?),
+            "function_call_output" | "custom_tool_call_output" => {
+                Some(Entry::Result(RecordedResult {
+                    id: item.get("call_id").label(),
+                    name: item.get("name").label(),
+                    text: item.get("output").content_text(),
+                    is_error: false,
+                }))
+            }
             _ => None,
         };
         Ok(Vec::from_iter(entry))
+    }
+
+    // A phase that is not known yet is no answer either.
+    fn is_answer(&self, item: &Value) -> bool {
+        item["phase"].is_null() || item["phase"] == "final_answer"
+    }
+
+    fn is_custom_call(&self, item: &Value) -> bool {
+        item["type"] == "custom_tool_call"
     }
 
     fn open<'a>(&self, body: &Node<'a>) -> Result<Envelope<'a>, FormatError> {
@@ -68,7 +100,8 @@ impl Dialect for Responses {
         });
         let unfinished_call = messages.iter().find_map(|item| {
             let status = item.get("status").str();
-            status.filter(|&status| item.value["type"] == "function_call" && status != "completed")
+            let is_call = item.value["type"] == "function_call" || self.is_custom_call(item.value);
+            status.filter(|&status| is_call && status != "completed")
         });
         let reason = body.get("incomplete_details").get("reason").str();
         let finish = match (body.get("status").str(), reason) {
@@ -89,7 +122,9 @@ impl Dialect for Responses {
         let mut item = item.clone();
         if let [call] = calls {
             item["call_id"] = json!(call.id);
-            item["arguments"] = call.object_text().into();
+            if !self.is_custom_call(&item) {
+                item["arguments"] = call.object_text().into();
+            }
         }
         Some(item)
     }

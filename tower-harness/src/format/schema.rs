@@ -8,6 +8,8 @@ use schemars::{
 };
 use serde_json::{Map, Value, json};
 
+use super::{Format, arguments::Renames};
+
 /// OpenAI and Anthropic refuse the whole request if one tool has one of these at its root.
 const REFUSED_AT_ROOT: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "enum", "not"];
 
@@ -15,7 +17,7 @@ const REFUSED_AT_ROOT: [&str; 6] = ["$ref", "allOf", "anyOf", "oneOf", "enum", "
 const DEEPEST: usize = 32;
 
 /// A schema for the same arguments with a plain object at its root, or `None` if it takes no object.
-pub(super) fn for_providers(original: &Value) -> Option<Value> {
+pub(super) fn for_provider(format: Format, original: &Value) -> Option<(Value, Renames)> {
     let mut root = match original {
         Value::Object(root) if admits(original, "object").unwrap_or(true) => root.clone(),
         Value::Bool(true) => Map::new(),
@@ -31,10 +33,10 @@ pub(super) fn for_providers(original: &Value) -> Option<Value> {
     if !refused.is_empty() {
         flatten(&mut root, original, refused);
     }
+    let renames = Renames::apply(format, &mut root);
     let root = Value::Object(root);
-    Some(each_subschema(&root, |schema| {
-        mend(schema, original, &root)
-    }))
+    let mended = each_subschema(&root, |schema| mend(schema, original, &root));
+    Some((mended, renames))
 }
 
 /// Lifts the properties of every branch to the root, and leaves the rule itself in words.
@@ -107,7 +109,7 @@ fn mend(schema: &mut Value, original: &Value, root: &Value) {
     let Some(schema) = schema.as_object_mut() else {
         return;
     };
-    // It pointed into a branch that was flattened.
+    // It pointed into a branch that was flattened, or at an argument that has a stand-in.
     if dangles {
         schema.remove("$ref");
     }

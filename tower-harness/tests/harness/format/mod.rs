@@ -1,4 +1,6 @@
+mod arguments;
 mod conversations;
+mod custom;
 mod definitions;
 mod properties;
 mod replies;

@@ -88,6 +88,7 @@ fn calls_of_an_unfinished_reply_are_answered_but_cannot_run() {
         (claude("model_context_window_exceeded"), CutOff),
         (claude("refusal"), Refused),
         (claude("pause_turn"), Paused),
+        (claude("compaction"), Paused),
         (
             claude("schema_enforcement_failed"),
             other("schema_enforcement_failed"),
@@ -127,6 +128,57 @@ fn usage_counts_cached_and_reasoning_tokens_once() {
             "{format:?}"
         );
     }
+}
+
+#[test]
+fn a_compaction_is_charged_goes_back_and_is_not_the_end() {
+    let content = json!([{"type": "compaction", "content": "So far", "signature": "opaque"}]);
+    let iterations = json!([
+        {"type": "compaction", "input_tokens": 900, "cache_read_input_tokens": 100, "output_tokens": 50},
+        {"type": "message", "input_tokens": 70, "output_tokens": 30},
+    ]);
+    let usage = json!({"input_tokens": 70, "output_tokens": 30, "iterations": iterations});
+    let fields = json!({"stop_reason": "compaction", "content": content, "usage": usage});
+    let reply = changed(Format::Anthropic, "", &fields);
+    assert_eq!(reply.usage, Some(Usage::new(1070, 80)));
+    assert_eq!(
+        (&*reply.text, &reply.messages[0]["content"]),
+        ("", &content)
+    );
+    assert!(!reply.is_final());
+}
+
+#[test]
+fn commentary_goes_back_to_the_provider_but_is_not_the_answer() {
+    let said = |phase, text| json!({"type": "message", "role": "assistant", "phase": phase, "content": [{"type": "output_text", "text": text}]});
+    let items = json!([
+        said("commentary", "Let me see."),
+        said("novel", "Hm."),
+        said("final_answer", "[2, 3]"),
+    ]);
+    let reply = changed(Format::Responses, "", &json!({"output": items}));
+    assert_eq!((&*reply.text, json!(reply.messages)), ("[2, 3]", items));
+}
+
+#[test]
+fn the_first_call_of_a_turn_for_gemini_always_has_a_signature() {
+    let signatures =
+        |messages: &[Value]| json!([0, 1].map(|at| &messages[0]["parts"][at]["thoughtSignature"]));
+    let call = (json!(null), "find", json!({}));
+    let (codec, mut body) = (
+        codec(Format::Gemini),
+        body(Format::Gemini, &[call.clone(), call]),
+    );
+    let unsigned = codec.read_reply(&body).unwrap();
+    for messages in [codec.write_calls(&unsigned.calls()), unsigned.messages] {
+        assert_eq!(
+            signatures(&messages),
+            json!(["skip_thought_signature_validator", null])
+        );
+    }
+    body["candidates"][0]["content"]["parts"][0]["thoughtSignature"] = "opaque".into();
+    let signed = codec.read_reply(&body).unwrap();
+    assert_eq!(signatures(&signed.messages), json!(["opaque", null]));
 }
 
 #[test]
