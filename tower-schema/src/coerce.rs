@@ -126,7 +126,8 @@ fn member_schema<'a>(schema: &'a Value, key: &str) -> Option<&'a Value> {
     })
 }
 
-fn type_name(value: &Value) -> &'static str {
+/// The narrowest of JSON Schema's types that a value has, as it is written.
+pub fn type_name(value: &Value) -> &'static str {
     match value {
         Value::Null => "null",
         Value::Bool(_) => "boolean",

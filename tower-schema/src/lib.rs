@@ -20,6 +20,8 @@ mod select;
 mod unions;
 
 pub use arguments::{ArgumentsLayer, CheckArguments};
+#[doc(hidden)]
+pub use coerce::type_name;
 pub use future::{ArgumentsFuture, ResultFuture};
 pub use invalid::{Fault, Invalid};
 pub use limits::Limits;

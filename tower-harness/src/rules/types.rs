@@ -7,6 +7,7 @@ use std::{
 };
 
 use serde_json::{Number, Value};
+use tower_schema::type_name;
 
 use crate::identity::branches;
 
@@ -186,21 +187,9 @@ fn kinds(schema: &Value) -> Vec<&str> {
         Value::Array(kinds) => kinds.iter().filter_map(Value::as_str).collect(),
         _ => (schema["enum"].as_array().into_iter().flatten())
             .chain(schema.get("const"))
-            .map(kind_of)
+            .map(type_name)
             .collect(),
     };
     kinds.retain(|&kind| kind != "null");
     kinds
-}
-
-fn kind_of(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.is_f64() => "number",
-        Value::Number(_) => "integer",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
 }
