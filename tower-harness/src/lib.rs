@@ -6,6 +6,8 @@ mod durable;
 pub mod events;
 pub mod format;
 mod harness;
+#[cfg(any(feature = "mcp", feature = "notify"))]
+mod http_client;
 mod identity;
 #[cfg(feature = "mcp")]
 pub mod mcp;

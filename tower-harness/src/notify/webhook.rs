@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use reqwest::{Client, header::CONTENT_TYPE, redirect};
+use reqwest::{Client, header::CONTENT_TYPE};
 use serde::Serialize;
 use tower::{ServiceBuilder, ServiceExt, util::BoxCloneSyncService};
 use tower_deadline::DeadlineLayer;
@@ -14,7 +14,7 @@ use tower_retry_jitter::RetryLayer;
 use url::Url;
 
 use super::signature::Signer;
-use crate::{Code, Effect, Failure, policy::NotifyPolicy};
+use crate::{Code, Effect, Failure, http_client, policy::NotifyPolicy};
 
 /// The time for all attempts at one post.
 pub(super) const TIME: Duration = Duration::from_secs(15);
@@ -75,17 +75,7 @@ impl Endpoint {
             })
         };
         let signer = policy.secret_env.as_ref().map(signer).transpose()?;
-        // Fails only if the program has chosen a provider of its own.
-        #[allow(deprecated, reason = "it has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut client = Client::builder();
-        let is_loopback = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-        if is_loopback && url.scheme() == "http" {
-            client = client.no_proxy().tls_certs_only([]);
-        }
-        let client = client
-            // Nobody but the receiver may read a notice.
-            .redirect(redirect::Policy::none())
+        let client = http_client::builder(&url)
             .user_agent(concat!("tower-harness/", env!("CARGO_PKG_VERSION")))
             .build();
         Ok(Self {

@@ -30,7 +30,7 @@ pub use tower_approval::Risk;
 use tower_schema::Limits;
 
 use self::file::Origin;
-#[cfg(feature = "mcp")]
+#[cfg(any(feature = "mcp", feature = "notify"))]
 pub(crate) use self::oauth::is_loopback;
 pub use self::{
     approval::ApprovalPolicy,

@@ -3,17 +3,21 @@
 use std::{
     env,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use http::header::{ACCEPT, WWW_AUTHENTICATE};
-use reqwest::{Url, redirect};
-use rmcp::transport::auth::{AuthError, AuthorizationManager, AuthorizationMetadataResolution};
+use reqwest::Url;
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadataResolution, OAuthAddressPolicy,
+};
 use serde_json::json;
 use tower_classify::Fingerprint;
 
-use super::token_file::TokenFile;
+use super::{requests::Requests, token_file::TokenFile};
 use crate::{
+    http_client,
     mcp::{SetupError, environment, starter::identifier},
     policy::{OAuthPolicy, ServerPolicy, is_loopback},
 };
@@ -74,18 +78,19 @@ impl Account {
     pub(super) async fn discover(
         &self,
     ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), AuthError> {
-        // Fails only if the program has chosen a provider of its own.
-        #[allow(deprecated, reason = "it has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        // First, since its client installs the TLS provider that rmcp's needs too.
+        let challenge = self.challenge().await;
         let url = self.url.clone();
-        let mut manager = match self.policy.private_network {
-            true => AuthorizationManager::new_allowing_private_addresses(url).await?,
-            false => AuthorizationManager::new(url).await?,
+        let mut manager = if self.policy.private_network {
+            // Only with its own sender does rmcp take metadata that names a private IP address.
+            AuthorizationManager::new_allowing_private_addresses(url).await?
+        } else {
+            let requests = Arc::new(Requests(OAuthAddressPolicy::new(&url)));
+            AuthorizationManager::new_with_oauth_http_client(url, requests).await?
         };
         if let Some(issuer) = &self.policy.issuer {
             manager.set_expected_issuer(issuer)?;
         }
-        let challenge = self.challenge().await;
         let found = manager.resolve_metadata_from_challenge(challenge.as_deref());
         let found = found.await?;
         let metadata = &found.metadata;
@@ -107,8 +112,8 @@ impl Account {
     /// What the server answers to a ping with no token. rmcp asks with a GET, which a server that
     /// has no event stream may refuse without a challenge.
     async fn challenge(&self) -> Option<String> {
-        let client = reqwest::Client::builder().redirect(redirect::Policy::none());
-        let ping = (client.build().ok()?.post(self.url.clone()))
+        let client = http_client::builder(&self.url).build().ok()?;
+        let ping = (client.post(self.url.clone()))
             .header(ACCEPT, "text/event-stream, application/json")
             .json(&json!({ "jsonrpc": "2.0", "id": 0, "method": "ping" }))
             .timeout(CHALLENGE_TIME);

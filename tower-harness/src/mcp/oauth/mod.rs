@@ -8,6 +8,7 @@ mod client;
 mod grant;
 mod login;
 mod refusal;
+mod requests;
 mod token_file;
 mod tokens;
 

@@ -9,7 +9,7 @@ use std::{
 };
 
 use http::{HeaderName, HeaderValue};
-use reqwest::{Url, redirect, retry};
+use reqwest::{Url, retry};
 use rmcp::transport::{
     StreamableHttpClientTransport, streamable_http_client::StreamableHttpClientTransportConfig,
 };
@@ -18,14 +18,14 @@ use tracing::Span;
 
 use super::pipe::ClientEnd;
 use crate::{
-    Failure,
+    Failure, http_client,
     mcp::{
         SetupError, environment,
         oauth::{Account, Authorized, Tokens},
         starter::is_plain,
         transport::{ChildProcess, HttpClient},
     },
-    policy::{ServerPolicy, is_loopback},
+    policy::ServerPolicy,
 };
 
 pub(in crate::mcp) enum Endpoint {
@@ -213,20 +213,13 @@ impl HttpEndpoint {
             headers.insert(name, value);
         }
 
-        // Fails only if the program has chosen a provider of its own.
-        #[allow(deprecated, reason = "it has no post-quantum key exchange")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
         // Only the harness may send a call again: no redirect, retry or silent new session.
-        let mut client = reqwest::Client::builder()
-            .redirect(redirect::Policy::none())
+        let client = http_client::builder(&url)
             .retry(retry::never())
             .connect_timeout(Duration::from_secs(5))
             // Node and uvicorn close an idle connection after five seconds. A write that met that
             // close would be in doubt.
             .pool_idle_timeout(Duration::from_secs(2));
-        if url.scheme() == "http" && is_loopback(&url) {
-            client = client.no_proxy().tls_certs_only([]);
-        }
         Ok(Self {
             client: client.build().map_err(|error| ("url", error.to_string()))?,
             tokens,

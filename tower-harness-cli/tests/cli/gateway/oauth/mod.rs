@@ -3,6 +3,7 @@
 mod login;
 mod provider;
 mod renewal;
+mod requests;
 
 use std::{
     fs,

@@ -25,13 +25,17 @@ type Form = HashMap<String, String>;
 
 #[derive(Default)]
 pub(super) struct State {
-    origin: String,
+    /// Where it says that it is.
+    pub(super) origin: String,
+    /// Where it says that a sign-in and a token are got.
+    pub(super) endpoints: String,
     asked: Form,
     refresh_token: Option<String>,
     access_tokens: HashMap<String, Instant>,
     issued: usize,
     /// In seconds.
     pub(super) lifetime: u64,
+    pub(super) quotes_lifetime: bool,
     pub(super) token_delay: Duration,
     pub(super) is_token_endpoint_down: bool,
     pub(super) denies: bool,
@@ -56,6 +60,7 @@ impl Provider {
         let origin = format!("http://{}", listener.local_addr().unwrap());
         let url = format!("{origin}/mcp");
         let state = Arc::new(Mutex::new(State {
+            endpoints: origin.clone(),
             origin,
             lifetime: 3600,
             ..State::default()
@@ -130,8 +135,8 @@ impl State {
             }
             "/.well-known/oauth-authorization-server/sso" => json!({
                 "issuer": at("/sso"),
-                "authorization_endpoint": at("/authorize"),
-                "token_endpoint": at("/token"),
+                "authorization_endpoint": format!("{}/authorize", self.endpoints),
+                "token_endpoint": format!("{}/token", self.endpoints),
                 "registration_endpoint": at("/register"),
                 "code_challenge_methods_supported": ["S256"],
             }),
@@ -198,10 +203,14 @@ impl State {
         let end = Instant::now() + Duration::from_secs(self.lifetime);
         self.access_tokens.insert(format!("Bearer {token}"), end);
         self.refresh_token = Some(format!("{SECRET}-refresh-{}", self.issued));
+        let lifetime = match self.quotes_lifetime {
+            true => json!(self.lifetime.to_string()),
+            false => json!(self.lifetime),
+        };
         let tokens = json!({
             "access_token": token,
             "token_type": "Bearer",
-            "expires_in": self.lifetime,
+            "expires_in": lifetime,
             "refresh_token": self.refresh_token,
         });
         reply(200, &tokens)
