@@ -11,7 +11,7 @@ import textwrap
 from pathlib import Path
 
 from mcp import Client, StdioServerParameters
-from pages import PAGES, ROOT, blocks, commands
+from pages import PAGES, ROOT, blocks, commands, is_policy
 
 INIT = "tower-harness init -- python3 shop.py"
 
@@ -39,13 +39,15 @@ def shop_folder():
 def check_policies():
     with shop_folder() as folder:
         for page, policy in blocks("toml"):
-            if "[dependencies]" not in policy:
+            if is_policy(policy):
                 (folder / "policy.toml").write_text(policy)
                 shell(f"tower-harness check --policy policy.toml  # from {page.name}")
 
 
 def run_commands(recording):
-    lines = [(page, line) for page, code in blocks("sh") for line in code.splitlines() if line.startswith("tower-harness ")]
+    lines = [
+        (page, line) for page, code in blocks("sh") for line in code.splitlines() if line.startswith("tower-harness ")
+    ]
     lines += [(page, line) for page, line in commands() if line.startswith("sqlite3 ")]
     for page in PAGES:
         if script := [line for source, line in lines if source == page]:

@@ -4,11 +4,8 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = {
-    path: path.read_text(encoding="utf-8")
-    for pattern in ["*.md", "docs/*.md", "tower-*/README.md"]
-    for path in sorted(ROOT.glob(pattern))
-}
+PATTERNS = ["*.md", "docs/*.md", "tower-*/README.md"]
+PAGES = {path: path.read_text(encoding="utf-8") for pattern in PATTERNS for path in sorted(ROOT.glob(pattern))}
 FENCE = re.compile(r"(?ms)^```(\w*)[^\n]*\n(.*?)^```$")
 
 
@@ -19,6 +16,10 @@ def prose(page):
 def blocks(language):
     """Each block in that language, with its page."""
     return [(page, code) for page, text in PAGES.items() for name, code in FENCE.findall(text) if name == language]
+
+
+def is_policy(toml):
+    return "[dependencies]" not in toml
 
 
 def commands():
