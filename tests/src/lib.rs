@@ -11,6 +11,18 @@ pub mod trips;
 mod http_and_grpc {}
 
 #[cfg(doctest)]
+#[doc = include_str!("../../docs/clients.md")]
+mod clients {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/servers.md")]
+mod servers {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/other-layers.md")]
+mod other_layers {}
+
+#[cfg(doctest)]
 #[doc = include_str!("../../docs/architecture.md")]
 mod architecture {}
 

@@ -15,7 +15,7 @@ use workspace_tests::refunds::{Refund, reviewed};
 use super::{databases::Database, on_both_databases};
 
 const SAMPLE: &str = include_str!("format-1.sql");
-const MANUAL: &str = include_str!("../../../../docs/stores.md");
+const MANUAL: &str = include_str!("../../../../docs/stored-format.md");
 
 on_both_databases!(
     each_record_keeps_its_meaning,
