@@ -6,6 +6,7 @@ mod classes;
 mod clients;
 mod contract;
 mod durability;
+mod failure_codes;
 mod grpc;
 mod http;
 mod idempotency_key;
