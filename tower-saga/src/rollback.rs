@@ -38,7 +38,7 @@ pub(crate) async fn conclude(
         .await;
     }
     let finish = async {
-        if matches!(run.status, RunStatus::Finished | RunStatus::RolledBack) {
+        if run.status.has_ended() {
             store.release(run).await?;
         }
         report(store, id).await

@@ -59,6 +59,10 @@ impl RunStatus {
         matches!(self, Self::RollingBack | Self::RolledBack)
     }
 
+    pub(crate) const fn has_ended(self) -> bool {
+        matches!(self, Self::Finished | Self::RolledBack)
+    }
+
     /// What new work is told by a run that this process may not take forward.
     pub(crate) fn refusal(self) -> Failure {
         let why = match self {

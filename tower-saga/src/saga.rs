@@ -236,8 +236,8 @@ impl Saga {
             self.0.unkept.add(&name, key);
             let allowed = self.0.lease.go_forward().await;
             if allowed.is_err() && is_new {
-                // The run may have been released already, and then this note would never expire.
-                store.delete(key).await?;
+                // The note stays, since a rollback or another go may have found it and sent the try.
+                store.expire_with_run(id, key).await?;
             }
             allowed
         })

@@ -58,6 +58,18 @@ impl RunStore {
         .await
     }
 
+    /// Lets a record expire with its run, if that has ended and may have been released without it.
+    pub(crate) async fn expire_with_run(&self, id: &RunId, key: Key) -> Result<(), LedgerError> {
+        let ttl = match self.records.get(id.key(RUNS, "")).await? {
+            Some(run) if !StoredRun::read(&run)?.status.has_ended() => return Ok(()),
+            Some(run) => (run.entry.ttl).map_or(self.ledger.retention_time(), |ttl| {
+                ttl.saturating_sub(run.age())
+            }),
+            None => Duration::ZERO,
+        };
+        self.expire(key, self.records.get(key).await?, ttl).await
+    }
+
     /// Visits all of a run's records in `space`.
     pub(crate) async fn each<T, Fut>(
         &self,
