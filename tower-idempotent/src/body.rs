@@ -223,9 +223,13 @@ impl Body {
         self.request = None;
     }
 
-    /// Whether `run` made the action, or shares it.
-    pub(crate) fn is_of(&self, run: &Option<String>) -> bool {
-        self.action.run == *run || self.shared_with.contains(run)
+    /// Whether a person allowed only other runs to send it, so that `run` may not resend it unasked.
+    pub(crate) fn is_approved_for_others(&self, run: Option<&str>) -> bool {
+        // `None` also stands for the runs that are too many to name.
+        let mut sharers = self.shared_with.iter().flatten();
+        self.approval.is_some()
+            && self.action.run.as_deref() != run
+            && !sharers.any(|sharer| Some(&**sharer) == run)
     }
 
     /// Notes that a call in `run` counts on a once-ever action, which its own run must then not undo.

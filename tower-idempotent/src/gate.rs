@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use tower_state_store::records::MAX_PAGE;
 
 use crate::{
-    DownstreamKey, Ledger, LedgerError, Status,
+    ActionRecord, DownstreamKey, Ledger, LedgerError, Status,
     ledger::{Found, Target},
     transition::Admission,
 };
@@ -31,6 +31,7 @@ pub struct Handoff(Arc<Shared>);
 struct Shared {
     ledger: Ledger,
     target: Target,
+    doubt: Option<Box<ActionRecord>>,
     notes: Mutex<Notes>,
 }
 
@@ -96,11 +97,12 @@ pub struct Attempt {
 }
 
 impl Handoff {
-    pub(crate) fn new(ledger: Ledger, target: Target) -> Self {
+    pub(crate) fn new(ledger: Ledger, target: Target, doubt: Option<Box<ActionRecord>>) -> Self {
         let notes = Mutex::default();
         Self(Arc::new(Shared {
             ledger,
             target,
+            doubt,
             notes,
         }))
     }
@@ -129,6 +131,11 @@ impl Handoff {
     /// The id that the action's record has, or would have.
     pub fn record_id(&self) -> String {
         self.target().key.to_string()
+    }
+
+    /// The action's record as the look-up found it, if that was in doubt and can be recovered.
+    pub fn doubt(&self) -> Option<&ActionRecord> {
+        self.0.doubt.as_deref()
     }
 
     /// Reads the action's record now.

@@ -5,7 +5,7 @@
 //! can be reopened notes the last one taken. So the order is that of the claims, however late an
 //! outcome is learned. Actions that one status check cannot tell apart share a marker in the same way.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, ops::Not, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +34,9 @@ pub(crate) struct Mark {
     /// The last number taken once the call had joined. `None` until then.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) number: Option<u64>,
+    /// Whether it is that of another run, which resent the attempt.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) is_late: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -78,6 +81,43 @@ pub(crate) struct Turn {
     pub(crate) number: u64,
     /// When, on the store's clock. Zero if the call made the marker.
     pub(crate) at_ms: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) late: Option<Late>,
+}
+
+/// What places a turn that was taken after its claim, in a run that was given another's once-ever
+/// action. Its number says only which calls came before the run was given it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Late {
+    /// By marker, the last number taken when the action was claimed.
+    watched: BTreeMap<String, u64>,
+    /// Whether the run sent it, so that its effect may be as late as the turn.
+    was_sent: bool,
+}
+
+impl Late {
+    /// For the attempt that has these marks.
+    pub(crate) fn of(marks: &[Mark], was_sent: bool) -> Self {
+        let watched = marks.iter().filter(|mark| mark.role == Role::Watches);
+        let watched = watched.filter_map(|mark| Some((mark.id.clone(), mark.number?)));
+        Self {
+            watched: watched.collect(),
+            was_sent,
+        }
+    }
+
+    /// Whether it has a bearing on no action at all.
+    pub(crate) fn says_nothing(&self) -> bool {
+        self.watched.is_empty() && !self.was_sent
+    }
+
+    /// Whether the action with these marks is known to have been claimed first.
+    fn follows(&self, marks: &[Mark]) -> bool {
+        let mut turns = marks.iter().filter(|mark| mark.role == Role::Reopens);
+        turns.any(|mark| {
+            (mark.number.zip(self.watched.get(&mark.id))).is_some_and(|(own, &last)| own <= last)
+        })
+    }
 }
 
 /// Where an action stands among a marker's turns.
@@ -93,6 +133,16 @@ pub(crate) enum Position {
 }
 
 impl Turn {
+    /// What this call's success does to an action that was there before the turn was taken. The
+    /// action has `marks`, and watches with these `details`.
+    pub(crate) fn reopens(&self, details: &Details, marks: &[Mark]) -> Option<Reopening> {
+        let success = self.bearing_on(details)?;
+        match &self.late {
+            Some(late) if !late.follows(marks) => late.was_sent.then_some(Reopening::Unordered),
+            _ => Some(success),
+        }
+    }
+
     /// What this call's success does to an action with these details, if anything.
     pub(crate) fn bearing_on(&self, action: &Details) -> Option<Reopening> {
         let (mut shared, mut is_exact) = (0, true);
@@ -159,11 +209,21 @@ impl Marker {
         let Some(turn) = self.open.iter().find(|it| it.attempt == attempt).cloned() else {
             return;
         };
+        // It may say less than an earlier one, so it takes the place of none.
+        if turn.late.is_some() {
+            self.open.retain(|other| other.attempt != attempt);
+            return self.done.push(turn);
+        }
         let matters = |other: &Turn| other.details != turn.details || other.number > turn.number;
         self.open.retain(matters);
         self.done.retain(matters);
         self.last = Some(attempt);
         self.done.push(turn);
+    }
+
+    /// Whether it has been told of the attempt's success.
+    pub(crate) fn has_success_of(&self, attempt: u64) -> bool {
+        self.done.iter().any(|turn| turn.attempt == attempt)
     }
 
     /// Forgets an attempt whose record says how it ended.

@@ -116,6 +116,12 @@ impl ActionRecord {
         self.found.body.approval.as_deref()
     }
 
+    /// Whether a person allowed only other runs to send it, so that `run` may not resend it unasked.
+    #[doc(hidden)]
+    pub fn is_approved_for_others(&self, run: Option<&str>) -> bool {
+        self.found.body.is_approved_for_others(run)
+    }
+
     /// The operator who settled it.
     pub fn settled_by(&self) -> Option<&str> {
         self.found.body.settled_by.as_deref()

@@ -11,7 +11,7 @@ use tower_layer::Layer;
 use tower_service::Service;
 
 use crate::{
-    Intent, Ledger, Replayed, ResponseFuture,
+    ActionRecord, Intent, Ledger, Replayed, ResponseFuture,
     call::{Checked, InnerService, check, count_duplicate, result_unavailable, still_running},
     config::Config,
     gate::{Handoff, is_recoverable},
@@ -147,12 +147,12 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
             {
                 return answer;
             }
-            doubt = Some(found.refusal());
+            doubt = Some(Box::new(ActionRecord::new(found)));
         } else if target.action.max_calls.is_some() {
             until(own_end, Box::pin(self.check_cap(&target))).await?;
         }
 
-        let handoff = Handoff::new(ledger.clone(), target);
+        let handoff = Handoff::new(ledger.clone(), target, doubt);
         let send = async {
             inner.ready().await?;
             inner.call(request).await.map_err(Failure::from_error)
@@ -170,7 +170,7 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
                 Ok(response)
             }
             (Err(_), Some(found)) => found.answer(on_replay),
-            (Err(failure), None) => self.reconsider(handoff.target(), failure, doubt).await,
+            (Err(failure), None) => self.reconsider(&handoff, failure).await,
         }
     }
 
@@ -212,13 +212,8 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
 
     /// While a call was at the gate, a twin may have ended the action or its doubt. And of an action
     /// in doubt, nobody may be told that nothing was changed.
-    async fn reconsider(
-        &self,
-        target: &Target,
-        failure: Failure,
-        doubt: Option<Failure>,
-    ) -> Result<Res, Failure> {
-        let code = failure.code();
+    async fn reconsider(&self, handoff: &Handoff, failure: Failure) -> Result<Res, Failure> {
+        let (target, doubt, code) = (handoff.target(), handoff.doubt(), failure.code());
         if doubt.is_none()
             && !matches!(
                 code,
@@ -232,7 +227,7 @@ impl<Req, Res: Serialize + DeserializeOwned> ReplayLayer<Req, Res> {
                 return found.answer(self.config.on_replay.as_deref());
             }
             Ok(found) => found.filter(Found::stands).map(|found| found.refusal()),
-            Err(_) => doubt,
+            Err(_) => doubt.map(|doubt| doubt.found.refusal()),
         };
         Err(match (refusal, code) {
             (Some(_), Code::ApprovalPending | Code::Denied | Code::InputRequired) => {

@@ -68,6 +68,8 @@ pub(crate) enum Reopening {
     None,
     /// A success named a subject that is alike but not the same, or more of it than the action did.
     Alike,
+    /// Another run's action was resent after it, and may have had its effect before or after.
+    Unordered,
     InDoubt,
     Running,
     Done,
@@ -103,7 +105,9 @@ pub(crate) fn admit(state: Status, call: Relation) -> Admission {
         (Status::Undone, _) if call.same_run => Admission::Undone,
         (Status::Undone, _) => Admission::Run,
         (Status::Done, Reopening::Running) => Admission::Wait,
-        (Status::Done, Reopening::InDoubt | Reopening::Alike) => Admission::InQuestion,
+        (Status::Done, Reopening::InDoubt | Reopening::Alike | Reopening::Unordered) => {
+            Admission::InQuestion
+        }
         (Status::Done, _) if call.undoing => Admission::InQuestion,
         _ if !call.matches => Admission::Conflict,
         (Status::Running, _) => Admission::Wait,

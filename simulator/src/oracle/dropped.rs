@@ -124,7 +124,8 @@ fn reversal<'a>(
         let covers = by.action.tool == Tool::Release
             || (a.item, a.form) == (b.item, b.form)
                 && (a.amount == b.amount || !(is_whole(by.action.tool) && is_whole(done.tool)));
-        let in_scope = by.action.owner == done.owner && by.action.owner == call.action.owner
+        let in_scope = done.owner == call.action.owner
+            && (by.action.owner == done.owner || was_given(evidence, by, effect, call))
             || by.action.owner.caller == done.owner.caller
                 && evidence.always_forever(done.tool, call.version);
         setup.rules(done.tool).reopened_by.contains(&by.action.tool)
@@ -134,6 +135,20 @@ fn reversal<'a>(
             && was_over(evidence, by, call.began)
             && evidence.earliest_claim(by) > last_sent(evidence, effect, call)
     })
+}
+
+/// Whether the run of `call` had been given another's once-ever `reopener`. Only tools that reopen
+/// each other, under one policy, are sure to be in order then.
+fn was_given(evidence: Evidence<'_>, reopener: &Request, effect: &Request, call: &Call) -> bool {
+    let rules = evidence.setup.rules(reopener.action.tool);
+    rules.reopened_by.contains(&effect.action.tool)
+        && effect.version == call.version
+        && evidence.successes().any(|(given, success)| {
+            success.ticket == Some(reopener.id)
+                && success.edited.is_none()
+                && given.action.owner == call.action.owner
+                && given.ended < call.began
+        })
 }
 
 /// When the action was last sent before `call`. A resend takes the claim again.

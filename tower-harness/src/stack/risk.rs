@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use tower_approval::Approvals;
-use tower_idempotent::{ActionRecord, Ledger, Status, until};
+use tower_idempotent::{ActionRecord, gate::Handoff, until};
 
-use super::{Resources, Stacks, approval::action, stage::StageLayer, time::deadline};
+use super::{Stacks, approval::action, stage::StageLayer, time::deadline};
 use crate::{
     Failure, Invocation,
     identity::Likeness,
@@ -16,17 +16,14 @@ use crate::{
 impl Stacks<'_> {
     /// Gives each call its risk. An edit keeps it, since a reviewer has already seen the new values.
     pub(super) fn risk(&self, tool: &Arc<Spec>) -> StageLayer {
-        let Resources {
-            approvals, ledger, ..
-        } = self.shared;
         let has_rules = tool.rules.is_some();
-        let shared = Arc::new((tool.clone(), approvals.clone(), ledger.clone()));
+        let shared = Arc::new((tool.clone(), self.shared.approvals.clone()));
         let layer = StageLayer::from_fn(move |call, next| {
             let (shared, next) = (shared.clone(), next.clone());
             async move {
-                let (tool, approvals, ledger) = &*shared;
+                let (tool, approvals) = &*shared;
                 let limit = deadline(&call, tool.policy.time_budget());
-                let assessed = until(limit, assess(tool, approvals, ledger, call)).await?;
+                let assessed = until(limit, assess(tool, approvals, call)).await?;
                 next.send(assessed).await
             }
         });
@@ -37,15 +34,17 @@ impl Stacks<'_> {
 async fn assess(
     tool: &Spec,
     approvals: &Approvals,
-    ledger: &Ledger,
     mut call: Invocation,
 ) -> Result<Invocation, Failure> {
-    let doubt = keyed_doubt(tool, ledger, &call).await?;
-    if let Some(earlier) = (doubt.as_ref()).and_then(|it| in_automatic_words(tool, it, &call)) {
+    // The call may end as the resend of a doubt that the look-up has found.
+    let is_keyed = tool.policy.key_argument.is_some() && tool.keys.is_some();
+    let look_up = Handoff::current().filter(|_| is_keyed);
+    let doubt = look_up.as_ref().and_then(Handoff::doubt);
+    if let Some(earlier) = doubt.and_then(|it| in_automatic_words(tool, it, &call)) {
         call = earlier;
     }
     // To resend what a person approved for another run needs an approval too.
-    let mut risk = match doubt.is_some_and(|it| it.approval().is_some() && it.run() != call.run()) {
+    let mut risk = match doubt.is_some_and(|it| it.is_approved_for_others(call.run())) {
         true => tool.policy.highest_risk(),
         false => tool.risk_of(&call),
     };
@@ -67,19 +66,6 @@ async fn assess(
     }
     call.risk = Some(risk);
     Ok(call)
-}
-
-/// The action's record, if it is in doubt and the call may end as its resend.
-async fn keyed_doubt(
-    tool: &Spec,
-    ledger: &Ledger,
-    call: &Invocation,
-) -> Result<Option<ActionRecord>, Failure> {
-    if tool.policy.key_argument.is_none() || tool.keys.is_none() {
-        return Ok(None);
-    }
-    let record = ledger.status(tool.intent(call)).await?;
-    Ok(record.filter(|it| it.status() == Status::InDoubt))
 }
 
 /// The call in its earlier words, if those needed no approval and only their resend can end its doubt.

@@ -91,6 +91,12 @@ impl Found {
                         "was done, and a later `{by}` gave its values another way, so it may or may not stand"
                     ),
                 ),
+                Reopening::Unordered => (
+                    Code::Conflict,
+                    format!(
+                        "was done, and another run's `{by}` took effect before or after it, so it may or may not stand"
+                    ),
+                ),
                 _ => {
                     let what = "was done, but a rollback has begun to reverse it";
                     let step = "This call was not sent. Do not count on the action; tell the user.";

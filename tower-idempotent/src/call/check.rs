@@ -78,6 +78,10 @@ pub(super) async fn accept<Req, Res: Serialize>(
         Err(_) => return Checked::Open(Finding::Unknown),
     }
     tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "the status check found the effect");
+    let marked = ledger.in_time(ledger.mark_shared_success(found, target));
+    if marked.await.is_err() {
+        return Checked::Open(Finding::Unknown);
+    }
     let mut done = found.clone();
     done.body.succeed(
         response

@@ -193,8 +193,7 @@ where
         let value =
             |json: &serde_json::value::RawValue| serde_json::from_str::<Value>(json.get()).ok();
         match self.consent.as_ref().map(|consent| consent.attempt) {
-            // What a person allowed one run to send is not for another to send unasked.
-            None => found.body.approval.is_none() || found.body.is_of(&self.target.action.run),
+            None => !(found.body).is_approved_for_others(self.target.action.run.as_deref()),
             Some(Some(attempt)) => attempt == found.body.attempt,
             Some(None) => {
                 let approved = (recovery.save)(request).ok();
@@ -242,7 +241,7 @@ where
             return repeat.give_up(&found);
         }
         let mut taken = found.clone();
-        taken.body.share_with(self.target.action.run.as_ref());
+        taken.share_for_resend(&self.target);
         if let Some(consent) = &self.consent {
             taken.body.approval = Some(consent.approval.clone());
         }

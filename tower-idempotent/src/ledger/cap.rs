@@ -10,14 +10,11 @@ use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 use tower_classify::{Class, Code, Failure, Fingerprint};
 use tower_state_store::{
-    Entry, Filter, Key, Record, Version, Written,
-    records::{self, MAX_PAGE, MAX_RACES},
+    Entry, Key, Record, Version, Written,
+    records::{self, MAX_RACES},
 };
 
-use super::{
-    Ledger,
-    target::{group_of, key_of},
-};
+use super::{Ledger, target::key_of};
 use crate::{
     Intent, LedgerError, Status,
     body::{self, Body, StoredAction},
@@ -228,11 +225,9 @@ impl Ledger {
     ) -> Result<(), LedgerError> {
         let is_held = |record: &Record| {
             let tally: Tally = records::decode(record)?;
-            Ok((tally.held && tally.caller.as_deref() == caller).then_some(record.key))
+            Ok(tally.held && tally.caller.as_deref() == caller)
         };
-        let group = Filter::Group(group_of(run));
-        let (held, _) = records::page(self.store(), SPACE, group, None, MAX_PAGE, is_held).await?;
-        for key in held {
+        for key in self.keys_in_run(SPACE, run, is_held).await? {
             self.change_tally(key, |tally| std::mem::take(&mut tally.held))
                 .await?;
         }

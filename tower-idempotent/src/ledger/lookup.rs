@@ -186,6 +186,9 @@ impl Ledger {
         found: &mut Found,
         target: &Target,
     ) -> Result<bool, LedgerError> {
+        if found.admission == Admission::Replay && !target.marks.is_empty() {
+            Box::pin(self.mark_shared_success(found, target)).await?;
+        }
         let is_read = matches!(found.admission, Admission::Replay | Admission::Unread)
             && found.body.unread
             && !target.has_left();

@@ -13,6 +13,7 @@ mod reopen;
 mod repeats;
 mod resolution;
 mod saga;
+mod sharing;
 mod silence;
 mod sweep;
 mod target;

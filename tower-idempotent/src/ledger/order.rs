@@ -2,16 +2,13 @@
 
 use std::time::SystemTime;
 
-use tower_state_store::{
-    Filter, Key, Record, StoreError,
-    records::{self, MAX_PAGE},
-};
+use tower_state_store::{Key, Record, StoreError, records};
 
-use super::{Found, Ledger, Target, target::group_of};
+use super::{Found, Ledger, Target};
 use crate::{
     LedgerError,
-    body::{Body, SPACE as RECORDS, StoredAction, millis, unix_millis},
-    marker::{FOR_EVER, Mark, Marker, Position, Role, Turn},
+    body::{Body, SPACE as RECORDS, millis, unix_millis},
+    marker::{FOR_EVER, Late, Mark, Marker, Position, Role, Turn},
     transition::{Reopening, Status},
 };
 
@@ -27,7 +24,7 @@ fn decode(record: &Record) -> Result<Marker, StoreError> {
 
 impl Ledger {
     /// Changes a marker, which is made if `create`. `change` also gets the store's time, if known.
-    async fn change_marker<T: Default>(
+    pub(super) async fn change_marker<T: Default>(
         &self,
         id: &str,
         create: bool,
@@ -58,12 +55,19 @@ impl Ledger {
         record: Option<Key>,
         body: &mut Body,
     ) -> Result<bool, LedgerError> {
-        let (action, attempt, mut any) = (&body.action, body.attempt, false);
-        for mark in body.marks.iter_mut().filter(|mark| mark.number.is_none()) {
-            let join = |marker: &mut Marker, now| join(marker, mark, action, attempt, record, now);
+        let mut any = false;
+        for at in 0..body.marks.len() {
+            let mark = &body.marks[at];
+            if mark.number.is_some() {
+                continue;
+            }
+            let late = mark.is_late.then(|| Late::of(&body.marks, true));
+            let join =
+                |marker: &mut Marker, now| join(marker, mark, body, record, now, late.clone());
             // A reopener that finds no marker has nothing before it to reopen.
             let create = mark.role != Role::Reopens || mark.keep_ms.is_some();
-            mark.number = Some(self.change_marker(&mark.id, create, join).await?);
+            let number = self.change_marker(&mark.id, create, join).await?;
+            body.marks[at].number = Some(number);
             any = true;
         }
         Ok(any)
@@ -110,23 +114,13 @@ impl Ledger {
         run: &str,
     ) -> Result<(), LedgerError> {
         let is_held = |record: &Record| {
-            let is_held = decode(record)?.held_by.as_deref() == Some(caller.unwrap_or_default());
-            Ok(is_held.then(|| record.key.to_string()))
+            Ok(decode(record)?.held_by.as_deref() == Some(caller.unwrap_or_default()))
         };
-        let mut after = None;
-        loop {
-            let group = Filter::Group(group_of(run));
-            let (held, next) =
-                records::page(self.store(), SPACE, group, after, MAX_PAGE, is_held).await?;
-            for id in &held {
-                self.change_marker(id, false, |marker, _| marker.held_by = None)
-                    .await?;
-            }
-            after = next;
-            if after.is_none() {
-                return Ok(());
-            }
+        for key in self.keys_in_run(SPACE, run, is_held).await? {
+            self.change_marker(&key.to_string(), false, |marker, _| marker.held_by = None)
+                .await?;
         }
+        Ok(())
     }
 
     /// What the calls that were claimed after `found` have done to it.
@@ -160,12 +154,12 @@ impl Ledger {
                 mark.number.map_or(by_the_clock, Position::After),
             );
             for turn in marker.done_after(position) {
-                if let Some(success) = turn.bearing_on(&mark.details) {
+                if let Some(success) = turn.reopens(&mark.details, &body.marks) {
                     most = most.max((success, turn.tool.clone()));
                 }
             }
             for turn in marker.open_after(position) {
-                let Some(success) = turn.bearing_on(&mark.details) else {
+                let Some(success) = turn.reopens(&mark.details, &body.marks) else {
                     continue;
                 };
                 let reopening = match self.state_of(turn).await? {
@@ -221,14 +215,15 @@ impl Ledger {
     }
 }
 
-fn join(
+pub(super) fn join(
     marker: &mut Marker,
     mark: &Mark,
-    action: &StoredAction,
-    attempt: u64,
+    body: &Body,
     record: Option<Key>,
     now: Option<SystemTime>,
+    late: Option<Late>,
 ) -> u64 {
+    let (action, attempt) = (&body.action, body.attempt);
     let keep_ms = action.keep_ms.unwrap_or(FOR_EVER);
     let turn = Turn {
         attempt,
@@ -238,6 +233,7 @@ fn join(
         details: mark.details.clone(),
         number: 0,
         at_ms: now.map_or(0, unix_millis),
+        late,
     };
     match mark.role {
         Role::Watches => {

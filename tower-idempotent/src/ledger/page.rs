@@ -3,11 +3,11 @@
 use std::{fmt, str::FromStr};
 
 use tower_state_store::{
-    Cursor, Filter,
+    Cursor, Filter, Key, Record, StoreError,
     records::{self, MAX_PAGE},
 };
 
-use super::{Found, Ledger};
+use super::{Found, Ledger, target::group_of};
 use crate::{ActionRecord, LedgerError, body::SPACE};
 
 /// Part of a listing.
@@ -41,6 +41,27 @@ impl FromStr for PageToken {
 }
 
 impl Ledger {
+    /// The keys of all the `wanted` records in `space` that are kept together with a run's.
+    pub(super) async fn keys_in_run(
+        &self,
+        space: &'static str,
+        run: &str,
+        wanted: impl Fn(&Record) -> Result<bool, StoreError>,
+    ) -> Result<Vec<Key>, LedgerError> {
+        let read = |record: &Record| Ok(wanted(record)?.then_some(record.key));
+        let (mut keys, mut after) = (Vec::new(), None);
+        loop {
+            let group = Filter::Group(group_of(run));
+            let (page, next) =
+                records::page(self.store(), space, group, after, MAX_PAGE, read).await?;
+            keys.extend(page);
+            after = next;
+            if after.is_none() {
+                return Ok(keys);
+            }
+        }
+    }
+
     pub(super) async fn page(
         &self,
         filter: Filter,

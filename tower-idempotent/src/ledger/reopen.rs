@@ -158,6 +158,7 @@ impl Ledger {
                         details,
                         keep_ms,
                         number: None,
+                        is_late: false,
                     });
                 }
             }
