@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tower::service_fn;
 use tower_harness::{
-    Failure, Harness, Invocation, Policy, Run, Tool, ToolCall, ToolDefinition, ToolError,
+    Code, Failure, Harness, Invocation, Policy, Run, Tool, ToolCall, ToolDefinition, ToolError,
 };
 use tower_state_store::Store;
 
@@ -103,6 +103,8 @@ pub struct Desk {
     pub loses: &'static [&'static str],
     /// The requests to refuse.
     pub refuses: &'static [&'static str],
+    /// The requests that end in the tool's own error, which proves nothing.
+    pub fails: &'static [&'static str],
 }
 
 impl Desk {
@@ -113,11 +115,17 @@ impl Desk {
             requests: Arc::default(),
             loses: &[],
             refuses: &[],
+            fails: &[],
         }
     }
 
     /// A harness whose records last for a century.
     pub async fn harness(&self, store: impl Store) -> anyhow::Result<Harness> {
+        self.harness_by(POLICY, store).await
+    }
+
+    /// The same, by another policy.
+    pub async fn harness_by(&self, policy: &str, store: impl Store) -> anyhow::Result<Harness> {
         let room = json!({ "properties": { "floor": {}, "smoking": { "default": false } } });
         let schema = json!({ "type": "object", "properties": {
             "guest": { "type": "string" },
@@ -125,7 +133,7 @@ impl Desk {
             "currency": { "default": "EUR" },
             "tip": { "default": 0.0 },
         }});
-        let mut policy: Policy = POLICY.parse()?;
+        let mut policy: Policy = policy.parse()?;
         let mut tools = Vec::new();
         for (name, rules) in &mut policy.tools {
             rules.polled = true;
@@ -158,6 +166,9 @@ impl Desk {
         }
         if self.refuses.contains(&request.as_str()) {
             return Err(ToolError::rejected("refused"));
+        }
+        if self.fails.contains(&request.as_str()) {
+            return Err(Failure::new(Code::ToolError, "no such folder").into());
         }
         if tool == "find_mail" {
             return Ok(json!({ "applied": guest == "Kim", "result": "found" }));

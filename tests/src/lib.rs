@@ -1,6 +1,7 @@
 //! Fixtures for the tests that span several crates.
 
 pub mod desk;
+pub mod fleet;
 pub mod mistakes;
 pub mod refunds;
 pub mod stories;

@@ -31,7 +31,7 @@ async fn make(harness: &Harness, name: &str, succeeds: bool) -> anyhow::Result<(
     Ok(())
 }
 
-async fn newest_request(harness: &Harness) -> anyhow::Result<Request> {
+pub(crate) async fn newest_request(harness: &Harness) -> anyhow::Result<Request> {
     harness
         .approvals()
         .pending()

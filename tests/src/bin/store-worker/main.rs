@@ -1,5 +1,6 @@
 //! The other processes of the tests in `durability`.
 
+mod fleet_sample;
 mod harness_sample;
 mod line;
 mod named;
@@ -43,6 +44,8 @@ enum Command {
     SagaSample,
     /// Print a store that a harness has filled, as SQL.
     HarnessSample,
+    /// Print a store with what processes keep for each other, as SQL.
+    FleetSample,
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -78,6 +81,7 @@ async fn main() -> anyhow::Result<()> {
         }
         Command::Sample => print!("{}", sample::dump(sample::fill).await?),
         Command::HarnessSample => print!("{}", sample::dump(harness_sample::fill).await?),
+        Command::FleetSample => print!("{}", sample::dump(fleet_sample::fill).await?),
         Command::SagaSample => print!("{}", sample::dump(sample::fill_sagas).await?),
     }
     Ok(())

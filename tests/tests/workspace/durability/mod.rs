@@ -3,6 +3,7 @@
 mod approval;
 mod campaign;
 pub(crate) mod databases;
+mod fleet_sample;
 mod harness_sample;
 mod kills;
 mod ledger;
