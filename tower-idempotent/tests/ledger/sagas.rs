@@ -3,7 +3,8 @@
 use tokio::time::sleep;
 use tower::Layer;
 use tower_classify::Code;
-use tower_idempotent::{LedgerError, Settlement};
+use tower_idempotent::{Intent, LedgerError, Settlement};
+use tower_state_store::records::MAX_PAGE;
 
 use crate::payments::*;
 
@@ -92,4 +93,26 @@ async fn an_undone_step_is_not_replayed_and_only_another_run_may_do_it_again() {
     .await
     .unwrap();
     assert_eq!(payments.effects().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_release_reaches_more_tallies_than_a_page_holds() {
+    let ledger = ledger();
+    let steps = || {
+        let step = |tool| Intent::new(format!("tool {tool}")).in_run("run");
+        (0..=MAX_PAGE).map(move |tool| step(tool).sent_by(Some(1)).max_calls(Some(1)))
+    };
+    for step in steps() {
+        let call = async { Ok(()) };
+        ledger.within_cap(&step, None, call).await.unwrap();
+    }
+    for is_released in [false, true] {
+        if is_released {
+            ledger.release_run(None, "run").await.unwrap();
+        }
+        sleep(8 * DAY).await;
+        for step in steps() {
+            assert_eq!(ledger.check_cap(&step).await.is_ok(), is_released);
+        }
+    }
 }

@@ -66,6 +66,26 @@ async fn a_try_that_was_in_doubt_is_kept_once_it_is_known_to_be_done() {
     assert_eq!(agency.effects(), "a b a -a -b -a");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_resumed_checkpoint_goes_by_its_last_try() {
+    for last in ["a", "b", "c", "refused"] {
+        let agency = Agency::new([("refused", Act::Refuse)]);
+        let process = agency.process(Resume);
+        for items in ["u v w".to_owned(), format!("x y z {last}")] {
+            let body = async |_| {
+                process.book_each("trip", &items).await?;
+                Err::<(), _>(Failure::retryable("not yet"))
+            };
+            drop(process.workflow.run("trip", body).await.unwrap());
+        }
+        let saga = process.workflow.begin("trip").await.unwrap();
+        // Every step is taken for a try from the one checkpoint.
+        let earlier = saga.earlier_result(1, |_| Some(1)).await.unwrap();
+        let expected = (last != "refused").then(|| (format!("ticket {last}").into(), None));
+        assert_eq!(earlier, expected);
+    }
+}
+
 /// Counts the records that are read.
 #[derive(Debug)]
 struct Counted(Arc<dyn Store>, Arc<AtomicUsize>);

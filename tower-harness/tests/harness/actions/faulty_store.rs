@@ -7,9 +7,10 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tower_state_store::{
     Entry, Key, MemoryStore, Query, Record, Store, StoreError, StoreFuture, Version, Written,
+    records::put,
 };
 
 /// What goes wrong with writes. A number counts those that pass first.
@@ -20,6 +21,8 @@ pub(super) enum Fault {
     LoseAnswer(usize),
     /// Every write from that one on is refused.
     Outage(usize),
+    /// The write is never answered, and is committed after this long, even if its process has died.
+    CommitLate(usize, Duration),
 }
 
 impl Fault {
@@ -38,6 +41,8 @@ struct Conditions {
     load: Load,
     delay: Duration,
     fault: Option<Fault>,
+    /// After so many operations, the next one's process is cut off for this long.
+    freeze: Option<(usize, Duration)>,
     writes: usize,
     struck: bool,
     /// From this moment on, the calendar is off by so many hours.
@@ -51,6 +56,7 @@ pub(crate) struct FaultyStore {
     conditions: Arc<Mutex<Conditions>>,
     /// The kills before this handle was made. One more cuts it off.
     born: u32,
+    thaws: Arc<Mutex<Option<Instant>>>,
 }
 
 impl FaultyStore {
@@ -58,6 +64,7 @@ impl FaultyStore {
         let born = self.conditions.lock().kills;
         Self {
             born,
+            thaws: Arc::default(),
             ..self.clone()
         }
     }
@@ -81,10 +88,16 @@ impl FaultyStore {
         (conditions.fault, conditions.writes) = (Some(fault), 0);
     }
 
+    /// Lets so many operations pass, and holds up all those of the next one's process for `time`.
+    pub(super) fn freeze_after(&self, operations: usize, time: Duration) {
+        let mut conditions = self.conditions.lock();
+        conditions.freeze = Some((conditions.load.operations + operations, time));
+    }
+
     /// Ends the fault, and says whether it struck.
     pub(super) fn mend(&self) -> bool {
         let mut conditions = self.conditions.lock();
-        conditions.fault = None;
+        (conditions.fault, conditions.freeze) = (None, None);
         std::mem::take(&mut conditions.struck)
     }
 
@@ -122,8 +135,21 @@ impl FaultyStore {
         record
     }
 
+    /// Says until when the operation is held up.
+    fn count_operation(&self) -> Option<Instant> {
+        let (mut conditions, mut thaws) = (self.conditions.lock(), self.thaws.lock());
+        let before = conditions.load.operations;
+        conditions.load.operations += 1;
+        if let Some((_, time)) = conditions.freeze.take_if(|(at, _)| *at == before) {
+            (*thaws, conditions.struck) = (Some(Instant::now() + time), true);
+        }
+        thaws.filter(|&thaws| thaws > Instant::now())
+    }
+
     async fn reach(&self) {
-        self.conditions.lock().load.operations += 1;
+        if let Some(thaws) = self.count_operation() {
+            sleep_until(thaws).await;
+        }
         let delay = self.conditions.lock().delay;
         if !delay.is_zero() {
             sleep(delay).await;
@@ -138,7 +164,9 @@ impl FaultyStore {
         let before = conditions.writes;
         conditions.writes += 1;
         let fault = conditions.fault.filter(|fault| match *fault {
-            Fault::Refuse(passing) | Fault::LoseAnswer(passing) => before == passing,
+            Fault::Refuse(passing) | Fault::LoseAnswer(passing) | Fault::CommitLate(passing, _) => {
+                before == passing
+            }
             Fault::Outage(passing) => before >= passing,
         });
         conditions.struck |= fault.is_some();
@@ -152,11 +180,15 @@ impl FaultyStore {
             if let Some(Fault::Refuse(_) | Fault::Outage(_)) = fault {
                 return Err(StoreError::backend("the write was refused"));
             }
-            let written = match expected {
-                Some(version) => self.records.swap(key, version, entry).await?,
-                None => self.records.insert(key, entry).await?,
-            };
-            match written {
+            if let Some(Fault::CommitLate(_, time)) = fault {
+                let records = self.records.clone();
+                tokio::spawn(async move {
+                    sleep(time).await;
+                    put(&records, key, expected, entry).await
+                });
+                return pending().await;
+            }
+            match put(&self.records, key, expected, entry).await? {
                 _ if fault.is_some() => Err(StoreError::backend("the answer was lost")),
                 Written::Stored { at } => Ok(Written::Stored {
                     at: self.on_calendar(at),

@@ -13,6 +13,7 @@ mod downstream;
 mod events;
 pub(crate) mod faulty_store;
 mod identity;
+mod late_writes;
 mod lifetimes;
 #[cfg(feature = "notify")]
 mod notices;
@@ -24,6 +25,8 @@ mod resume;
 #[cfg(feature = "web")]
 mod review;
 mod rules;
+mod rules_and_doubts;
+mod shared_reopeners;
 mod shared_undos;
 mod spellings;
 mod store_faults;

@@ -17,7 +17,7 @@ use super::{
 const SMALL_RUNS: &str = "rules = [{ when = 'args.cents < 5000', risk = 'auto' }]";
 const DENIED: Told = Told::Failed(Code::Denied);
 
-fn rules(rules: &[(&str, &str)]) -> String {
+pub(super) fn rules(rules: &[(&str, &str)]) -> String {
     let rule = |(when, risk): &(&str, &str)| format!("{{ when = {when:?}, risk = {risk:?} }}");
     let rules: Vec<_> = rules.iter().map(rule).collect();
     format!("rules = [{}]", rules.join(", "))

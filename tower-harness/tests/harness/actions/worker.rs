@@ -21,7 +21,12 @@ use tower_harness::{
 };
 use tower_state_store::{Filter, Query, Store};
 
-use super::{downstream::Act, faulty_store::Fault, world::*};
+use super::{
+    downstream::Act,
+    faulty_store::Fault,
+    undo::{roll_back, stop_after},
+    world::*,
+};
 use crate::shop::SECOND;
 
 type Trips = NamedWorkflow<Vec<String>, usize>;
@@ -257,6 +262,35 @@ async fn the_end_of_another_runs_doubt_wakes_a_run_that_it_held_up() {
     settle(&harness, happened()).await;
     assert_within(2 * SECOND, &world, Finished).await;
     assert_eq!(world.downstream.history(), ["enrol", "book"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_end_of_the_doubt_about_a_shared_undo_wakes_each_run_that_waits_for_it() {
+    let policy = write(
+        "enrol",
+        "auto",
+        &[BY_ORDER, KEYED, FOREVER, "undo = 'expel'"],
+    ) + &write("expel", "auto", &[BY_ORDER])
+        + &write("mail", "auto", &[BY_ORDER]);
+    let world = World::default();
+    let harness = world.harness(&policy).await;
+    let trips = trips(&harness, Resume);
+    // Both runs send the step, and its undo is recorded in the first.
+    world.downstream.set("enrol", Act::Miss);
+    stop_after(&harness, "other", [order("enrol", 0)]).await;
+    world.downstream.mend();
+    world.downstream.set("mail", Act::Reject);
+    drop(trips.run("run", plan("enrol mail")).await.unwrap());
+    assert_eq!(roll_back(&harness, "other").await.undo_failed.len(), 1);
+    world.downstream.set("expel", Act::Lose);
+    drop(roll_back(&harness, "run").await);
+
+    let _worker = trips.start_worker();
+    assert_within(20 * MINUTE, &world, RollingBack).await;
+    assert_eq!(doubts(&harness).await[0].run(), Some("other"));
+    settle(&harness, happened()).await;
+    assert_within(2 * SECOND, &world, RolledBack).await;
+    assert_eq!(world.downstream.history(), ["enrol", "expel"]);
 }
 
 #[tokio::test(start_paused = true)]
