@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use tower_harness::{Harness, Policy, policy::PolicyError};
 
-const DEFAULT_STORE: &str = "sqlite:harness.db";
+/// The store of a policy file that names none.
+pub const DEFAULT_STORE: &str = "sqlite:harness.db";
 
 #[derive(Args)]
 pub(crate) struct PolicyFile {

@@ -1,6 +1,6 @@
 //! The entry that puts the gateway in a client's configuration.
 
-use std::{collections::BTreeMap, env, path::Path, time::Duration};
+use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -22,6 +22,7 @@ pub(super) fn name(config: &Config) -> String {
 pub(super) fn render(
     config: &Config,
     starter: &StarterPolicy,
+    executable: &Path,
     policy: &Path,
     timeout: Duration,
 ) -> Result<String> {
@@ -36,7 +37,7 @@ pub(super) fn render(
         }
     }
     let mut entry = json!({
-        "command": env::current_exe()?.to_string_lossy(),
+        "command": executable.to_string_lossy(),
         "args": ["gateway", "--policy", policy.to_string_lossy()],
     });
     if !env.is_empty() {

@@ -60,7 +60,7 @@ pub(crate) struct Init {
 }
 
 impl Init {
-    pub(crate) async fn run(self) -> Result<()> {
+    pub(crate) async fn run(self, executable: &Path) -> Result<()> {
         let (output, to_stdout) = (self.output.display(), self.output == Path::new("-"));
         if !to_stdout && !self.force && self.output.exists() {
             bail!("{output} exists; pass --force to replace it, or --output to write another");
@@ -114,7 +114,7 @@ impl Init {
             }
             return Ok(());
         }
-        let entry = entry::render(&config, &starter, &policy, timeout)?;
+        let entry = entry::render(&config, &starter, executable, &policy, timeout)?;
         let mut options = File::options();
         options
             .write(true)
