@@ -21,6 +21,8 @@ mod shares;
 mod stack;
 mod tool;
 
+#[doc(hidden)]
+pub use call::{Host, LateResult};
 pub use call::{Invocation, ToolCall, ToolOutput, ToolResult};
 pub use durable::{NamedWorkflow, Worker, Workflow};
 pub use harness::{Background, BuildError, Harness, HarnessBuilder, RecordRef, Run, SettleError};

@@ -1,5 +1,6 @@
 //! A call as a model makes it, as the layers pass it on, and as it is answered.
 
+mod host;
 mod invocation;
 mod output;
 mod result;
@@ -13,9 +14,15 @@ use std::{
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 use tower_approval::{Answer, Request};
+use tower_classify::Fingerprint;
 
 pub(crate) use self::invocation::Parts;
-pub use self::{invocation::Invocation, output::ToolOutput, result::ToolResult};
+pub use self::{
+    host::{Host, LateResult},
+    invocation::Invocation,
+    output::ToolOutput,
+    result::ToolResult,
+};
 use crate::Failure;
 
 pub(crate) type CallResult = Result<ToolOutput, Failure>;
@@ -45,6 +52,11 @@ pub(crate) struct CallContext {
     /// Whether the downstream may go by the attachment. Most of a gateway's only lead to the client.
     pub(crate) needs_attachment: bool,
     pub(crate) approver: Option<Arc<Approver>>,
+    /// Set if a request for approval is answered as pending at once.
+    pub(crate) does_not_wait: bool,
+    /// Set if the call goes no further than the gate.
+    pub(crate) only_asks: bool,
+    pub(crate) host: Option<Arc<dyn Host>>,
     /// Says when the caller no longer waits for an approval.
     pub(crate) is_withdrawn: Option<Arc<dyn Fn() -> bool + Send + Sync>>,
     /// Ends when the caller has left and nothing of its write has been sent.
@@ -109,6 +121,21 @@ impl ToolCall {
     /// [`window`](crate::policy::RunPolicy::window).
     pub fn in_run(mut self, run: impl Into<String>) -> Self {
         self.run = Some(run.into());
+        self
+    }
+
+    /// Names the turn of its run that the call belongs to. A new name begins a turn, as
+    /// [`Run::user_input`](crate::Run::user_input) does.
+    pub fn in_turn(mut self, turn: &str) -> Self {
+        self.context.turn = Fingerprint::of(&turn).ok().map(|name| name.to_u64());
+        self.context.may_begin_turn = true;
+        self
+    }
+
+    /// If the call needs a person, it gets `APPROVAL_PENDING` at once, whatever the policy's
+    /// [`wait`](crate::policy::ApprovalPolicy::wait).
+    pub fn without_waiting(mut self) -> Self {
+        self.context.does_not_wait = true;
         self
     }
 

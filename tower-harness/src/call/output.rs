@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer, ser::Error};
 use serde_json::Value;
 
 /// A tool's result, and how it was come by.
@@ -16,6 +16,18 @@ pub struct ToolOutput {
     /// Whether the value is a status check's answer, and may lack what the tool's own would have.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_stand_in: bool,
+    /// Whether the value only describes a result that has no JSON form. Such an output cannot be
+    /// written, so the ledger records the success without it.
+    #[serde(
+        default,
+        skip_serializing_if = "std::ops::Not::not",
+        serialize_with = "refuse"
+    )]
+    pub(crate) is_description: bool,
+}
+
+fn refuse<S: Serializer>(_: &bool, _: S) -> Result<S::Ok, S::Error> {
+    Err(S::Error::custom("the result has no JSON form"))
 }
 
 impl ToolOutput {
@@ -27,6 +39,7 @@ impl ToolOutput {
             edit: None,
             degraded: None,
             is_stand_in: false,
+            is_description: false,
         }
     }
 
@@ -54,6 +67,12 @@ impl ToolOutput {
     /// Whether the result came from the cache or from a fallback tool.
     pub fn is_degraded(&self) -> bool {
         self.degraded.is_some()
+    }
+
+    /// Whether the value only [describes](crate::Host::gave_description) the result.
+    #[doc(hidden)]
+    pub fn is_description(&self) -> bool {
+        self.is_description
     }
 
     /// What a model must be told along with the value: one line for each way in which this is not

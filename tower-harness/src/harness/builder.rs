@@ -162,6 +162,10 @@ fn new_guard(policy: &Policy) -> LoopGuard {
     if let Some(cost) = policy.run.max_cost {
         guard = guard.max_cost(cost_units(cost));
     }
+    cap_reads(guard, policy)
+}
+
+pub(super) fn cap_reads(mut guard: LoopGuard, policy: &Policy) -> LoopGuard {
     for (name, tool) in &policy.tools {
         // The calls of a write are counted in the store.
         if let Some(calls) = tool.max_calls.filter(|_| tool.effect == Effect::Read) {

@@ -1,6 +1,6 @@
 //! Turns what a model asked for into an invocation of a tool, or a refusal.
 
-use std::sync::Arc;
+use std::{future::ready, sync::Arc};
 
 use futures_util::FutureExt;
 use serde_json::{Map, Value, json};
@@ -38,7 +38,11 @@ impl Harness {
             run.check_time();
             run.progress().work()
         });
-        let guard = &self.shared.guard;
+        let only_asks = context.only_asks;
+        let refuse = |call, failure| match only_asks {
+            true => ready(Err(failure)).boxed(),
+            false => refuse(call, failure, &self.shared.guard),
+        };
         let invoke = |name, arguments| {
             Invocation::new(Parts {
                 name,
@@ -52,18 +56,19 @@ impl Harness {
             let name: String = name.chars().take(MAX_NAME_SHOWN).collect();
             let failure =
                 Failure::new(Code::UnknownTool, format!("there is no tool {name:?}")).never_sent();
-            return refuse(invoke(UNKNOWN.into(), json!(name)), failure, guard);
+            return refuse(invoke(UNKNOWN.into(), json!(name)), failure);
         };
         let (name, policy) = (stack.spec.name.clone(), &stack.spec.policy);
         let limits = self.shared.policy.arguments.limits();
         let mut arguments = match parse(arguments, &limits, policy.effect) {
             Ok(arguments) => arguments,
-            Err((seen, failure)) => return refuse(invoke(name, seen), failure.never_sent(), guard),
+            Err((seen, failure)) => return refuse(invoke(name, seen), failure.never_sent()),
         };
         if let Some(key) = &policy.key_argument {
             arguments.remove(key);
         }
-        let outcome = stack.service.send(invoke(name, arguments.into()));
+        let stage = stack.ask.as_ref().filter(|_| only_asks);
+        let outcome = (stage.unwrap_or(&stack.service)).send(invoke(name, arguments.into()));
         match working {
             Some(working) => outcome.inspect(|_| drop(working)).boxed(),
             None => outcome,

@@ -11,6 +11,7 @@ mod run;
 mod settle;
 
 use std::{
+    collections::BTreeMap,
     fmt,
     future::ready,
     sync::Arc,
@@ -33,7 +34,7 @@ pub use self::{
 use crate::{
     Failure, Policy, Tool, ToolCall, ToolDefinition, ToolOutput, ToolResult,
     call::CallFuture,
-    policy::PolicyError,
+    policy::{PolicyError, ToolPolicy},
     stack::{Resources, Toolbox},
 };
 
@@ -81,6 +82,19 @@ impl Harness {
         ToolResult::of(call, &|call| self.send(call))
     }
 
+    /// Gives the id of the request that a call would wait for now, and files it if it is new.
+    /// Nothing is sent, and no step is used.
+    ///
+    /// It is for a framework that must know before any call of a batch runs. `None` promises nothing:
+    /// the call itself still passes the gate.
+    pub async fn request_approval(&self, mut call: ToolCall) -> Option<String> {
+        self.tools.get(&call.name)?.ask.as_ref()?;
+        call.context.only_asks = true;
+        let failure = self.send(call.without_waiting()).await.err()?;
+        let id = failure.request_id().filter(|_| failure.awaits_person());
+        id.map(str::to_owned)
+    }
+
     fn send(&self, mut call: ToolCall) -> CallFuture {
         let run = call
             .run
@@ -114,6 +128,28 @@ impl Harness {
             shared: self.shared.clone(),
             tools: Arc::new(tools),
         })
+    }
+
+    /// As [`with_tools`](Self::with_tools), with `policies` in place of the policy's `[tools]`, for
+    /// a program that learns its tools' keys as it learns of the tools.
+    ///
+    /// # Errors
+    ///
+    /// With every fault of the new policy against these tools.
+    pub fn with_tool_policies(
+        &self,
+        policies: BTreeMap<String, ToolPolicy>,
+        tools: impl IntoIterator<Item = Tool>,
+    ) -> Result<Self, PolicyError> {
+        let mut shared = Resources::clone(&self.shared);
+        shared.policy.tools = policies;
+        shared.guard = builder::cap_reads(shared.guard, &shared.policy);
+        let (shared, earlier) = (Arc::new(shared), self.tools.clone());
+        Self {
+            shared,
+            tools: earlier,
+        }
+        .with_tools(tools)
     }
 
     /// The policy.

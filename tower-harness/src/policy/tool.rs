@@ -257,7 +257,7 @@ impl ToolPolicy {
     }
 
     /// Whether the ledger keeps a record of each call.
-    pub(crate) fn is_recorded(&self) -> bool {
+    pub fn is_recorded(&self) -> bool {
         self.identity.is_some() || self.scope == Scope::Call
     }
 

@@ -101,7 +101,9 @@ pub(super) fn action(spec: &Spec, call: &Invocation, risk: Risk) -> Action {
             .in_run(&run.id)
             .while_waiting(move || progress.clone().pause());
     }
-    if let Some(is_withdrawn) = call.parts.context.is_withdrawn.clone() {
+    if call.parts.context.does_not_wait {
+        action = action.wait_until(|| true);
+    } else if let Some(is_withdrawn) = call.parts.context.is_withdrawn.clone() {
         action = action.wait_until(move || is_withdrawn());
     }
     match call.parts.context.approver.clone() {

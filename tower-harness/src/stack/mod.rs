@@ -7,6 +7,7 @@ mod approval;
 mod cap;
 mod fallback;
 mod guard;
+mod host;
 mod ledger;
 mod log;
 pub(crate) mod next_step;
@@ -20,7 +21,7 @@ mod step;
 mod time;
 mod toolbox;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, future::ready, sync::Arc};
 
 use tower::ServiceBuilder;
 
@@ -32,7 +33,7 @@ pub(crate) use self::{
     step::{NotedCall, Reversal},
     toolbox::Toolbox,
 };
-use crate::{Invocation, tool::Spec};
+use crate::{Failure, Invocation, tool::Spec};
 
 /// Makes the stacks of tools that the policy has been checked against.
 struct Stacks<'a> {
@@ -93,6 +94,18 @@ impl Stacks<'_> {
             .layer(self.approval(tool))
             .layer(self.ledger_claim(tool))
             .service(self.attempts(tool))
+    }
+
+    /// A call that goes as far as the gate of `tool`, and is never sent. It uses no step.
+    fn ask(&self, tool: &Arc<Spec>) -> Stage {
+        let unsent = || Failure::retryable("the call was only asked about").never_sent();
+        ServiceBuilder::new()
+            .layer(guard::argument_schema(tool))
+            .layer(ledger::identity(tool))
+            .layer(self.ledger_look_up(tool).when(tool.keys.is_some()))
+            .layer(self.approval(tool))
+            // The gate then gives back an approval that it has taken.
+            .service(Stage::from_fn(move |_| ready(Err(unsent()))))
     }
 
     fn attempts(&self, tool: &Spec) -> Stage {

@@ -9,6 +9,7 @@ use tower_state_store::Store;
 use crate::{Failure, Policy, run::RunState};
 
 /// What the stacks of all tools share. It outlives a change of the tool list.
+#[derive(Clone)]
 pub(crate) struct Resources {
     pub(crate) policy: Policy,
     pub(crate) store: Arc<dyn Store>,

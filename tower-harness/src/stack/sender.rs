@@ -10,7 +10,7 @@ use tower_degrade::Cache;
 use tower_retry_jitter::{Custom, RetryLayer, Strategy};
 use tower_schema::ResultLayer;
 
-use super::{Stage, queue::Queue, time::time_limit};
+use super::{Stage, host, queue::Queue, time::time_limit};
 use crate::{
     Class, Effect, Failure, Invocation, Tool, ToolOutput,
     call::CallFuture,
@@ -30,16 +30,14 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
     let queue = state.queue.clone();
     let queue = queue.map(|queue| (queue.layer(), layer_fn(Stage::new)));
     ServiceBuilder::new()
+        // Outside every deadline, so that a claim lasts as long as code that cannot be stopped.
+        .layer(host::late_result(tool, spec).only_for(|call| call.parts.context.host.is_some()))
         // The run's deadline.
         .layer(time_limit(Duration::MAX))
         .layer(layer_fn(Stage::new))
-        .map_err(move |failure: Failure| match failure.class() {
-            // A read has no effect to be in doubt about, so the model need check no status.
-            Class::Ambiguous if reads => match failure.code().class() {
-                Class::Fatal => failure.with_class(Class::Fatal),
-                _ => failure.with_class(Class::Retryable),
-            },
-            _ => failure,
+        .map_err(move |failure| match reads {
+            true => without_doubt(failure),
+            false => failure,
         })
         // No backoff outlasts the call.
         .layer(deadline(policy.time_budget()))
@@ -53,6 +51,15 @@ fn attempts(tool: &Tool, spec: &Spec, state: &ToolState) -> Stage {
         // Garbage is never cached or recorded as a success.
         .option_layer(result.clone().map(result_schema))
         .service(ToolService::new(tool, spec))
+}
+
+/// A read has no effect to be in doubt about, so the model need check no status.
+pub(super) fn without_doubt(failure: Failure) -> Failure {
+    match (failure.class(), failure.code().class()) {
+        (Class::Ambiguous, Class::Fatal) => failure.with_class(Class::Fatal),
+        (Class::Ambiguous, _) => failure.with_class(Class::Retryable),
+        _ => failure,
+    }
 }
 
 /// A way in to a tool: for its own stack, or as another's fallback, status check or undo.

@@ -13,6 +13,8 @@ use crate::{
 pub(crate) struct ToolStack {
     pub(crate) spec: Arc<Spec>,
     pub(crate) service: Stage,
+    /// Absent if no call needs a person.
+    pub(crate) ask: Option<Stage>,
     /// Absent for a read.
     pub(crate) reversal: Option<Reversal>,
     state: ToolState,
@@ -26,7 +28,7 @@ pub(crate) struct Toolbox {
 }
 
 impl Toolbox {
-    /// A tool that `earlier` has too keeps its breaker, limits, retry budget and cache.
+    /// A tool that `earlier` has under the same policy keeps its breaker, limits, retry budget and cache.
     pub(crate) fn build(
         mut tools: Vec<Tool>,
         shared: &Resources,
@@ -69,8 +71,10 @@ impl Toolbox {
         found.into_result(policy)?;
 
         let sender = |(tool, spec): (Tool, Arc<Spec>)| {
-            let kept = earlier.get(&spec.name).map(|stack| stack.state.clone());
-            let state = kept.unwrap_or_else(|| ToolState::new(&spec));
+            let kept = earlier
+                .get(&spec.name)
+                .filter(|it| it.spec.policy == spec.policy);
+            let state = kept.map_or_else(|| ToolState::new(&spec), |it| it.state.clone());
             Sender::new(&tool, spec, state)
         };
         let senders: Vec<_> = compiled.into_iter().map(sender).collect();
@@ -85,6 +89,7 @@ impl Toolbox {
                 _ => (layers.write(&spec), Some(layers.reversal(&spec))),
             };
             ToolStack {
+                ask: spec.is_gated().then(|| layers.ask(&spec)),
                 spec,
                 service,
                 reversal,

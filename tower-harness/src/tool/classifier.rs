@@ -7,7 +7,7 @@ use regex::Regex;
 use super::{Tool, ToolError};
 use crate::{Class, Code, Effect, Failure, policy::ToolPolicy};
 
-pub(super) struct Classifier {
+pub(crate) struct Classifier {
     errors: Vec<(Regex, Class)>,
     errors_change_nothing: bool,
     trusts_classes: bool,
@@ -15,7 +15,7 @@ pub(super) struct Classifier {
 
 impl Classifier {
     /// The policy has been checked, so its patterns compile.
-    pub(super) fn new(tool: &Tool, policy: &ToolPolicy) -> Self {
+    pub(crate) fn new(tool: &Tool, policy: &ToolPolicy) -> Self {
         let reads = policy.effect == Effect::Read;
         let rules = policy.errors.iter();
         Self {
@@ -27,7 +27,7 @@ impl Classifier {
         }
     }
 
-    pub(super) fn classify(&self, ToolError(failure): ToolError) -> Failure {
+    pub(crate) fn classify(&self, ToolError(failure): ToolError) -> Failure {
         if let Some(class) = self.class_by_rule(&failure) {
             return classified(failure, class);
         }

@@ -19,10 +19,11 @@ use tower_schema::Schema;
 
 #[cfg(feature = "mcp")]
 pub(crate) use self::classifier::classified;
-pub use self::{definition::ToolDefinition, error::ToolError};
 pub(crate) use self::{
-    definition::field_names, service::ToolService, spec::Spec, status::status_tool,
+    classifier::Classifier, definition::field_names, service::ToolService, spec::Spec,
+    status::status_tool,
 };
+pub use self::{definition::ToolDefinition, error::ToolError};
 use crate::{Code, Failure, Invocation};
 
 /// Something that a model can call: a definition, and the code that does the work.

@@ -9,7 +9,10 @@ use std::{
     thread,
 };
 
-use tokio::{runtime, sync::oneshot};
+use tokio::{
+    runtime,
+    sync::{oneshot, watch},
+};
 
 use self::database::Sqlite;
 use crate::{
@@ -33,6 +36,8 @@ use crate::{
 pub struct SqliteStore {
     queues: Queues,
     path: PathBuf,
+    /// Each thread holds a sender until it has closed its connection.
+    threads: watch::Receiver<()>,
 }
 
 impl SqliteStore {
@@ -49,14 +54,32 @@ impl SqliteStore {
         // SQLite would read a relative path that begins with `file:` as a URI.
         let path = path::absolute(path).map_err(StoreError::backend)?;
         let (queues, workers) = Queues::new();
+        let (running, threads) = watch::channel(());
         for worker in workers {
-            start(worker, path.clone()).await?;
+            start(worker, path.clone(), running.clone()).await?;
         }
-        Ok(Self { queues, path })
+        Ok(Self {
+            queues,
+            path,
+            threads,
+        })
+    }
+
+    /// Ends when every clone of the store has been dropped, and its connections are closed.
+    ///
+    /// Wait for it before a `fork`. A child that inherits a connection takes the parent's locks for
+    /// its own, also in the connections that it opens itself.
+    pub fn closed(&self) -> impl Future<Output = ()> + Send + use<> {
+        let mut threads = self.threads.clone();
+        async move { while threads.changed().await.is_ok() {} }
     }
 }
 
-async fn start(worker: Worker, path: PathBuf) -> Result<(), StoreError> {
+async fn start(
+    worker: Worker,
+    path: PathBuf,
+    running: watch::Sender<()>,
+) -> Result<(), StoreError> {
     let (opened, is_open) = oneshot::channel();
     let work = move || {
         let runtime = runtime::Builder::new_current_thread().enable_time().build();
@@ -68,6 +91,7 @@ async fn start(worker: Worker, path: PathBuf) -> Result<(), StoreError> {
             }
             Err(error) => drop(opened.send(Err(error))),
         }
+        drop(running);
     };
     let thread = thread::Builder::new().name("sqlite-store".into());
     thread.spawn(work).map_err(StoreError::backend)?;
