@@ -1,0 +1,135 @@
+"""The threads of a process, and what becomes of them at a fork and at exit."""
+
+from __future__ import annotations
+
+import atexit
+import itertools
+import logging
+import os
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from . import _native
+
+if TYPE_CHECKING:
+    from ._call import Call
+    from ._harness import Harness
+
+PATIENCE = 5
+"""The seconds that a write which is still running gets, at exit or when its harness is closed."""
+_IDLE_WORKER_SECONDS = 60
+
+log = logging.getLogger("tower_harness")
+numbers = itertools.count()
+
+
+class Process:
+    """One thread takes the native hub's events to their event loops, and workers run the plain functions."""
+
+    def __init__(self) -> None:
+        self.hub = _native.Hub()
+        self.hub.set_log_level(log.getEffectiveLevel())
+        self.is_current = True
+        self.calls: dict[int, Call] = {}
+        self.harnesses: WeakValueDictionary[int, Harness] = WeakValueDictionary()
+        self.cancellations: dict[int, Callable[[], None]] = {}
+        # A child never drops its parent's engines, whose locks it may have inherited as held.
+        self.inherited: list[object] = []
+        threading.Thread(target=self._dispatch, name="tower-harness-events", daemon=True).start()
+
+    def give_to_worker(self, attempt: _native.Attempt) -> None:
+        if not self.hub.offer(attempt):
+            threading.Thread(target=self._work, args=([attempt],), name="tower-harness-tool", daemon=True).start()
+
+    def _call_of(self, attempt: _native.Attempt) -> Call | None:
+        call = self.calls.get(attempt.owner)
+        if call is None and (harness := self.harnesses.get(attempt.owner)):
+            return harness._unattended_call()
+        return call
+
+    def _work(self, first: list[_native.Attempt]) -> None:
+        attempt: _native.Attempt | None = first.pop()
+        while attempt:
+            if call := self._call_of(attempt):
+                call.run_here(attempt)
+            # An idle thread must keep nothing alive.
+            call = attempt = None
+            attempt = self.hub.next_attempt(_IDLE_WORKER_SECONDS) if self.is_current else None
+
+    def _dispatch(self) -> None:
+        while True:
+            self.handle_events(seconds=1)
+            self.hub.set_log_level(log.getEffectiveLevel())
+
+    def handle_events(self, seconds: int) -> None:
+        for event in self.hub.events(seconds):
+            try:
+                self._handle(event)
+            except Exception:
+                # Such as a thread that cannot start. An attempt that is dropped here counts as not sent.
+                log.exception("an event could not be handled")
+
+    def _handle(self, event: _native.Attempt | _native.Outcome | _native.Interruption | _native.LogRecord) -> None:
+        if isinstance(event, _native.Attempt):
+            if call := self._call_of(event):
+                call.dispatch(event)
+        elif isinstance(event, _native.Outcome):
+            if call := self.calls.get(event.owner):
+                call.deliver(event)
+        elif isinstance(event, _native.Interruption):
+            if cancel := self.cancellations.get(event.attempt):
+                cancel()
+        else:
+            log.log(event.level, "%s", event.message)
+
+
+_current: Process | None = None
+_parents: list[Process] = []
+lock = threading.RLock()
+"""Held while a process, an engine or a tool is made, and across a fork."""
+
+
+def current() -> Process:
+    global _current
+    with lock:
+        if _current is None:
+            _current = Process()
+        return _current
+
+
+def _before_fork() -> None:
+    lock.acquire()
+    if _current:
+        _current.hub.pause()
+
+
+def _after_fork_in_parent() -> None:
+    if _current:
+        _current.hub.resume()
+    lock.release()
+
+
+def _after_fork_in_child() -> None:
+    global _current
+    if _current:
+        _current.is_current = False
+        _current.inherited.extend(harness._engine for harness in _current.harnesses.values())
+        _parents.append(_current)
+        _current = None
+    lock.release()
+
+
+@atexit.register
+def _wind_up() -> None:
+    if _current:
+        try:
+            _current.hub.wind_up(PATIENCE)
+        except KeyboardInterrupt:
+            _current.hub.wind_up(0)
+        _current.handle_events(seconds=0)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
