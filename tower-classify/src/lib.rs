@@ -24,8 +24,12 @@ pub mod json;
 pub mod misuse;
 mod observe;
 mod origin;
+#[cfg(any(feature = "http", feature = "json"))]
+mod provider;
 mod recognise;
 mod tool_name;
+#[cfg(any(feature = "http", feature = "json"))]
+mod wait;
 #[doc(hidden)]
 pub mod warning;
 
@@ -36,6 +40,8 @@ pub use failure::{BoxError, Failure};
 #[cfg(feature = "fingerprint")]
 pub use fingerprint::{Fingerprint, FingerprintError, Fingerprinter, Unordered};
 pub use observe::{Call, Observe, ObserveFuture, ObserveLayer};
+#[cfg(feature = "json")]
+pub use provider::ErrorEvent;
 pub use tool_name::ToolName;
 
 #[cfg(feature = "http")]

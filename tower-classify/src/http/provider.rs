@@ -1,14 +1,10 @@
-//! How OpenAI, Anthropic, Gemini, Stripe, GitHub and AWS say more than their status does. Codes are
-//! read wherever there are any: prose speaks of quotas for passing limits too.
+//! How GitHub and AWS say more than their status does.
 
 use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, StatusCode};
-use serde::Deserialize;
-use serde_json::Value;
 
 use super::retry_after::{self, text};
-use crate::{Code, Failure};
 
 /// Whether a body can change what this status means.
 pub(super) fn may_refine(status: StatusCode) -> bool {
@@ -63,95 +59,4 @@ pub(super) fn until_reset(status: StatusCode, headers: &HeaderMap) -> Option<Dur
     let seconds: u32 = text(headers, "x-ratelimit-reset")?.parse().ok()?;
     let then = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds.into());
     Some(retry_after::until(then, headers)).filter(|wait| !wait.is_zero())
-}
-
-/// The `error` member of a body. Providers do not agree on the types of its fields.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub(super) struct ProviderError {
-    code: Value,
-    #[serde(rename = "type")]
-    kind: Value,
-    message: Value,
-    details: Value,
-}
-
-#[derive(Deserialize)]
-struct ErrorBody {
-    error: ProviderError,
-}
-
-impl ProviderError {
-    pub(super) fn parse(body: &[u8]) -> Option<Self> {
-        let body: ErrorBody = match body.trim_ascii_start().first()? {
-            // Gemini sometimes puts the whole body in an array.
-            b'[' => ErrorBody::deserialize(serde_json::from_slice::<Value>(body).ok()?.get(0)?),
-            _ => serde_json::from_slice(body),
-        }
-        .ok()?;
-        Some(body.error)
-    }
-
-    /// The failure, where it is not the one that the status suggests.
-    pub(super) fn failure(&self) -> Option<Failure> {
-        let named = [&self.details["error_code"], &self.code, &self.kind]
-            .into_iter()
-            .filter_map(Value::as_str)
-            .find_map(by_name);
-        named.or_else(|| (self.is_daily_quota() || self.is_low_credit()).then(credit_is_spent))
-    }
-
-    /// Anthropic gives this the type of any bad request, so only its message tells.
-    fn is_low_credit(&self) -> bool {
-        let message = self.message.as_str().unwrap_or_default();
-        self.kind == "invalid_request_error"
-            && message.starts_with("Your credit balance is too low")
-    }
-
-    /// Gemini's `RetryInfo`.
-    pub(super) fn retry_delay(&self) -> Option<Duration> {
-        let delay = elements(&self.details).find_map(|it| it["retryDelay"].as_str())?;
-        retry_after::from_decimal(delay.strip_suffix('s')?, 1.0)
-    }
-
-    /// Gemini's `QuotaFailure`. It suggests a delay of seconds even when the day's quota is gone.
-    fn is_daily_quota(&self) -> bool {
-        elements(&self.details)
-            .flat_map(|detail| elements(&detail["violations"]))
-            .filter_map(|violation| violation["quotaId"].as_str())
-            .any(|id| id.contains("PerDay") || id.contains("Daily"))
-    }
-}
-
-fn elements(value: &Value) -> impl Iterator<Item = &Value> {
-    value.as_array().into_iter().flatten()
-}
-
-fn by_name(name: &str) -> Option<Failure> {
-    Some(match name {
-        "insufficient_quota"
-        | "credit_balance_exhausted"
-        | "organization_spend_limit_exceeded"
-        | "project_spend_limit_exceeded"
-        | "api_key_spend_limit_exceeded"
-        | "billing_error"
-        | "enforced_spend_limit_reached" => credit_is_spent(),
-        "context_length_exceeded" => Failure::new(
-            Code::TooLarge,
-            "the input is longer than the model's context",
-        ),
-        // Stripe's 402 is about the customer's card, and not about our account.
-        "card_error" => Failure::fatal("the card was declined"),
-        // This request did nothing, but an earlier one with its key may have.
-        "idempotency_error" => Failure::new(
-            Code::Conflict,
-            "the service has already seen this key with other parameters",
-        )
-        .after_effect(),
-        _ => return None,
-    })
-}
-
-fn credit_is_spent() -> Failure {
-    Failure::new(Code::QuotaExhausted, "the credit or quota is spent")
 }

@@ -2,8 +2,7 @@ use std::time::{Duration, SystemTime};
 
 use http::{HeaderMap, header};
 
-/// Longer than anyone waits, yet safe to add to an instant.
-const LONGEST: f64 = u32::MAX as f64;
+use crate::wait::from_decimal;
 
 /// The wait that `retry-after-ms` or else `Retry-After` asks for.
 pub(super) fn from_headers(headers: &HeaderMap) -> Option<Duration> {
@@ -32,15 +31,4 @@ pub(super) fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 
 fn date(headers: &HeaderMap, name: &str) -> Option<SystemTime> {
     httpdate::parse_http_date(text(headers, name)?).ok()
-}
-
-/// A decimal number of units, of which `per_second` make a second.
-pub(super) fn from_decimal(text: &str, per_second: f64) -> Option<Duration> {
-    // `f64` would also read signs, exponents, "inf" and "NaN".
-    if !text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')) {
-        return None;
-    }
-    let seconds = (text.parse::<f64>().ok()? / per_second).min(LONGEST);
-    // Over a long wait a float is off by some nanoseconds, which the nearest microsecond mends.
-    Some(Duration::from_micros((seconds * 1e6).round() as u64))
 }

@@ -1,10 +1,7 @@
 use http::{HeaderMap, StatusCode, header};
 
-use super::{
-    provider::{self, ProviderError},
-    retry_after, stated,
-};
-use crate::{Class, Code, Failure, origin::Origin, recognise};
+use super::{provider, retry_after, stated};
+use crate::{Class, Code, Failure, origin::Origin, provider::ProviderError, recognise};
 
 pub(super) fn is_error(status: StatusCode) -> bool {
     status.as_u16() >= 400
@@ -27,9 +24,10 @@ pub(crate) fn classify(
     if !is_error(status) {
         return None;
     }
-    let provider = provider::may_refine(status)
-        .then(|| ProviderError::parse(body))
+    let json = (provider::may_refine(status) && !body.is_empty())
+        .then(|| serde_json::from_slice(body).ok())
         .flatten();
+    let provider = json.as_ref().and_then(ProviderError::find);
     let wait = retry_after::from_headers(headers)
         .or_else(|| provider.as_ref()?.retry_delay())
         .or_else(|| provider::until_reset(status, headers));

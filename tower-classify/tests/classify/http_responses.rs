@@ -287,6 +287,61 @@ async fn other_provider_codes_refine_the_status() {
 }
 
 #[tokio::test]
+async fn a_full_context_and_a_retired_model_are_told_from_other_bad_requests() {
+    let says =
+        |message: &str| json!({"error": {"type": "invalid_request_error", "message": message}});
+    let gemini = "The input token count (9) exceeds the maximum number of tokens allowed (8).";
+    let vllm = "This model's maximum context length is 8 tokens.";
+    for (body, code) in [
+        (
+            says("prompt is too long: 9 tokens > 8 maximum"),
+            Code::TooLarge,
+        ),
+        (
+            says("input length and `max_tokens` exceed context limit: 5 + 4 > 8"),
+            Code::TooLarge,
+        ),
+        (
+            json!([{"error": {"code": 400, "message": gemini}}]),
+            Code::TooLarge,
+        ),
+        (json!({"object": "error", "message": vllm}), Code::TooLarge),
+        (
+            json!({"error": "This model's maximum prompt length is 8"}),
+            Code::TooLarge,
+        ),
+        (
+            json!({"error": {"code": 400, "type": "exceed_context_size_error"}}),
+            Code::TooLarge,
+        ),
+        (
+            json!({"error": {"code": "model_not_found"}}),
+            Code::NotFound,
+        ),
+        (
+            json!({"error": {"code": "model_decommissioned"}}),
+            Code::NotFound,
+        ),
+        (
+            json!({"object": "error", "type": "invalid_model"}),
+            Code::NotFound,
+        ),
+        (
+            says("messages: roles must alternate"),
+            Code::InvalidArguments,
+        ),
+        (json!({"message": vllm}), Code::InvalidArguments),
+    ] {
+        let failure = failure(400, &[], body.clone()).await;
+        assert_eq!(
+            (failure.code(), failure.class()),
+            (code, Class::Fatal),
+            "{body}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn a_409_to_a_keyed_request_is_in_doubt_and_no_outage() {
     let keyed = Request::post("/")
         .header("idempotency-key", "k")
