@@ -77,6 +77,11 @@ impl Codec {
         })
     }
 
+    /// The format that it speaks.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
     /// The `tools` of a request.
     pub fn tools(&self) -> &Value {
         &self.tools

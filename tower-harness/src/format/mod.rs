@@ -47,7 +47,9 @@ mod node;
 mod reply;
 mod responses;
 mod schema;
+mod stream;
 
+pub(crate) use self::stream::Assembler;
 pub use self::{
     codec::Codec,
     definitions::definitions,
@@ -55,4 +57,5 @@ pub use self::{
     entry::{Entry, RecordedResult, entries},
     error::FormatError,
     reply::{Finish, Reply, Usage},
+    stream::Delta,
 };

@@ -24,14 +24,20 @@
 //! # }
 //! ```
 //!
-//! The layers, outermost first: the run's deadline, the fallbacks, and then for each model the output
-//! schema, retry, the token and cost budgets, and the attempt's timeout.
+//! [`Model::stream`] gives the same turn piece by piece, through the same layers. Outermost first,
+//! they are the run's deadline, the fallbacks, and then for each model the output schema, retry, the
+//! token and cost budgets, the breaker, and the attempt's timeout.
 
+mod events;
+mod feed;
 mod meter;
 mod options;
 mod stack;
 mod turn;
+mod turn_stream;
 
 pub use tower_schema::Schema;
 
-pub use self::{options::Model, turn::Turn};
+pub use self::{options::Model, turn::Turn, turn_stream::TurnStream};
+#[doc(no_inline)]
+pub use crate::format::Delta;

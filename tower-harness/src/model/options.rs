@@ -1,24 +1,44 @@
-use std::{fmt, mem, sync::Arc};
+use std::{
+    fmt, mem,
+    sync::{Arc, OnceLock},
+};
 
+use bytes::Bytes;
+use futures_util::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use tower::{BoxError, Service, ServiceExt, util::BoxCloneSyncService};
+use tower_breaker::BreakerLayer;
 use tower_retry_jitter::RetryLayer;
 
-use super::{Schema, Turn, meter::Price, stack};
-use crate::{Effect, Failure, Run, format::Reply};
+use super::{
+    Schema, Turn, TurnStream,
+    events::ReadEvents,
+    feed::Feed,
+    meter::Price,
+    stack::{self, Attempt},
+};
+use crate::{
+    Effect, Failure, Run,
+    format::{Codec, Reply},
+};
 
 /// A model, with its price, its output schema and its fallbacks. One serves any number of runs.
 ///
 /// Each attempt is limited by the policy's [`[model]`](crate::policy::ModelPolicy) table and charged
 /// to the run. A run that was cancelled, or has spent its time, tokens or cost, starts no attempt. One
 /// that was stopped for a loop or for its steps gets one closing turn, to tell the user. The reply that
-/// crosses a budget is still delivered, and an attempt that got no reply is not charged.
+/// crosses a budget is still delivered. An attempt that got no reply is charged only if its stream
+/// had opened.
+///
+/// A model and its clones share one breaker, so make it once. The breaker follows the policy of the
+/// first run that uses it.
 #[derive(Clone)]
 pub struct Model<Req> {
     pub(super) name: Arc<str>,
-    pub(super) service: BoxCloneSyncService<Req, Reply, Failure>,
+    pub(super) service: BoxCloneSyncService<(Req, Attempt), Reply, Failure>,
     /// Made once, so that all runs share its budget.
     pub(super) retry: RetryLayer,
+    pub(super) breaker: Arc<OnceLock<BreakerLayer>>,
     pub(super) price: Option<Price>,
     pub(super) output: Option<Expected<Req>>,
     pub(super) fallbacks: Vec<Self>,
@@ -38,10 +58,44 @@ impl<Req: Clone + Send + 'static> Model<Req> {
         S: Service<Req, Response = Reply, Error: Into<BoxError>, Future: Send + 'static>,
         S: Clone + Send + Sync + 'static,
     {
+        let service = service.map_err(Failure::from_error);
+        let service = service.map_request(|(request, _): (Req, Attempt)| request);
+        Self::with_service(name.into(), BoxCloneSyncService::new(service))
+    }
+
+    /// A model behind a service that answers with the bytes of server-sent events, in the format of
+    /// `codec`. With reqwest, that is `Response::bytes_stream`. The request must ask for a stream.
+    ///
+    /// A stream that ends before its last event has failed, and so has one that is silent for the
+    /// policy's `model.timeout`. It is charged what the provider had reported by then. Where that
+    /// was nothing, four bytes of the request or of the output count as a token.
+    pub fn streaming<S, Chunk, E>(name: impl Into<Arc<str>>, codec: Codec, service: S) -> Self
+    where
+        Req: Serialize,
+        S: Service<Req, Error: Into<BoxError>, Future: Send + 'static>,
+        S: Clone + Send + Sync + 'static,
+        S::Response: Stream<Item = Result<Chunk, E>> + Send + 'static,
+        Chunk: Into<Bytes> + 'static,
+        E: Into<BoxError> + 'static,
+    {
+        let inner = service.map_err(Failure::from_error).map_response(|body| {
+            let chunk =
+                |chunk: Result<Chunk, E>| chunk.map(Into::into).map_err(Failure::from_error);
+            body.map(chunk).boxed()
+        });
+        let service = ReadEvents { inner, codec };
+        Self::with_service(name.into(), BoxCloneSyncService::new(service))
+    }
+
+    fn with_service(
+        name: Arc<str>,
+        service: BoxCloneSyncService<(Req, Attempt), Reply, Failure>,
+    ) -> Self {
         Self {
-            name: name.into(),
-            service: BoxCloneSyncService::new(service.map_err(Failure::from_error)),
+            name,
+            service,
             retry: RetryLayer::new().effect(Effect::Read),
+            breaker: Arc::default(),
             price: None,
             output: None,
             fallbacks: Vec::new(),
@@ -82,7 +136,8 @@ impl<Req: Clone + Send + 'static> Model<Req> {
     }
 
     /// Adds a model that gets the same request when those before it fail, unless the request or the
-    /// credentials were at fault. It is held to this model's [`output`](Self::output) if it has none.
+    /// credentials were at fault. A model that is retired, or whose context is full, falls back too.
+    /// The new one is held to this model's [`output`](Self::output) if it has none.
     ///
     /// Each model but the last may use half of the time that the run has left.
     #[must_use]
@@ -102,12 +157,23 @@ impl<Req: Clone + Send + 'static> Model<Req> {
         self.in_run(run).oneshot(request).await
     }
 
-    /// The same as a service, to put further layers around.
+    /// As [`call`](Self::call), and gives the reply piece by piece. A turn that is replayed, or is
+    /// from a model that is not [`streaming`](Self::streaming), comes all at once.
+    pub fn stream(&self, run: &Run, request: Req) -> TurnStream
+    where
+        Req: Serialize,
+    {
+        let feed = Feed::open();
+        let call = stack::replayed(self, run, &feed).oneshot(request);
+        TurnStream::new(feed, call.boxed())
+    }
+
+    /// [`call`](Self::call) as a service, to put further layers around.
     pub fn in_run(&self, run: &Run) -> BoxCloneSyncService<Req, Turn, Failure>
     where
         Req: Serialize,
     {
-        stack::replayed(self, run)
+        stack::replayed(self, run, &Feed::default())
     }
 }
 

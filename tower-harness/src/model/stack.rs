@@ -1,26 +1,38 @@
 //! The order of the layers around a model.
 
+use std::time::Duration;
+
 use futures_util::FutureExt;
 use serde::Serialize;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
+use tower_breaker::BreakerLayer;
 use tower_classify::Fingerprint;
 use tower_deadline::DeadlineLayer;
 use tower_degrade::DegradeLayer;
 use tower_schema::{Checked, Invalid, Output, OutputLayer};
 
-use super::{Model, Turn, meter, options::Expected};
+use super::{Model, Turn, feed::Feed, meter::Meter, options::Expected};
 use crate::{
-    Code, Failure, Run,
+    Class, Code, Failure, Run,
     format::{Finish, Reply},
+    policy::ModelPolicy,
 };
 
 type Boxed<Req, Res> = BoxCloneSyncService<Req, Res, Failure>;
 
+/// Where an attempt that streams reports to, before it has a reply.
+#[derive(Clone)]
+pub(super) struct Attempt {
+    pub(super) meter: Meter,
+    pub(super) feed: Feed,
+}
+
 pub(super) fn replayed<Req: Clone + Serialize + Send + 'static>(
     model: &Model<Req>,
     run: &Run,
+    feed: &Feed,
 ) -> Boxed<Req, Turn> {
-    let (live, name) = (whole(model, run), model.name.clone());
+    let (live, name) = (whole(model, run, feed), model.name.clone());
     let Some(saga) = run.state.saga.clone() else {
         return live;
     };
@@ -31,11 +43,15 @@ pub(super) fn replayed<Req: Clone + Serialize + Send + 'static>(
     }))
 }
 
-fn whole<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed<Req, Turn> {
+fn whole<Req: Clone + Send + 'static>(
+    model: &Model<Req>,
+    run: &Run,
+    feed: &Feed,
+) -> Boxed<Req, Turn> {
     let mut fallbacks = DegradeLayer::reads().named(label(model));
     for other in &model.fallbacks {
         let output = other.output.as_ref().or(model.output.as_ref());
-        fallbacks = fallbacks.fallback(other.name.clone(), checked(other, output, run));
+        fallbacks = fallbacks.fallback(other.name.clone(), checked(other, output, run, feed));
     }
     let (name, ended, timed) = (model.name.clone(), run.clone(), run.clone());
     let stack = ServiceBuilder::new()
@@ -46,8 +62,11 @@ fn whole<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed<Re
                 .named(label(model))
                 .per_request(move |_: &Req| Some(timed.deadline())),
         )
+        // The fallbacks take a fatal failure for the request's, but another model may serve these.
+        .map_err(|failure| reclass_unfit(failure, Class::Fatal))
         .layer(fallbacks)
-        .service(checked(model, model.output.as_ref(), run));
+        .map_err(|failure| reclass_unfit(failure, Class::Retryable))
+        .service(checked(model, model.output.as_ref(), run, feed));
     let (stack, state) = (Boxed::new(stack), run.state.clone());
     Boxed::new(service_fn(move |request| {
         let (stack, state) = (stack.clone(), state.clone());
@@ -63,8 +82,9 @@ fn checked<Req: Clone + Send + 'static>(
     model: &Model<Req>,
     output: Option<&Expected<Req>>,
     run: &Run,
+    feed: &Feed,
 ) -> Boxed<Req, Checked<Reply>> {
-    let attempts = attempts(model, run);
+    let attempts = attempts(model, run, feed);
     let Some((schema, repair)) = output.cloned() else {
         return Boxed::new(attempts.map_response(|reply| Checked::new(reply, None)));
     };
@@ -76,20 +96,56 @@ fn checked<Req: Clone + Send + 'static>(
     Boxed::new(ServiceBuilder::new().layer(layer).service(attempts))
 }
 
-fn attempts<Req: Clone + Send + 'static>(model: &Model<Req>, run: &Run) -> Boxed<Req, Reply> {
+fn attempts<Req: Clone + Send + 'static>(
+    model: &Model<Req>,
+    run: &Run,
+    feed: &Feed,
+) -> Boxed<Req, Reply> {
     let policy = &run.harness().policy().model;
-    let (name, price) = (model.name.clone(), model.price);
-    let (admitting, charged) = (run.clone(), run.clone());
+    let meter = Meter {
+        run: run.clone(),
+        model: model.name.clone(),
+        price: model.price,
+    };
+    let attempt = Attempt {
+        meter: meter.clone(),
+        feed: feed.clone(),
+    };
+    let state = run.state.clone();
     let retry = model.retry.clone().max_attempts(policy.max_attempts);
+    let timeout = DeadlineLayer::new(policy.timeout).named(label(model));
     let stack = ServiceBuilder::new()
+        // An open circuit ends the retries.
         .layer(retry.named(label(model)))
-        .filter(move |request: Req| admitting.state.afford_attempt().map(|()| request))
-        .map_result(move |reply: Result<Reply, Failure>| {
-            meter::charge(&charged, &name, price, reply?)
+        .filter(move |request: Req| state.afford_attempt().map(|()| request))
+        .map_result(move |reply: Result<Reply, Failure>| meter.charge_reply(reply?))
+        .layer(model.breaker.get_or_init(|| breaker(model, policy)))
+        // Inside the breaker, so that a hang counts as a failure.
+        .layer(timeout.renewed_by_progress())
+        // Innermost, so that the consumer hears only of attempts that are made.
+        .map_request(move |request: Req| {
+            attempt.feed.begin(&attempt.meter.model);
+            (request, attempt.clone())
         })
-        .layer(DeadlineLayer::new(policy.timeout).named(label(model)))
         .service(model.service.clone());
     Boxed::new(stack)
+}
+
+fn breaker<Req>(model: &Model<Req>, policy: &ModelPolicy) -> BreakerLayer {
+    BreakerLayer::new()
+        .consecutive_failures(policy.breaker_failures)
+        .cooldown(policy.breaker_cooldown)
+        // A user who stops a long reply says nothing about the model.
+        .slow_call(Duration::MAX)
+        .named(label(model))
+}
+
+/// Sets the class of a failure that says that the model is retired, or that its context is full.
+fn reclass_unfit(failure: Failure, class: Class) -> Failure {
+    match failure.code() {
+        Code::NotFound | Code::TooLarge => failure.with_class(class),
+        _ => failure,
+    }
 }
 
 fn output_of(reply: &Reply) -> Output<'_> {

@@ -85,10 +85,18 @@ impl Policy {
             .when(self.run.max_tokens == Some(0), "max_tokens", POSITIVE)
             .when(!is_positive(self.run.max_cost), "max_cost", POSITIVE)
             .when(self.run.window.is_zero(), "window", POSITIVE);
+        let model = &self.model;
         found
             .about(&["model"])
-            .when(self.model.timeout.is_zero(), "timeout", POSITIVE)
-            .when(self.model.max_attempts == 0, "max_attempts", POSITIVE);
+            .when(model.timeout.is_zero(), "timeout", POSITIVE)
+            .when(model.max_attempts == 0, "max_attempts", POSITIVE)
+            .when(model.breaker_failures == 0, "breaker_failures", POSITIVE)
+            .when(
+                model.breaker_cooldown.is_zero(),
+                "breaker_cooldown",
+                POSITIVE,
+            )
+            .when(model.max_stream_bytes == 0, "max_stream_bytes", POSITIVE);
         found
             .about(&["arguments"])
             .when(self.arguments.max_bytes == 0, "max_bytes", POSITIVE)

@@ -40,11 +40,18 @@ impl Default for RunPolicy {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ModelPolicy {
-    /// The time for one attempt. Two minutes by default.
+    /// The time for one attempt. Each event of a stream starts it again. Two minutes by default.
     #[serde(with = "humantime_serde")]
     pub timeout: Duration,
     /// The attempts at each model. Three by default.
     pub max_attempts: u32,
+    /// The failed attempts in a row that open a model's breaker. Five by default.
+    pub breaker_failures: u32,
+    /// How long an open breaker waits before it lets one attempt through. 30 seconds by default.
+    #[serde(with = "humantime_serde")]
+    pub breaker_cooldown: Duration,
+    /// The bytes that one streamed reply may take on the wire. 64 MiB by default.
+    pub max_stream_bytes: usize,
 }
 
 impl Default for ModelPolicy {
@@ -52,6 +59,9 @@ impl Default for ModelPolicy {
         Self {
             timeout: Duration::from_mins(2),
             max_attempts: 3,
+            breaker_failures: 5,
+            breaker_cooldown: Duration::from_secs(30),
+            max_stream_bytes: 64 << 20,
         }
     }
 }

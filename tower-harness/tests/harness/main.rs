@@ -21,6 +21,7 @@ mod runs;
 mod settings;
 mod shop;
 mod stores;
+mod streams;
 mod turns;
 mod undos;
 mod writes;

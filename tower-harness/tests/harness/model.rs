@@ -295,3 +295,49 @@ async fn there_is_no_closing_turn_without_tokens_or_time_or_after_a_cancel() {
     ask(&model, &run).await.unwrap_err();
     assert_eq!(prompts().len(), 0);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_breaker_that_one_run_opens_sends_the_next_to_the_fallback_at_once() {
+    let (large, prompts) = scripted("large", [None, fails(Code::Unavailable), says("back")]);
+    let model = large.fallback(scripted("small", [says("a"), says("b")]).0);
+    let policy = "model = { breaker_failures = 2, breaker_cooldown = '1m' }";
+    ask(&model.clone(), &run(policy).await).await.unwrap();
+
+    let (other, start) = (run(policy).await, Instant::now());
+    let turn = ask(&model, &other).await.unwrap();
+    assert!(turn.degraded.unwrap().contains("CIRCUIT_OPEN"));
+    assert_eq!((prompts().len(), start.elapsed()), (2, Duration::ZERO));
+
+    tokio::time::sleep(Duration::from_mins(1)).await;
+    assert_eq!(ask(&model, &other).await.unwrap().reply.text, "back");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hang_that_uses_up_a_models_share_of_the_time_counts_against_its_breaker() {
+    let (large, prompts) = scripted("large", [None]);
+    let model = large.fallback(scripted("small", [says("a"), says("b")]).0);
+    for _ in 0..2 {
+        let run = run("run.deadline = '30s'\nmodel.breaker_failures = 1").await;
+        assert_eq!(ask(&model, &run).await.unwrap().model, "small");
+    }
+    assert_eq!(prompts().len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_retired_model_and_a_full_context_fall_back_with_no_retry_and_no_outage() {
+    for code in [Code::NotFound, Code::TooLarge] {
+        let (alone, prompts) = scripted("m", [fails(code), fails(code), fails(code), says("b")]);
+        let fallback = scripted("f", [says("a"), fails(code)]).0;
+        let model = alone.clone().fallback(fallback);
+        let run = run("model.breaker_failures = 1").await;
+        let turn = ask(&model, &run).await.unwrap();
+        assert!(turn.degraded.unwrap().contains(code.as_str()));
+        assert_eq!(prompts().len(), 1);
+
+        for model in [&model, &alone] {
+            let failure = ask(model, &run).await.unwrap_err();
+            assert_eq!((failure.code(), failure.class()), (code, code.class()));
+        }
+        assert_eq!(ask(&model, &run).await.unwrap().model, "m");
+    }
+}
