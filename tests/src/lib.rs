@@ -39,6 +39,10 @@ mod testing {}
 #[doc = include_str!("../../docs/sagas.md")]
 mod sagas {}
 
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/models.md")]
+mod models {}
+
 #[cfg(all(doctest, feature = "sqlx"))]
 #[doc = include_str!("../../docs/transactions.md")]
 mod transactions {}
