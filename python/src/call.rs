@@ -217,6 +217,7 @@ impl Host for Call {
             let is_prompt = call.0.mode == Mode::Inline
                 || !attempt.is_blocked() && timeout(TIME_TO_CANCEL, attempt.ending()).await.is_ok();
             if !is_prompt {
+                tracing::warn!(target: "tower_harness", tool = attempt.tool, "a write is still running after its time, and cannot be stopped");
                 call.0.has_left.send_replace(true);
                 call.fail(failure.clone().with_hint("It is still running."));
             }

@@ -100,10 +100,9 @@ class Attempt:
         _context.frames.set(frame)
         _context.entries.set(_context.Entry(call.run, _context.entries.get()))
         if function:
-            is_called = function is call.function
-            receiver = call.receiver if function.is_method and not is_called else ()
+            given = call.bound if function is call.function else None
             try:
-                bound = function.signature.bind(native.arguments, call.bound if is_called else None, receiver)
+                bound = function.signature.bind(native.arguments, given, call.attached)
             except Exception as error:
                 call.errors[native.tool] = error
                 native.fail("invalid_arguments", _briefly(error))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
 from inspect import BoundArguments
@@ -48,6 +48,8 @@ class Call:
         self.run_id, self.caller, self.turn = run._id, run.caller, run.turn
         self.owner = next(_process.numbers)
         self.process, self._engine = harness._running()
+        # Or each failure would keep the one before it alive, through its traceback.
+        _context.outcomes.set(None)
         self.context = copy_context()
         self.attempts: list[Attempt] = []
         self.results: dict[int, Result] = {}
@@ -61,9 +63,11 @@ class Call:
         return self.function if tool == self.name else self.harness._functions.get(tool)
 
     @property
-    def receiver(self) -> Sequence[object]:
-        """The object of the method that was called, which its status check or fallback is called on too."""
-        return self.bound.args[:1] if self.bound is not None and self.function and self.function.is_method else ()
+    def attached(self) -> dict[str, object]:
+        """The arguments that are outside the schema, such as `self`. A status check or a fallback gets them too."""
+        if self.function is None or self.bound is None:
+            return {}
+        return {name: it for name, it in self.bound.arguments.items() if name in self.function.attached}
 
     def run_here(self, attempt: _native.Attempt) -> None:
         Attempt(self, attempt).run()

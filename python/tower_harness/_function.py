@@ -52,10 +52,9 @@ class Function:
         self.is_method = first in ("self", "cls")
         self._instance: Callable[[Any], object] | None = options.get("instance")
         self._refuse_if(self._instance is not None and not self.is_method, "`instance` is for a method")
-        self._attached: list[str] = [*options.get("attached", ()), *([first] if self.is_method else [])]
-        for name in self._attached:
+        self.attached: list[str] = [*options.get("attached", ()), *([first] if self.is_method else [])]
+        for name in self.attached:
             self._refuse_if(name not in self.parameters.parameters, f"`attached` names {name!r}, which is no parameter")
-        self.has_attachment = bool(self._attached)
         written = " ".join(str(it) for it in getattr(plain, "__annotations__", {}).values())
         self._names = {name: names[name] for name in re.findall(r"\w+", written) if name in names}
         self._signature: Signature | None = None
@@ -87,7 +86,7 @@ class Function:
         traits = catalog.traits(self.name)
         self.reads, self.key_argument = traits.reads, traits.key_argument
         self._refuse_if(
-            self.is_method and traits.compares_all and self._instance is None and "self" in self._attached,
+            self.is_method and traits.compares_all and self._instance is None and "self" in self.attached,
             "it tells calls apart by all of their arguments, but cannot compare `self`. Say which object it is, as "
             "in `instance=lambda self: self.id`, with a constant if they are all the same",
         )
@@ -101,7 +100,7 @@ class Function:
         from ._signature import Signature
 
         try:
-            return Signature(self.plain, self.parameters, self._attached, self._instance, self._names)
+            return Signature(self.plain, self.parameters, self.attached, self._instance, self._names)
         except PolicyError as error:
             raise PolicyError(f"tools.{self.name}: {error}") from error.__cause__
 

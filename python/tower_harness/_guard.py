@@ -60,7 +60,7 @@ def _call_of(function: Function, bound: BoundArguments) -> Call:
         raise failure_of(_native.Failure.invalid_arguments(why), error) from error
     call = Call(harness, run or Run(harness, None), function.name, arguments)
     call.function, call.bound = function, bound
-    call.is_inline, call.has_attachment = function.inline, function.has_attachment
+    call.is_inline, call.has_attachment = function.inline, bool(function.attached)
     return call
 
 

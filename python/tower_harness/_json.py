@@ -36,8 +36,9 @@ class Codec:
             raise ValueError("a secret in it is masked")
         return text
 
-    def decode(self, text: str, *, strict: bool | None = None) -> Any:  # noqa: ANN401
-        return self._adapter.validate_json(f"[{text}]", strict=strict)[0]
+    def decode(self, text: str) -> Any:  # noqa: ANN401
+        # A status check's bare verdict may stand for a result, and must not pass for the number 1.
+        return self._adapter.validate_json(f"[{text}]", strict=True if text == "true" else None)[0]
 
 
 ANY = Codec(Any)

@@ -35,9 +35,13 @@ class Process:
         self.calls: dict[int, Call] = {}
         self.harnesses: WeakValueDictionary[int, Harness] = WeakValueDictionary()
         self.cancellations: dict[int, Callable[[], None]] = {}
-        # A child never drops its parent's engines, whose locks it may have inherited as held.
+        # A child keeps its parent's engines, and never touches them.
         self.inherited: list[object] = []
-        threading.Thread(target=self._dispatch, name="tower-harness-events", daemon=True).start()
+        self._first_thread = threading.get_native_id()
+        dispatcher = threading.Thread(target=self._dispatch, name="tower-harness-events", daemon=True)
+        dispatcher.start()
+        if dispatcher.native_id == self._first_thread:
+            raise RuntimeError("a harness needs real threads: do not let gevent or eventlet patch `threading`")
 
     def give_to_worker(self, attempt: _native.Attempt) -> None:
         if not self.hub.offer(attempt):
@@ -59,7 +63,8 @@ class Process:
             attempt = self.hub.next_attempt(_IDLE_WORKER_SECONDS) if self.is_current else None
 
     def _dispatch(self) -> None:
-        while True:
+        # A green thread would block every other.
+        while threading.get_native_id() != self._first_thread:
             self.handle_events(seconds=1)
             self.hub.set_log_level(log.getEffectiveLevel())
 

@@ -86,19 +86,19 @@ class Signature:
             values[INSTANCE] = self._instance(bound.args[0])
         return self._codec.encode(values)
 
-    def bind(self, text: str, given: BoundArguments | None, receiver: Sequence[object]) -> BoundArguments:
+    def bind(self, text: str, given: BoundArguments | None, attached: Mapping[str, object]) -> BoundArguments:
         """The arguments in `text`, which a reviewer or the harness may have changed.
 
-        The caller's own objects are passed wherever they still say the same. `receiver` has a method's object, for a
-        tool that the caller did not call itself.
+        The caller's own objects, which are `given`, are passed wherever they still say the same.
         """
         final = from_json(text)
-        bound = self._signature.bind_partial(*receiver)
+        bound = BoundArguments(self._signature, {})
+        bound.arguments.update((name, it) for name, it in attached.items() if name in self._attached)
         said: dict[str, object] = {}
         if given is not None:
             said = from_json(self.encode(given))
             for name, value in given.arguments.items():
-                if name in self._attached or (name in final and said.get(name, self) == final[name]):
+                if name in final and said.get(name, self) == final[name]:
                     bound.arguments[name] = value
         if self._instance and final.pop(INSTANCE, None) != said.get(INSTANCE) and given is not None:
             raise ValueError("the object that a method is called on cannot be changed")
