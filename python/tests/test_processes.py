@@ -93,9 +93,12 @@ def test_exit_records_a_write_whose_caller_has_timed_out() -> None:
 def test_exit_under_busy_daemon_threads_loses_nothing() -> None:
     busy = """
         def work(first):
-            for order in range(first, first + 100_000):
-                if not harness.call("pay", {"order": order}).failure and order == first + 5:
-                    ready.release()
+            try:
+                for order in range(first, first + 100_000):
+                    if not harness.call("pay", {"order": order}).failure and order == first + 5:
+                        ready.release()
+            except RuntimeError:
+                pass
 
         ready = threading.Semaphore(0)
         for n in range(8):
@@ -105,15 +108,14 @@ def test_exit_under_busy_daemon_threads_loses_nothing() -> None:
     """
     output_of(PAY, busy)
     paid = books()
-    # A thread may begin one more call while the interpreter ends, which is then as in a crash.
     again = """
-        from concurrent.futures import ThreadPoolExecutor
-        harness.write(pay.__wrapped__, identity=["order"], risk="auto", timeout="300ms")
         orders = map(int, open("books").read().split())
-        list(ThreadPoolExecutor(8).map(lambda order: harness.call("pay", {"order": order}), orders))
+        say(all(harness.call("pay", {"order": order}).replayed for order in orders))
+        for n in range(8):
+            pay(max(order for order in map(int, open("books").read().split()) if order // 100_000 == n) + 1)
     """
-    output_of(PAY, again)
-    assert books() == paid and len(set(paid)) == len(paid) >= 48
+    # Each effect is recorded as done, and no thread's next call has left a claim behind.
+    assert output_of(PAY, again) == ["True"] and len(books()) == len(set(paid)) + 8
 
 
 def test_a_call_from_an_exit_handler_works() -> None:

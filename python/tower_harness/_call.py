@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import copy_context
@@ -86,11 +87,18 @@ class Call:
         if self._started:
             self._started.leave()
 
+    def _start(self) -> _native.Call:
+        # A daemon thread would be frozen in the middle of its call, and leave a needless doubt.
+        if self.process.is_exiting and not self.parent and threading.current_thread().daemon:
+            raise RuntimeError("no call can begin in a daemon thread while the interpreter exits")
+        self._started = self._engine.start(self)
+        return self._started
+
     def wait(self) -> _native.Outcome:
         self.process.calls[self.owner] = self
         answer = None
         try:
-            native = self._started = self._engine.start(self)
+            native = self._start()
             while answer is None:
                 event = native.wait()
                 if isinstance(event, _native.Outcome):
@@ -113,7 +121,7 @@ class Call:
         self._answer: asyncio.Future[_native.Outcome] = self.loop.create_future()
         self.process.calls[self.owner] = self
         try:
-            self._started = self._engine.start(self)
+            self._start()
             answer = await self._answer
         except BaseException as error:
             self._end(is_answered=False)

@@ -32,6 +32,7 @@ class Process:
         self.hub = _native.Hub()
         self.hub.set_log_level(log.getEffectiveLevel())
         self.is_current = True
+        self.is_exiting = False
         self.calls: dict[int, Call] = {}
         self.harnesses: WeakValueDictionary[int, Harness] = WeakValueDictionary()
         self.cancellations: dict[int, Callable[[], None]] = {}
@@ -44,8 +45,12 @@ class Process:
             raise RuntimeError("a harness needs real threads: do not let gevent or eventlet patch `threading`")
 
     def give_to_worker(self, attempt: _native.Attempt) -> None:
-        if not self.hub.offer(attempt):
+        if self.hub.offer(attempt):
+            return
+        try:
             threading.Thread(target=self._work, args=([attempt],), name="tower-harness-tool", daemon=True).start()
+        except RuntimeError as error:
+            attempt.fail("unavailable", f"no thread could be started for it: {error}")
 
     def _call_of(self, attempt: _native.Attempt) -> Call | None:
         call = self.calls.get(attempt.owner)
@@ -73,7 +78,7 @@ class Process:
             try:
                 self._handle(event)
             except Exception:
-                # Such as a thread that cannot start. An attempt that is dropped here counts as not sent.
+                # Every call needs this thread. An attempt that is dropped here counts as not sent.
                 log.exception("an event could not be handled")
 
     def _handle(self, event: _native.Attempt | _native.Outcome | _native.Interruption | _native.LogRecord) -> None:
@@ -129,6 +134,7 @@ def _after_fork_in_child() -> None:
 @atexit.register
 def _wind_up() -> None:
     if _current:
+        _current.is_exiting = True
         try:
             _current.hub.wind_up(PATIENCE)
         except KeyboardInterrupt:

@@ -5,6 +5,7 @@ mod approvals;
 mod arguments;
 mod defaults;
 mod durable;
+mod embedding;
 mod fallbacks;
 mod format;
 mod late;

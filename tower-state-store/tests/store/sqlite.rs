@@ -223,3 +223,21 @@ async fn expired_rows_go_by_themselves() {
     let rows = "SELECT count(*) FROM tower_state";
     eventually("one row is left", async || file.count(rows) == 1).await;
 }
+
+#[tokio::test]
+async fn it_is_closed_when_its_last_clone_has_gone() {
+    let file = File::new();
+    let store = file.open().await;
+    let (clone, mut closed) = (store.clone(), Box::pin(store.closed()));
+    drop(store);
+    clone.expire(1).await.unwrap();
+    assert!(
+        futures_util::future::poll_immediate(&mut closed)
+            .await
+            .is_none()
+    );
+    drop(clone);
+    closed.await;
+    // Any connection to a file in WAL mode would hold a lock that forbids this.
+    file.sql("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;");
+}
