@@ -49,3 +49,17 @@ check_types() (
     need_python mypy mypy==2.5.0
     mypy --strict --python-executable "$python" --cache-dir "$root/target/tools/mypy/cache" "$@"
 )
+
+# Sets WHEEL to the Python package's wheel, which is built unless it is newer than its sources.
+need_wheel() {
+    local folder=$root/target/wheel
+    WHEEL=$(echo "$folder"/*.whl)
+    if [[ ! -f $WHEEL || -n $(find "$root"/{Cargo.*,python,tower-*} -newer "$WHEEL" -print -quit) ]]; then
+        rm -rf "$folder"
+        (
+            need_python maturin maturin==1.17.3
+            maturin build --quiet --locked --profile dev --manifest-path "$root/python/Cargo.toml" --out "$folder"
+        )
+        WHEEL=$(echo "$folder"/*.whl)
+    fi
+}
