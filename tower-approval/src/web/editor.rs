@@ -1,6 +1,6 @@
 //! The form in which a reviewer changes arguments.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde_json::Value;
 use tower_classify::json::{Segment, first_inexact};
@@ -47,7 +47,9 @@ impl Editor {
         };
         let fields = match &request.arguments {
             Value::Object(all) if !as_json && (1..=MAX_FIELDS).contains(&all.len()) => {
-                all.iter().enumerate().map(field).collect()
+                // A form names fields by place, and may go to a build that orders keys otherwise.
+                let sorted: BTreeMap<_, _> = all.iter().collect();
+                sorted.into_iter().enumerate().map(field).collect()
             }
             whole => vec![Field::new(WHOLE.into(), whole)],
         };

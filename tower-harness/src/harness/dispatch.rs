@@ -68,7 +68,10 @@ impl Harness {
             arguments.remove(key);
         }
         let stage = stack.ask.as_ref().filter(|_| only_asks);
-        let outcome = (stage.unwrap_or(&stack.service)).send(invoke(name, arguments.into()));
+        // With serde_json's `preserve_order`, a repeat could otherwise send other bytes under the same key.
+        let mut arguments = Value::Object(arguments);
+        arguments.sort_all_objects();
+        let outcome = (stage.unwrap_or(&stack.service)).send(invoke(name, arguments));
         match working {
             Some(working) => outcome.inspect(|_| drop(working)).boxed(),
             None => outcome,

@@ -63,6 +63,10 @@ impl Node {
 
 impl Shape {
     pub(super) fn of(root: &Value) -> Self {
+        // Any crate in a build can make serde_json keep the order of keys, which must not change a recipe.
+        let root = &mut root.clone();
+        root.sort_all_objects();
+        let root = &*root;
         let mut compiler = Compiler {
             root,
             places: vec![branches(root, [root])],
