@@ -43,6 +43,10 @@ mod sagas {}
 #[doc = include_str!("../../docs/models.md")]
 mod models {}
 
+#[cfg(all(doctest, feature = "rig"))]
+#[doc = include_str!("../../docs/rig.md")]
+mod rig {}
+
 #[cfg(all(doctest, feature = "sqlx"))]
 #[doc = include_str!("../../docs/transactions.md")]
 mod transactions {}

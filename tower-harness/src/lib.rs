@@ -15,6 +15,8 @@ pub mod model;
 #[cfg(feature = "notify")]
 mod notify;
 pub mod policy;
+#[cfg(feature = "rig")]
+pub mod rig;
 mod rules;
 mod run;
 mod shares;

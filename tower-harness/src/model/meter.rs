@@ -17,22 +17,34 @@ const LONGEST_WORD: usize = 4096;
 
 /// What a million tokens cost.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Price {
-    pub(super) input: f64,
-    pub(super) output: f64,
+pub(crate) struct Price {
+    pub(crate) input: f64,
+    pub(crate) output: f64,
+}
+
+impl Price {
+    #[track_caller]
+    pub(crate) fn new(input: f64, output: f64) -> Self {
+        let is_price = |price: f64| price.is_finite() && price >= 0.0;
+        assert!(
+            is_price(input) && is_price(output),
+            "a price must be zero or more"
+        );
+        Self { input, output }
+    }
 }
 
 /// Charges one model's use to one run.
 #[derive(Clone)]
-pub(super) struct Meter {
-    pub(super) run: Run,
-    pub(super) model: Arc<str>,
-    pub(super) price: Option<Price>,
+pub(crate) struct Meter {
+    pub(crate) run: Run,
+    pub(crate) model: Arc<str>,
+    pub(crate) price: Option<Price>,
 }
 
 impl Meter {
     /// Charges a reply. A budget that cannot be kept is a failure, not a silent pass.
-    pub(super) fn charge_reply(&self, mut reply: Reply) -> Result<Reply, Failure> {
+    pub(crate) fn charge_reply(&self, mut reply: Reply) -> Result<Reply, Failure> {
         reply.usage = reply.usage.map(|usage| self.charge(usage));
         let (model, budget) = (&self.model, &self.run.harness().policy().run);
         let cause = match reply.usage {
@@ -50,7 +62,7 @@ impl Meter {
     /// Charges a stream that gave no reply, after `sent` bytes of request and `written` of output.
     ///
     /// A count of the input is final once it is reported. A count of the output lags behind.
-    pub(super) fn charge_unfinished(&self, reported: Option<Usage>, sent: usize, written: usize) {
+    pub(crate) fn charge_unfinished(&self, reported: Option<Usage>, sent: usize, written: usize) {
         let tokens = |bytes: usize| bytes.div_ceil(BYTES_PER_TOKEN) as u64;
         let mut usage = reported.unwrap_or_default();
         if usage.input_tokens == 0 {
@@ -71,7 +83,7 @@ impl Meter {
 }
 
 /// The bytes of a request that count towards an estimate of its tokens.
-pub(super) fn size_of_request(request: &impl Serialize) -> usize {
+pub(crate) fn size_of_request(request: &impl Serialize) -> usize {
     let json = serde_json::to_vec(request).unwrap_or_default();
     let ends_word = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"+/-_".contains(byte);
     let words = json.split_inclusive(ends_word);

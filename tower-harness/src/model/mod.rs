@@ -30,7 +30,7 @@
 
 mod events;
 mod feed;
-mod meter;
+pub(crate) mod meter;
 mod options;
 mod stack;
 mod turn;

@@ -111,12 +111,7 @@ impl<Req: Clone + Send + 'static> Model<Req> {
     #[must_use]
     #[track_caller]
     pub fn price(mut self, input: f64, output: f64) -> Self {
-        let is_price = |price: f64| price.is_finite() && price >= 0.0;
-        assert!(
-            is_price(input) && is_price(output),
-            "a price must be zero or more"
-        );
-        self.price = Some(Price { input, output });
+        self.price = Some(Price::new(input, output));
         self
     }
 

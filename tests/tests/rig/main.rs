@@ -1,0 +1,9 @@
+//! rig's own agent loop on a harness. These need the feature `rig`, and so have a binary of their own.
+
+mod budgets;
+mod calls;
+mod key_order;
+mod openai;
+mod script;
+mod shop;
+mod wrapped;
