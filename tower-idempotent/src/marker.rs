@@ -85,13 +85,13 @@ pub(crate) struct Turn {
     pub(crate) late: Option<Late>,
 }
 
-/// What places a turn that was taken after its claim, in a run that was given another's once-ever
-/// action. Its number says only which calls came before the run was given it.
+/// What places a turn that was taken after its claim: by a resend, or in a run that was given
+/// another's once-ever action. A call with a lower number may still have come after the effect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Late {
     /// By marker, the last number taken when the action was claimed.
     watched: BTreeMap<String, u64>,
-    /// Whether the run sent it, so that its effect may be as late as the turn.
+    /// Whether it was sent again, so that its effect may be as late as the turn.
     was_sent: bool,
 }
 
@@ -185,9 +185,12 @@ impl Marker {
         self.count
     }
 
-    /// Gives `turn` the next number, unless its attempt has one.
+    /// Gives `turn` the next number, unless its attempt has one. A late turn replaces the last.
     pub(crate) fn take_turn(&mut self, turn: &Turn) -> u64 {
-        if let Some(taken) = self.open.iter().find(|it| it.attempt == turn.attempt) {
+        let is_own = |other: &Turn| other.attempt == turn.attempt;
+        if turn.late.is_some() {
+            self.open.retain(|it| !is_own(it) || it.late.is_none());
+        } else if let Some(taken) = self.open.iter().find(|it| is_own(it)) {
             return taken.number;
         }
         self.count += 1;
@@ -206,19 +209,18 @@ impl Marker {
 
     /// Records an attempt's success. Those before it no longer matter, whatever became of them.
     pub(crate) fn succeed(&mut self, attempt: u64) {
-        let Some(turn) = self.open.iter().find(|it| it.attempt == attempt).cloned() else {
-            return;
-        };
-        // It may say less than an earlier one, so it takes the place of none.
-        if turn.late.is_some() {
-            self.open.retain(|other| other.attempt != attempt);
-            return self.done.push(turn);
+        let own: Vec<_> = (self.open.extract_if(.., |it| it.attempt == attempt)).collect();
+        for turn in own {
+            // A late one may say less than an earlier one, so it takes the place of none.
+            if turn.late.is_none() {
+                let matters =
+                    |other: &Turn| other.details != turn.details || other.number > turn.number;
+                self.open.retain(matters);
+                self.done.retain(matters);
+                self.last = Some(attempt);
+            }
+            self.done.push(turn);
         }
-        let matters = |other: &Turn| other.details != turn.details || other.number > turn.number;
-        self.open.retain(matters);
-        self.done.retain(matters);
-        self.last = Some(attempt);
-        self.done.push(turn);
     }
 
     /// Whether it has been told of the attempt's success.

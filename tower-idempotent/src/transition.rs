@@ -68,7 +68,7 @@ pub(crate) enum Reopening {
     None,
     /// A success named a subject that is alike but not the same, or more of it than the action did.
     Alike,
-    /// Another run's action was resent after it, and may have had its effect before or after.
+    /// A success was resent after it, and may have had its effect before or after.
     Unordered,
     InDoubt,
     Running,

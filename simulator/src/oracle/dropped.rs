@@ -133,7 +133,7 @@ fn reversal<'a>(
             && in_scope
             && by.took_effect() < call.began
             && was_over(evidence, by, call.began)
-            && evidence.earliest_claim(by) > last_sent(evidence, effect, call)
+            && earliest_turn(evidence, by) > last_sent(evidence, effect, call)
     })
 }
 
@@ -149,6 +149,14 @@ fn was_given(evidence: Evidence<'_>, reopener: &Request, effect: &Request, call:
                 && given.action.owner == call.action.owner
                 && given.ended < call.began
         })
+}
+
+/// The earliest that the sender of `request` can have taken its turn. A resend takes one of its own.
+fn earliest_turn<'a>(evidence: Evidence<'a>, request: &'a Request) -> At {
+    match request.call {
+        Some(id) => evidence.history.calls[id].began,
+        None => evidence.earliest_claim(request),
+    }
 }
 
 /// When the action was last sent before `call`. A resend takes the claim again.

@@ -94,7 +94,7 @@ impl Found {
                 Reopening::Unordered => (
                     Code::Conflict,
                     format!(
-                        "was done, and another run's `{by}` took effect before or after it, so it may or may not stand"
+                        "was done, and a `{by}` that was sent again took effect before or after it, so it may or may not stand"
                     ),
                 ),
                 _ => {

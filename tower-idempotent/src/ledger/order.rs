@@ -50,6 +50,8 @@ impl Ledger {
     }
 
     /// Gives an attempt its place in each marker that it has not joined. Says whether there was one.
+    ///
+    /// A resend may be the first request to arrive, so it takes a late turn where it has had one.
     pub(super) async fn join_markers(
         &self,
         record: Option<Key>,
@@ -58,17 +60,19 @@ impl Ledger {
         let mut any = false;
         for at in 0..body.marks.len() {
             let mark = &body.marks[at];
-            if mark.number.is_some() {
+            let is_new = mark.number.is_none();
+            let is_again = !is_new && mark.role == Role::Reopens && body.resent_ms.is_some();
+            if !is_new && !is_again {
                 continue;
             }
-            let late = mark.is_late.then(|| Late::of(&body.marks, true));
+            let late = (mark.is_late || is_again).then(|| Late::of(&body.marks, true));
             let join =
                 |marker: &mut Marker, now| join(marker, mark, body, record, now, late.clone());
             // A reopener that finds no marker has nothing before it to reopen.
             let create = mark.role != Role::Reopens || mark.keep_ms.is_some();
             let number = self.change_marker(&mark.id, create, join).await?;
-            body.marks[at].number = Some(number);
-            any = true;
+            body.marks[at].number.get_or_insert(number);
+            any |= is_new;
         }
         Ok(any)
     }

@@ -190,6 +190,35 @@ async fn a_lost_cancellation_does_not_reopen_a_later_booking() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_booking_between_a_lost_cancellation_and_its_resend_is_neither_replayed_nor_sent() {
+    for (act, history) in [
+        (Act::Miss, ["book", "cancel"]),
+        (Act::Lose, ["cancel", "book"]),
+    ] {
+        let world = World::default();
+        let policy = write("book", "auto", &[BY_ORDER, REOPENED]) + &recorded_cancel() + KEYED;
+        let harness = world.harness(&policy).await;
+        (world.leave_in_doubt(&harness, order("cancel", 7), act)).await;
+        assert_eq!(send(&harness, order("book", 7)).await, Told::Ran);
+        assert!(send(&harness, order("cancel", 7)).await.is_success());
+        let told = send(&harness, order("book", 7)).await;
+        assert_eq!(told, Told::Failed(Code::Conflict));
+        assert_eq!(world.downstream.history(), history);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resent_cancellation_reopens_the_booking_before_it_and_spares_the_one_after() {
+    let world = World::default();
+    let policy = write("book", "auto", &[BY_ORDER, REOPENED]) + &recorded_cancel() + KEYED;
+    let harness = world.harness(&policy).await;
+    assert_eq!(send(&harness, order("book", 7)).await, Told::Ran);
+    (world.leave_in_doubt(&harness, order("cancel", 7), Act::Miss)).await;
+    assert!(send(&harness, order("cancel", 7)).await.is_success());
+    assert_ends_booked(&world, &harness, "resent").await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_cancellation_does_not_reopen_a_later_booking() {
     for cancel in [&recorded_cancel(), BARE_CANCEL] {
         let world = World::default();
