@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import copy_context
 from inspect import BoundArguments
 from typing import TYPE_CHECKING, Any
@@ -73,13 +72,13 @@ class Call:
     def run_here(self, attempt: _native.Attempt) -> None:
         Attempt(self, attempt).run()
 
-    def dispatch(self, native: _native.Attempt) -> None:
+    def dispatch(self, native: _native.Attempt) -> _process.Chore | None:
+        """Gives the attempt to a worker, or says what the caller's loop must do."""
         attempt = Attempt(self, native)
         if attempt.is_async and self.loop:
-            with suppress(RuntimeError):  # The loop is closed, and the attempt is dropped.
-                self.loop.call_soon_threadsafe(attempt.start_task)
-        else:
-            self.process.give_to_worker(native)
+            return self.loop, attempt.start_task
+        self.process.give_to_worker(native)
+        return None
 
     def give_up(self, error: BaseException) -> None:
         """The function has raised such a thing as `SystemExit`, which its caller must get as it is."""
@@ -135,13 +134,8 @@ class Call:
         return answer
 
     def deliver(self, answer: _native.Outcome) -> None:
-        def set_result() -> None:
-            if not self._answer.done():
-                self._answer.set_result(answer)
-
-        if self.loop:
-            with suppress(RuntimeError):  # The loop is closed.
-                self.loop.call_soon_threadsafe(set_result)
+        if not self._answer.done():
+            self._answer.set_result(answer)
 
     def _end(self, is_answered: bool) -> None:
         del self.process.calls[self.owner]

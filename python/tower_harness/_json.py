@@ -28,7 +28,7 @@ class Codec:
         """Raises if the JSON would not stand for the value."""
         if isinstance(value, Iterator):
             raise ValueError("reading an iterator would use it up")
-        dumped = self._adapter.dump_json(
+        dumped = self._adapter.serializer.to_json(
             [value], by_alias=True, round_trip=True, warnings=False, polymorphic_serialization=True
         )
         text = dumped[1:-1].decode()

@@ -8,14 +8,20 @@ import logging
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from . import _native
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from ._call import Call
     from ._harness import Harness
+
+    Chore = tuple[AbstractEventLoop, Callable[[], None]]
 
 PATIENCE = 5
 """The seconds that a write which is still running gets, at exit or when its harness is closed."""
@@ -74,25 +80,39 @@ class Process:
             self.hub.set_log_level(log.getEffectiveLevel())
 
     def handle_events(self, seconds: int) -> None:
+        # Waking a loop takes a system call, so each is woken once for all that it has to do.
+        chores: dict[AbstractEventLoop, list[Callable[[], None]]] = {}
         for event in self.hub.events(seconds):
             try:
-                self._handle(event)
+                if chore := self._handle(event):
+                    chores.setdefault(chore[0], []).append(chore[1])
             except Exception:
                 # Every call needs this thread. An attempt that is dropped here counts as not sent.
                 log.exception("an event could not be handled")
+        for loop, callbacks in chores.items():
+            with suppress(RuntimeError):  # The loop is closed.
+                loop.call_soon_threadsafe(_call_each, callbacks)
 
-    def _handle(self, event: _native.Attempt | _native.Outcome | _native.Interruption | _native.LogRecord) -> None:
+    def _handle(
+        self, event: _native.Attempt | _native.Outcome | _native.Interruption | _native.LogRecord
+    ) -> Chore | None:
         if isinstance(event, _native.Attempt):
             if call := self._call_of(event):
-                call.dispatch(event)
+                return call.dispatch(event)
         elif isinstance(event, _native.Outcome):
-            if call := self.calls.get(event.owner):
-                call.deliver(event)
+            if (call := self.calls.get(event.owner)) and call.loop:
+                return call.loop, partial(call.deliver, event)
         elif isinstance(event, _native.Interruption):
             if cancel := self.cancellations.get(event.attempt):
                 cancel()
         else:
             log.log(event.level, "%s", event.message)
+        return None
+
+
+def _call_each(callbacks: list[Callable[[], None]]) -> None:
+    for callback in callbacks:
+        callback()
 
 
 _current: Process | None = None

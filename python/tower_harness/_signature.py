@@ -19,6 +19,7 @@ from ._json import Codec
 
 INSTANCE = "self"
 """The argument that names a method's object, if the tool says how."""
+_SCALARS = frozenset([str, int, float, bool, type(None)])
 
 
 class Signature:
@@ -44,6 +45,7 @@ class Signature:
         self.schema["required"] = [it.name for it in parameters if _is_required(it)]
         # A default with no JSON form, such as a sentinel, is the same as an argument that is not given.
         self._defaults: dict[str, object] = {}
+        self._written_defaults: dict[str, object] = {}
         self._sentinels: dict[str, object] = {}
         for parameter in parameters:
             if parameter.default is not Parameter.empty:
@@ -73,7 +75,7 @@ class Signature:
             is_plain = False
         if is_plain:
             self._defaults[name] = default
-            self.schema["properties"][name]["default"] = written
+            self.schema["properties"][name]["default"] = self._written_defaults[name] = written
         else:
             self._sentinels[name] = default
 
@@ -92,6 +94,8 @@ class Signature:
         The caller's own objects, which are `given`, are passed wherever they still say the same.
         """
         final = from_json(text)
+        if given is not None and self._is_unchanged(given, final):
+            return given
         bound = BoundArguments(self._signature, {})
         bound.arguments.update((name, it) for name, it in attached.items() if name in self._attached)
         said: dict[str, object] = {}
@@ -110,6 +114,11 @@ class Signature:
             if missing := self._signature.parameters.keys() - bound.arguments.keys():
                 raise ValueError(f"only a call from Python can give it {', '.join(sorted(missing))}")
         return bound
+
+    def _is_unchanged(self, given: BoundArguments, final: object) -> bool:
+        """A short cut for the usual call, whose arguments are their own JSON."""
+        values = {name: it for name, it in given.arguments.items() if name not in self._attached}
+        return _SCALARS.issuperset(map(type, values.values())) and self._written_defaults | values == final
 
     def result(self) -> Codec:
         """Made at first use, since a method's class is not defined when the method is."""
