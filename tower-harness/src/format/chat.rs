@@ -61,12 +61,9 @@ impl Dialect for Chat {
         let choice = choices.required_items()?.into_iter().next();
         let choice = choice.ok_or_else(|| choices.error("is empty"))?;
         let message = choice.get("message").object()?;
-        let finish = match choice.get("finish_reason").str() {
-            _ if message.get("refusal").label().is_some() => Finish::Refused,
-            Some("stop" | "tool_calls") => Finish::Complete,
-            Some("length") => Finish::CutOff,
-            Some("content_filter") => Finish::Refused,
-            other => Finish::other(other),
+        let finish = match message.get("refusal").label() {
+            Some(_) => Finish::Refused,
+            None => finish_of(choice.get("finish_reason").str()),
         };
         Ok(Envelope {
             messages: vec![message],
@@ -97,5 +94,14 @@ impl Dialect for Chat {
             }
         }
         Some(message.into())
+    }
+}
+
+pub(super) fn finish_of(reason: Option<&str>) -> Finish {
+    match reason {
+        Some("stop" | "tool_calls") => Finish::Complete,
+        Some("length") => Finish::CutOff,
+        Some("content_filter") => Finish::Refused,
+        other => Finish::other(other),
     }
 }

@@ -2,27 +2,27 @@
 
 use std::{
     error::Error,
+    sync::atomic::Ordering::Relaxed,
     task::{Context, Poll},
 };
 
-use bytes::Bytes;
-use futures_util::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
+use futures_util::{FutureExt, TryStreamExt, future::BoxFuture};
 use serde::Serialize;
-use sse_stream::SseStream;
+use tokio::time::timeout;
 use tower::Service;
 use tower_classify::ErrorEvent;
 
 use super::{
+    Delta,
+    body::{Body, Content, Events},
+    feed,
     meter::{self, Meter},
     stack::Attempt,
 };
 use crate::{
-    Code, Failure,
+    Failure,
     format::{Assembler, Codec, Reply},
-    progress,
 };
-
-type Body = BoxStream<'static, Result<Bytes, Failure>>;
 
 /// Makes one call of a request and its whole stream, so that the layers above need not know of
 /// streams: to them, one that breaks off is an attempt that failed.
@@ -52,40 +52,23 @@ where
 }
 
 /// Reads the answer to a request of `sent` bytes, and passes its deltas on.
-async fn read(
-    body: Body,
-    codec: Codec,
-    sent: usize,
-    Attempt { meter, feed }: Attempt,
-) -> Result<Reply, Failure> {
-    let limit = meter.run.harness().policy().model.max_stream_bytes;
-    let mut events = SseStream::from_bytes_stream(limited(body, limit)).boxed();
+async fn read(body: Body, codec: Codec, sent: usize, attempt: Attempt) -> Result<Reply, Failure> {
     let mut open = OpenStream {
         assembler: Assembler::new(codec),
-        meter: Some(meter),
+        meter: Some(attempt.meter.clone()),
         sent,
         written: 0,
     };
-    while !open.assembler.is_closed()
-        && let Some(event) = events.next().await
-    {
-        let data = event.map_err(failure_of)?.data.unwrap_or_default();
-        let pushed = open.assembler.push(&data);
-        let Some(deltas) = pushed.inspect_err(|failure| open.waive_if_refused(failure))? else {
-            continue;
-        };
-        for delta in deltas {
-            open.written += delta.written().len();
-            feed.push(delta);
+    let limit = attempt.meter.run.harness().policy().model.max_stream_bytes;
+    let reply = match Content::of(body, limit).await? {
+        Content::Events(events) => open.follow(events, &attempt).await,
+        Content::Json(body) => {
+            (open.assembler.read_whole(&body)).inspect(|reply| open.written = reply.text.len())
         }
-        // The consumer takes the deltas before this goes on. Its time is not the model's silence.
-        progress();
-        tokio::task::yield_now().await;
-        progress();
-    }
-    let reply = open.assembler.finish()?;
-    // The stack charges a reply.
-    open.meter = None;
+    };
+    let reply = reply.inspect_err(|failure| open.waive_if_refused(failure))?;
+    // The stack charges the usage that a reply reports.
+    open.meter.take_if(|_| reply.usage.is_some());
     Ok(reply)
 }
 
@@ -100,6 +83,41 @@ struct OpenStream {
 }
 
 impl OpenStream {
+    async fn follow(&mut self, mut events: Events, attempt: &Attempt) -> Result<Reply, Failure> {
+        // Only a whole reply stops waiting before the attempt's timeout would discard it.
+        let grace = attempt.meter.run.harness().policy().model.timeout / 2;
+        loop {
+            let deltas = match self.assembler.is_whole() {
+                true => (timeout(grace, self.next(&mut events)).await).unwrap_or(Ok(None)),
+                false => self.next(&mut events).await,
+            };
+            let Some(deltas) = deltas? else {
+                return self.assembler.finish(attempt.meter.needs_usage());
+            };
+            for delta in deltas {
+                self.written += delta.written().len();
+                attempt.feed.push(delta);
+            }
+            attempt.has_events.store(true, Relaxed);
+            feed::hand_over().await;
+        }
+    }
+
+    /// The deltas of the next event that is not a ping, or `None` at the end.
+    async fn next(&mut self, events: &mut Events) -> Result<Option<Vec<Delta>>, Failure> {
+        while !self.assembler.is_closed() {
+            let data = match events.try_next().await {
+                Ok(Some(data)) => data,
+                Err(failure) if !self.assembler.is_whole() => return Err(failure),
+                _ => break,
+            };
+            if let Some(deltas) = self.assembler.push(&data)? {
+                return Ok(Some(deltas));
+            }
+        }
+        Ok(None)
+    }
+
     /// An error before any output or usage is a refusal, as free as one that comes with a status.
     fn waive_if_refused(&mut self, failure: &Failure) {
         let is_providers = failure.source().is_some_and(|it| it.is::<ErrorEvent>());
@@ -113,32 +131,6 @@ impl Drop for OpenStream {
     fn drop(&mut self) {
         if let Some(meter) = &self.meter {
             meter.charge_unfinished(self.assembler.usage(), self.sent, self.written);
-        }
-    }
-}
-
-/// The limit comes before the parser, which holds a line for as long as it goes on.
-fn limited(body: Body, limit: usize) -> Body {
-    let mut received = 0_usize;
-    body.map(move |chunk| {
-        let chunk = chunk?;
-        received = received.saturating_add(chunk.len());
-        if received > limit {
-            let message =
-                format!("the model's stream is longer than `model.max_stream_bytes` ({limit})");
-            return Err(Failure::new(Code::InvalidResult, message).without_retries());
-        }
-        Ok(chunk)
-    })
-    .boxed()
-}
-
-fn failure_of(error: sse_stream::Error) -> Failure {
-    match error {
-        sse_stream::Error::Body(error) => Failure::from_error(error),
-        error => {
-            let message = "the model's reply is not a stream of server-sent events";
-            Failure::new(Code::InvalidResult, message).with_source(error)
         }
     }
 }

@@ -5,6 +5,7 @@ use std::{collections::VecDeque, mem, sync::Arc};
 use parking_lot::Mutex;
 
 use super::{Delta, Turn};
+use crate::progress;
 
 /// The deltas that a consumer has yet to take. The default has no consumer, and keeps nothing.
 #[derive(Clone, Default)]
@@ -55,6 +56,10 @@ impl Feed {
         });
     }
 
+    pub(super) fn has_deltas(&self) -> bool {
+        (self.0.as_ref()).is_some_and(|queue| !queue.lock().deltas.is_empty())
+    }
+
     pub(super) fn pop(&self) -> Option<Delta> {
         self.0.as_ref()?.lock().deltas.pop_front()
     }
@@ -64,6 +69,13 @@ impl Feed {
             change(&mut queue.lock());
         }
     }
+}
+
+/// Lets the consumer take the deltas before the attempt goes on. Its time is not the model's silence.
+pub(super) async fn hand_over() {
+    progress();
+    tokio::task::yield_now().await;
+    progress();
 }
 
 impl Queue {

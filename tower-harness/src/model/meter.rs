@@ -43,12 +43,18 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
+    /// Whether the run has a budget of tokens or of cost.
+    pub(super) fn needs_usage(&self) -> bool {
+        let budget = &self.run.harness().policy().run;
+        budget.max_tokens.is_some() || budget.max_cost.is_some()
+    }
+
     /// Charges a reply. A budget that cannot be kept is a failure, not a silent pass.
     pub(crate) fn charge_reply(&self, mut reply: Reply) -> Result<Reply, Failure> {
         reply.usage = reply.usage.map(|usage| self.charge(usage));
         let (model, budget) = (&self.model, &self.run.harness().policy().run);
         let cause = match reply.usage {
-            None if budget.max_tokens.is_some() || budget.max_cost.is_some() => "reports no usage",
+            None if self.needs_usage() => "reports no usage",
             Some(usage) if usage.cost.is_none() && budget.max_cost.is_some() => {
                 "reports no cost and has no `price`"
             }
@@ -59,7 +65,7 @@ impl Meter {
         Err(Failure::new(Code::BudgetExceeded, message))
     }
 
-    /// Charges a stream that gave no reply, after `sent` bytes of request and `written` of output.
+    /// Charges a stream with no final usage, after `sent` bytes of request and `written` of output.
     ///
     /// A count of the input is final once it is reported. A count of the output lags behind.
     pub(crate) fn charge_unfinished(&self, reported: Option<Usage>, sent: usize, written: usize) {
@@ -70,7 +76,7 @@ impl Meter {
         }
         usage.output_tokens = usage.output_tokens.max(tokens(written));
         let usage = self.charge(usage);
-        tracing::debug!(model = %self.model, ?usage, "charged a stream that gave no reply");
+        tracing::debug!(model = %self.model, ?usage, "charged a stream with no final usage");
     }
 
     fn charge(&self, mut usage: Usage) -> Usage {

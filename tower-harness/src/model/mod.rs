@@ -25,9 +25,10 @@
 //! ```
 //!
 //! [`Model::stream`] gives the same turn piece by piece, through the same layers. Outermost first,
-//! they are the run's deadline, the fallbacks, and then for each model the output schema, retry, the
-//! token and cost budgets, the breaker, and the attempt's timeout.
+//! they are the run's deadline, the fallbacks, and then for each model the output schema, the
+//! breaker, retry, the token and cost budgets, and the attempt's timeout.
 
+mod body;
 mod events;
 mod feed;
 pub(crate) mod meter;

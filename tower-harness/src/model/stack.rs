@@ -1,9 +1,16 @@
 //! The order of the layers around a model.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use serde::Serialize;
+use tokio::time::Instant;
 use tower::{ServiceBuilder, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_breaker::BreakerLayer;
 use tower_classify::Fingerprint;
@@ -11,7 +18,12 @@ use tower_deadline::DeadlineLayer;
 use tower_degrade::DegradeLayer;
 use tower_schema::{Checked, Invalid, Output, OutputLayer};
 
-use super::{Model, Turn, feed::Feed, meter::Meter, options::Expected};
+use super::{
+    Model, Turn,
+    feed::{self, Feed},
+    meter::Meter,
+    options::Expected,
+};
 use crate::{
     Class, Code, Failure, Run,
     format::{Finish, Reply},
@@ -25,6 +37,25 @@ type Boxed<Req, Res> = BoxCloneSyncService<Req, Res, Failure>;
 pub(super) struct Attempt {
     pub(super) meter: Meter,
     pub(super) feed: Feed,
+    /// Whether an event has come in the latest attempt.
+    pub(super) has_events: Arc<AtomicBool>,
+}
+
+impl Attempt {
+    fn begin(&self) -> Self {
+        self.has_events.store(false, Relaxed);
+        self.feed.begin(&self.meter.model);
+        self.clone()
+    }
+
+    /// A stream that outlasts its share of the run's time may only be long, or slowly consumed.
+    fn excuse(&self, failure: Failure) -> Failure {
+        let is_late = tower_deadline::current().is_some_and(|end| end <= Instant::now());
+        match failure.code() == Code::Timeout && is_late && self.has_events.load(Relaxed) {
+            true => failure.stopped_by_caller(),
+            false => failure,
+        }
+    }
 }
 
 pub(super) fn replayed<Req: Clone + Serialize + Send + 'static>(
@@ -110,25 +141,31 @@ fn attempts<Req: Clone + Send + 'static>(
     let attempt = Attempt {
         meter: meter.clone(),
         feed: feed.clone(),
+        has_events: Arc::default(),
     };
-    let state = run.state.clone();
+    let (state, ended, feed) = (run.state.clone(), attempt.clone(), feed.clone());
     let retry = model.retry.clone().max_attempts(policy.max_attempts);
     let timeout = DeadlineLayer::new(policy.timeout).named(label(model));
     let stack = ServiceBuilder::new()
-        // An open circuit ends the retries.
+        // Outside the retries, or a blip that a few runs meet at once would shut them all out.
+        .layer(model.breaker.get_or_init(|| breaker(model, policy)))
         .layer(retry.named(label(model)))
         .filter(move |request: Req| state.afford_attempt().map(|()| request))
         .map_result(move |reply: Result<Reply, Failure>| meter.charge_reply(reply?))
-        .layer(model.breaker.get_or_init(|| breaker(model, policy)))
-        // Inside the breaker, so that a hang counts as a failure.
+        .map_err(move |failure| ended.excuse(failure))
         .layer(timeout.renewed_by_progress())
+        .map_future(move |reply| after_restart(feed.clone(), reply))
         // Innermost, so that the consumer hears only of attempts that are made.
-        .map_request(move |request: Req| {
-            attempt.feed.begin(&attempt.meter.model);
-            (request, attempt.clone())
-        })
+        .map_request(move |request: Req| (request, attempt.begin()))
         .service(model.service.clone());
     Boxed::new(stack)
+}
+
+async fn after_restart<F: Future>(feed: Feed, reply: F) -> F::Output {
+    if feed.has_deltas() {
+        feed::hand_over().await;
+    }
+    reply.await
 }
 
 fn breaker<Req>(model: &Model<Req>, policy: &ModelPolicy) -> BreakerLayer {

@@ -45,9 +45,10 @@ pub struct ModelPolicy {
     pub timeout: Duration,
     /// The attempts at each model. Three by default.
     pub max_attempts: u32,
-    /// The failed attempts in a row that open a model's breaker. Five by default.
+    /// The calls in a row that open a model's breaker by failing, each after its retries. Five by
+    /// default.
     pub breaker_failures: u32,
-    /// How long an open breaker waits before it lets one attempt through. 30 seconds by default.
+    /// How long an open breaker waits before it lets one call through. 30 seconds by default.
     #[serde(with = "humantime_serde")]
     pub breaker_cooldown: Duration,
     /// The bytes that one streamed reply may take on the wire. 64 MiB by default.

@@ -300,7 +300,7 @@ async fn there_is_no_closing_turn_without_tokens_or_time_or_after_a_cancel() {
 async fn a_breaker_that_one_run_opens_sends_the_next_to_the_fallback_at_once() {
     let (large, prompts) = scripted("large", [None, fails(Code::Unavailable), says("back")]);
     let model = large.fallback(scripted("small", [says("a"), says("b")]).0);
-    let policy = "model = { breaker_failures = 2, breaker_cooldown = '1m' }";
+    let policy = "model = { max_attempts = 2, breaker_failures = 1, breaker_cooldown = '1m' }";
     ask(&model.clone(), &run(policy).await).await.unwrap();
 
     let (other, start) = (run(policy).await, Instant::now());
@@ -310,6 +310,19 @@ async fn a_breaker_that_one_run_opens_sends_the_next_to_the_fallback_at_once() {
 
     tokio::time::sleep(Duration::from_mins(1)).await;
     assert_eq!(ask(&model, &other).await.unwrap().reply.text, "back");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rate_limit_that_many_runs_meet_at_once_and_outlast_opens_no_breaker() {
+    let step = |nth| match nth {
+        ..6 => fails(Code::RateLimited),
+        _ => says("a"),
+    };
+    let (model, _) = scripted::<12>("m", std::array::from_fn(step));
+    let asks = [(); 6].map(async |()| ask(&model, &run("").await).await);
+    for turn in futures_util::future::join_all(asks).await {
+        turn.unwrap();
+    }
 }
 
 #[tokio::test(start_paused = true)]

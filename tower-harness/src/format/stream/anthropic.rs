@@ -53,7 +53,14 @@ impl Draft for Message {
                 self.blocks.remove(&index.count());
             }
             "message_delta" => {
-                update(&mut self.fields, &event.value["delta"], &[]);
+                // A proxy's own last event must not hide that the reply was cut off.
+                if self
+                    .fields
+                    .get("stop_reason")
+                    .is_none_or(|it| it != "max_tokens")
+                {
+                    update(&mut self.fields, &event.value["delta"], &[]);
+                }
                 // The counts are totals so far.
                 update(&mut self.usage, &event.value["usage"], &[]);
             }

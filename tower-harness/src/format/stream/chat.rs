@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use super::{Delta, Draft, FormatError, Node, Stage, first_candidate, update};
+use crate::format::{Finish, chat::finish_of};
 
 /// The fields that come whole. Some servers repeat them in every chunk.
 const WHOLE: [&str; 5] = ["role", "id", "type", "format", "channel"];
@@ -16,7 +17,11 @@ pub(super) struct Completion {
     calls: Vec<Value>,
     /// The place in `calls` of the latest call with each `index`.
     places: HashMap<Option<u64>, usize>,
+    /// The place of the latest call with each `index` and id.
+    places_by_id: HashMap<(Option<u64>, String), usize>,
     finish_reason: Option<String>,
+    /// Whether a reason has come since the last piece of a call. Some servers give one after each call.
+    has_stopped: bool,
     has_final_usage: bool,
 }
 
@@ -27,19 +32,28 @@ impl Draft for Completion {
             if let Some(delta) = choice.get("delta").present() {
                 self.add_delta(&delta.object()?, deltas)?;
             }
+            let is_call = |it: &Delta| matches!(it, Delta::Call { .. } | Delta::Arguments { .. });
+            if deltas
+                .iter()
+                .any(|delta| is_call(delta) && !delta.is_empty())
+            {
+                (self.has_stopped, self.has_final_usage) = (false, false);
+            }
             if let Some(reason) = choice.get("finish_reason").label() {
-                self.finish_reason = Some(reason);
+                self.stop(reason);
             }
         }
-        self.has_final_usage |= self.finish_reason.is_some() && chunk.value["usage"].is_object();
+        // Some servers fill each chunk's usage with zeros until the last.
+        let is_counted = chunk.get("usage").get("prompt_tokens").count() > 0;
+        self.has_final_usage |= self.has_stopped && is_counted;
         Ok(())
     }
 
     fn stage(&self) -> Stage {
-        match self.finish_reason {
-            None => Stage::Writing,
-            Some(_) if self.has_final_usage => Stage::Whole,
-            Some(_) => Stage::Stopped,
+        match (self.has_stopped, self.has_final_usage) {
+            (false, _) => Stage::Writing,
+            (true, false) => Stage::Stopped,
+            (true, true) => Stage::Whole,
         }
     }
 
@@ -57,6 +71,15 @@ impl Draft for Completion {
 }
 
 impl Completion {
+    /// A proxy may add a `stop` of its own, which must not hide that the reply was cut off.
+    fn stop(&mut self, reason: String) {
+        self.has_stopped = true;
+        if (self.finish_reason.as_deref()).is_none_or(|it| finish_of(Some(it)) == Finish::Complete)
+        {
+            self.finish_reason = Some(reason);
+        }
+    }
+
     fn add_delta(&mut self, delta: &Node<'_>, deltas: &mut Vec<Delta>) -> Result<(), FormatError> {
         let text = |key: &str| delta.value[key].as_str().map(str::to_owned);
         let reasoning = text("reasoning_content").or_else(|| text("reasoning"));
@@ -83,22 +106,32 @@ impl Completion {
     }
 
     /// Some servers give all calls the same `index`, or none. There a name shows that a call begins,
-    /// unless it comes with the id or the index of one that has begun.
+    /// unless it comes with the id or the index of the latest one. A piece with no name belongs to
+    /// the call with its id, or else to the latest.
     fn place_of(&mut self, piece: &Value) -> usize {
-        let index = piece["index"].as_u64();
-        let goes_on = |call: &Value| match (word(&call["id"]), word(&piece["id"])) {
-            _ if name_of(piece).is_none() || name_of(call).is_none() => true,
+        let (index, id) = (piece["index"].as_u64(), word(&piece["id"]));
+        let key = id.map(|id| (index, id.to_owned()));
+        let latest = self.places.get(&index).copied();
+        let goes_on = |call: &Value| match (word(&call["id"]), id) {
+            _ if name_of(call).is_none() => true,
             (Some(known), Some(given)) => known == given,
             _ => index.is_some(),
         };
-        match self.places.get(&index) {
-            Some(&place) if goes_on(&self.calls[place]) => place,
-            _ => {
-                self.places.insert(index, self.calls.len());
-                self.calls.push(json!({}));
-                self.calls.len() - 1
-            }
-        }
+        let begun = match name_of(piece) {
+            Some(_) => latest.filter(|&place| goes_on(&self.calls[place])),
+            None => (key
+                .as_ref()
+                .and_then(|key| self.places_by_id.get(key).copied()))
+            .or(latest)
+            .or(self.calls.len().checked_sub(1).filter(|_| index.is_none())),
+        };
+        begun.unwrap_or_else(|| {
+            let place = self.calls.len();
+            self.places.insert(index, place);
+            self.places_by_id.extend(key.map(|key| (key, place)));
+            self.calls.push(json!({}));
+            place
+        })
     }
 }
 

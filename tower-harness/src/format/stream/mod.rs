@@ -36,7 +36,7 @@ trait Draft: Send {
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Writing,
-    /// The model has stopped, but only `[DONE]` can show that no usage is to follow.
+    /// The model has stopped, and its usage may follow.
     Stopped,
     /// The stream may end here, or tell more.
     Whole,
@@ -102,6 +102,11 @@ impl Assembler {
         self.is_closed
     }
 
+    /// Whether the reply and its usage have come, so that it does not matter how the stream ends.
+    pub(crate) fn is_whole(&self) -> bool {
+        matches!(self.draft.stage(), Stage::Whole | Stage::Closed)
+    }
+
     /// What the provider has said of the usage so far.
     pub(crate) fn usage(&self) -> Option<Usage> {
         let body = self.draft.body();
@@ -109,18 +114,23 @@ impl Assembler {
     }
 
     /// The reply, now that the stream has ended. A part of one is never given out.
-    pub(crate) fn finish(&self) -> Result<Reply, Failure> {
-        let is_whole = match self.draft.stage() {
-            Stage::Writing => false,
-            Stage::Stopped => self.is_closed,
-            Stage::Whole | Stage::Closed => true,
-        };
+    ///
+    /// A stream that ends between the model's stop and its usage may have been cut there, which
+    /// matters only if the usage is needed.
+    pub(crate) fn finish(&self, needs_usage: bool) -> Result<Reply, Failure> {
+        let has_stopped = self.draft.stage() == Stage::Stopped;
+        let is_whole = self.is_whole() || (has_stopped && (self.is_closed || !needs_usage));
         let message = match self.has_begun {
             _ if is_whole => return Ok(self.codec.read_reply(&self.draft.body())?),
             true => "the model's stream ended before its last event",
             false => "the model sent no events; check that the request asks for a stream of them",
         };
         Err(Failure::new(Code::InvalidResult, message))
+    }
+
+    /// The reply or the error in a body that came in place of a stream.
+    pub(crate) fn read_whole(&self, body: &Value) -> Result<Reply, Failure> {
+        Failure::from_model_event(body).map_or_else(|| Ok(self.codec.read_reply(body)?), Err)
     }
 }
 

@@ -13,8 +13,11 @@ use tower_harness::{
 };
 use tower_state_store::MemoryStore;
 
-use super::{Body, body, restart, run, scripted, text, watch, wire::Script};
-use crate::{durable::process, shop::Shop};
+use super::{BUDGET, Body, body, charged, restart, run, scripted, text, watch, wire::Script};
+use crate::{
+    durable::process,
+    shop::{Shop, refund_policy},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -37,14 +40,6 @@ fn paced(body: Body, pause: Duration) -> Body {
         chunk
     };
     body.then(late).boxed()
-}
-
-const BUDGET: &str = "run.max_tokens = 10000\nmodel.max_attempts = 1";
-
-/// The tokens that a run under [`BUDGET`] has been charged, going by what it has left.
-fn charged(run: &Run) -> u64 {
-    let left = (0..10_000).take_while(|_| run.admit().map(|()| run.charge(1, 0.0)).is_ok());
-    10_000 - left.count() as u64
 }
 
 #[tokio::test(start_paused = true)]
@@ -129,7 +124,8 @@ async fn a_delta_is_given_as_it_comes_and_a_stream_may_outlast_the_timeout() {
         (Some(text("a")), 18 * SECOND)
     );
     let turn = tokio::spawn(stream.turn()).await.unwrap().unwrap();
-    assert_eq!((&*turn.reply.text, start.elapsed()), ("ab", 54 * SECOND));
+    // The usage comes after 45 seconds, and `[DONE]` is given only half of the timeout.
+    assert_eq!((&*turn.reply.text, start.elapsed()), ("ab", 50 * SECOND));
 }
 
 #[tokio::test(start_paused = true)]
@@ -183,6 +179,53 @@ async fn a_slow_consumer_holds_the_stream_back_and_times_nothing_out() {
         assert_eq!(read.try_iter().count(), chunks);
     }
     assert_eq!(stream.turn().await.unwrap().reply.text, "abc");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_who_is_slow_over_a_restart_times_nothing_out() {
+    // As a request that has yet to be sent, it needs more than one poll to get anywhere.
+    let connect = stream::once(tokio::task::yield_now());
+    let second = connect.flat_map(|()| paced(body(&chat(&["b"])), SECOND));
+    let (model, _) = scripted("m", ChatCompletions, [cut(&["a"]), second.boxed()]);
+    let run = run("model = { timeout = '10s', max_attempts = 2 }").await;
+    let mut stream = model.stream(&run, String::new());
+    assert_eq!(stream.next().await, Some(text("a")));
+    assert_eq!(stream.next().await, Some(restart("m")));
+    sleep(60 * SECOND).await;
+    assert_eq!(stream.turn().await.unwrap().reply.text, "b");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_stream_that_only_outlasts_its_runs_time_opens_no_breaker() {
+    let script = [paced(body(&chat(&["a", "b"])), SECOND), body(&chat(&["c"]))];
+    let small = scripted(
+        "small",
+        ChatCompletions,
+        [(); 2].map(|()| body(&chat(&["d"]))),
+    );
+    let model = scripted("large", ChatCompletions, script).0;
+    let model = model.fallback(small.0);
+    let slow = run("run.deadline = '1m'\nmodel.breaker_failures = 1").await;
+    let mut stream = model.stream(&slow, String::new());
+    stream.next().await.unwrap();
+    sleep(40 * SECOND).await;
+    assert_eq!(stream.turn().await.unwrap().model, "small");
+    assert_eq!(
+        watch(&model, &run("").await).await.1.unwrap().model,
+        "large"
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cancel_lets_the_attempt_end_and_starts_no_other() {
+    let (large, _) = scripted("large", ChatCompletions, [cut(&["1234", "5678"])]);
+    let model = large.fallback(scripted("small", ChatCompletions, []).0);
+    let run = run("").await;
+    let mut stream = model.stream(&run, String::new());
+    stream.next().await.unwrap();
+    run.cancel();
+    assert_eq!(stream.by_ref().collect::<Vec<_>>().await, [text("5678")]);
+    assert_eq!(stream.turn().await.unwrap_err().code(), Code::RunStopped);
 }
 
 #[tokio::test(start_paused = true)]
@@ -259,7 +302,7 @@ async fn streams_that_break_open_the_breaker_and_then_nothing_restarts() {
     );
     let (model, run) = (
         large.fallback(small.0),
-        run("model.breaker_failures = 2").await,
+        run("model = { max_attempts = 2, breaker_failures = 1 }").await,
     );
     watch(&model, &run).await.1.unwrap();
     assert_eq!((watch(&model, &run).await.0, asked()), (vec![text("d")], 2));
@@ -291,4 +334,36 @@ async fn a_resumed_run_gets_its_finished_turns_whole_and_asks_again_for_the_one_
     });
     resumed.await.unwrap().result.unwrap();
     assert_eq!(asked(), 4);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_is_made_once_and_only_from_a_whole_reply_across_a_cut_and_a_crash() {
+    let refund = |order: u32| {
+        let function = json!({"name": "refund", "arguments": json!({"order": order}).to_string()});
+        json!({"choices": [{"delta": {"tool_calls": [{"id": "a", "function": function}]}}]})
+    };
+    let stop = json!({"choices": [{"finish_reason": "tool_calls"}]});
+    let script = [
+        body(&[refund(1)]),
+        body(&[refund(2), stop]),
+        body(&[refund(3)]).chain(stream::pending()).boxed(),
+        body(&chat(&["done"])),
+    ];
+    let (model, asked) = scripted("m", ChatCompletions, script);
+    let (shop, store) = (Shop::default(), MemoryStore::new());
+    let agent = async |run: Run| loop {
+        let reply = watch(&model, &run).await.1?.reply;
+        if reply.is_final() {
+            return Ok::<_, Failure>(());
+        }
+        run.call_all(reply.calls()).await;
+    };
+    for survives in [false, true] {
+        let harness = process(&shop, &store, &refund_policy("auto", "")).await;
+        let workflow = harness.workflow(OnFailure::Resume);
+        let go = timeout(10 * SECOND, workflow.run("run", agent)).await;
+        assert_eq!(go.is_ok(), survives);
+    }
+    let orders = Vec::from_iter(shop.effects("refund").iter().map(|it| it["order"].clone()));
+    assert_eq!((orders, asked()), (vec![json!(2)], 4));
 }

@@ -182,6 +182,14 @@ async fn anthropic_arguments_that_are_broken_do_not_become_empty_ones() {
 }
 
 #[tokio::test]
+async fn anthropics_token_limit_is_not_hidden_by_a_later_reason() {
+    let mut events = anthropic(&[&tool_use("")], "max_tokens");
+    let later = json!({"type": "message_delta", "delta": {"stop_reason": "end_turn"}});
+    events.insert(events.len() - 1, later);
+    assert_eq!(reply(Anthropic, &events).await.finish, Finish::CutOff);
+}
+
+#[tokio::test]
 async fn a_block_that_anthropic_takes_back_is_taken_back_from_the_consumer() {
     let said = [json!({"type": "text", "text": "Hi"})];
     let mut events = anthropic(&[&said, &tool_use("{}")], "tool_use");
@@ -299,7 +307,9 @@ async fn an_error_event_means_what_the_same_body_would() {
 #[tokio::test]
 async fn a_body_that_is_no_stream_is_named_as_such() {
     for (bytes, cause) in [
-        (r#"{"choices": []}"#, "asks for a stream"),
+        ("", "asks for a stream"),
+        (r#"{"choices": []}"#, "/choices is empty"),
+        ("{}\n{}\n", "not a stream of server-sent events"),
         ("<html>\n", "not a stream of server-sent events"),
         ("data: {\"cho\n\n", "not JSON"),
     ] {

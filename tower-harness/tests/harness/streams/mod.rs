@@ -3,6 +3,9 @@
 mod attempts;
 mod formats;
 mod properties;
+mod quirks;
+#[cfg(feature = "mcp")]
+mod sockets;
 mod wire;
 
 use std::{
@@ -66,6 +69,14 @@ fn body(events: &[Value]) -> Body {
 async fn run(policy: &str) -> Run {
     let harness = Harness::builder(policy.parse().unwrap()).build().await;
     harness.unwrap().run("r").unwrap()
+}
+
+const BUDGET: &str = "run.max_tokens = 10000\nmodel.max_attempts = 1";
+
+/// The tokens that a run under [`BUDGET`] has been charged, going by what it has left.
+fn charged(run: &Run) -> u64 {
+    let left = (0..10_000).take_while(|_| run.admit().map(|()| run.charge(1, 0.0)).is_ok());
+    10_000 - left.count() as u64
 }
 
 /// All that the consumer is given.

@@ -113,8 +113,10 @@ proptest! {
         format in format(), script in script(), cut in any::<Index>(),
     ) {
         let (_, mut events) = script.write(format);
-        // The usage before it has already closed the reply.
-        events.pop_if(|last| last == "[DONE]");
+        // With no budget, the `finish_reason` before the usage and `[DONE]` may end the reply.
+        if format == Format::ChatCompletions {
+            events.truncate(events.len() - 2);
+        }
         for kept in 0..events.len() {
             prop_assert!(block_on(once(format, body(&events[..kept]))).1.is_err(), "{kept} events");
         }
