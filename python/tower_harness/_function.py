@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import re
+import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,15 @@ if TYPE_CHECKING:
 
 def is_async(function: Callable[..., object]) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def _signature_of(function: Callable[..., object]) -> inspect.Signature:
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        # There an annotation needs no quotes to name a class that is defined later.
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 class Function:
@@ -47,7 +57,7 @@ class Function:
             are_types = all(isinstance(it, type) and issubclass(it, Exception) for it in listed)
             self._refuse_if(not are_types, f"`{kind}` is an exception's type, or a tuple of them")
 
-        self.parameters = inspect.signature(plain)
+        self.parameters = _signature_of(plain)
         first = next(iter(self.parameters.parameters), "")
         self.is_method = first in ("self", "cls")
         self._instance: Callable[[Any], object] | None = options.get("instance")
@@ -55,8 +65,11 @@ class Function:
         self.attached: list[str] = [*options.get("attached", ()), *([first] if self.is_method else [])]
         for name in self.attached:
             self._refuse_if(name not in self.parameters.parameters, f"`attached` names {name!r}, which is no parameter")
-        written = " ".join(str(it) for it in getattr(plain, "__annotations__", {}).values())
-        self._names = {name: names[name] for name in re.findall(r"\w+", written) if name in names}
+        annotations = [
+            self.parameters.return_annotation,
+            *(it.annotation for it in self.parameters.parameters.values()),
+        ]
+        self._names = {name: names[name] for name in re.findall(r"\w+", str(annotations)) if name in names}
         self._signature: Signature | None = None
         self._declare(reads, {key: it for key, it in keywords.items() if key not in options})
 
@@ -156,7 +169,7 @@ def with_names(harness: Harness, keys: Table) -> Table:
         elif callable(tools):
             raise PolicyError(f"`{key}` is a list")
     check = keys.get("status_check")
-    if callable(check) and str(inspect.signature(check).return_annotation) in _VERDICTS:
+    if callable(check) and str(_signature_of(check).return_annotation) in _VERDICTS:
         named.setdefault("applied_at", "")
     return named
 
