@@ -41,13 +41,17 @@ impl RequestText {
             Ok([only]) => only,
             Err(chunks) => chunks.concat().into(),
         };
-        let arguments = member(member(&whole, "params")?.as_bytes(), "arguments")?;
+        // Few requests have such a number anywhere, and to find the arguments costs far more.
+        let whole = str::from_utf8(&whole)
+            .ok()
+            .filter(|it| numbers::need_text(it))?;
+        let arguments = member(member(whole, "params")?, "arguments")?;
         numbers::need_text(arguments).then(|| arguments.to_owned())
     }
 }
 
 /// Of a key that is given twice the last counts, as it does in a `Value`.
-fn member<'a>(object: &'a [u8], key: &str) -> Option<&'a str> {
-    let mut members: HashMap<String, &RawValue> = serde_json::from_slice(object).ok()?;
+fn member<'a>(object: &'a str, key: &str) -> Option<&'a str> {
+    let mut members: HashMap<String, &RawValue> = serde_json::from_str(object).ok()?;
     members.remove(key).map(RawValue::get)
 }
