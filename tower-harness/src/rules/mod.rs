@@ -1,11 +1,13 @@
 //! A call's risk, by its tool's rules.
 
 mod checker;
+mod inputs;
 mod names;
 mod reach;
 mod types;
 
 use std::{
+    collections::BTreeSet,
     sync::{Arc, LazyLock},
     thread,
     time::Duration,
@@ -43,6 +45,8 @@ pub(crate) struct Rules {
     rules: Vec<(Program, Risk)>,
     otherwise: Risk,
     arguments: Type,
+    /// The only arguments that the rules can read, if that is known.
+    inputs: Option<BTreeSet<String>>,
     warnings: WarningLimit,
 }
 
@@ -53,9 +57,11 @@ impl Rules {
             return None;
         }
         let compile = |rule: &RiskRule| Some((parse(&rule.when).ok()?, rule.risk));
+        let rules: Vec<_> = policy.rules.iter().map(compile).collect::<Option<_>>()?;
         Some(Self {
             tool: definition.name.clone(),
-            rules: policy.rules.iter().map(compile).collect::<Option<_>>()?,
+            inputs: inputs::named_arguments(rules.iter().map(|rule| rule.0.expression())),
+            rules,
             otherwise: policy.risk,
             arguments: Type::of_arguments(&definition.parameters),
             warnings: WarningLimit::per_minute(1),
@@ -65,8 +71,8 @@ impl Rules {
     /// The risk of the first rule that matches, or else the tool's own.
     ///
     /// A rule that fails might have matched or not, so the call gets the higher of the two risks.
-    pub(crate) fn risk(&self, arguments: &Value, caller: Option<&str>) -> Risk {
-        if names::has_lookalike(&self.arguments, arguments) {
+    pub(crate) fn risk(&self, mut arguments: Value, caller: Option<&str>) -> Risk {
+        if names::has_lookalike(&self.arguments, &arguments) {
             if let Some(suppressed) = self.warnings.admit() {
                 let cause = "an argument has another spelling of a name in the schema";
                 tracing::warn!(
@@ -78,9 +84,12 @@ impl Rules {
             }
             return (self.rules.iter()).fold(self.otherwise, |most, rule| most.max(rule.1));
         }
+        if let (Some(inputs), Value::Object(members)) = (&self.inputs, &mut arguments) {
+            members.retain(|name, _| inputs.contains(name));
+        }
         let deadline = Deadline::after(MAX_TIME);
         let mut context = Context::with_env(CEL.clone());
-        context.add_variable_from_value("args", self.arguments.convert(arguments));
+        context.add_variable_from_value("args", self.arguments.convert(&arguments));
         context.add_variable_from_value("caller", caller);
         context.set_interrupt(&deadline);
 

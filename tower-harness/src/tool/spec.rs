@@ -105,7 +105,7 @@ impl Spec {
     /// What the policy asks for this call.
     pub(crate) fn risk_of(&self, call: &Invocation) -> Risk {
         self.rules.as_ref().map_or(self.policy.risk, |rules| {
-            rules.risk(&self.recipe.with_defaults(call.arguments()), call.caller())
+            rules.risk(self.recipe.with_defaults(call.arguments()), call.caller())
         })
     }
 

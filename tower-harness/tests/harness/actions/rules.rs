@@ -180,6 +180,27 @@ async fn a_rule_sees_a_number_by_its_value_and_a_default_as_if_it_were_given() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_rule_sees_an_argument_however_it_reaches_for_it() {
+    for when in [
+        "args.a == 1 && has(args.b)",
+        "[args.a].all(it, it < args.b)",
+        "{args.a: args.b}[1] == 2",
+        "args.c.startsWith('x')",
+        "args.a == 1 && 'b' in args",
+        "args.a == 1 && args.?b.orValue(0) == 2",
+        "args['b'] == 2",
+        "args.size() == 3",
+        "[args].all(it, has(it.b))",
+        "args.exists(name, name == 'b')",
+    ] {
+        let schema = json!({ "a": {}, "b": {}, "c": {} });
+        let call = json!({ "a": 1, "b": 2, "c": "x" });
+        let risk = risk_under("review", &[(when, "auto")], schema, call).await;
+        assert_eq!(risk, Risk::Auto, "{when}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_rule_sees_what_coercion_made() {
     let tools = write("pay", "review", &[BY_ORDER, SMALL_RUNS, "coerce = true"]);
     for (cents, expected) in [("40", Risk::Auto), ("9000", Risk::Review)] {
