@@ -105,7 +105,9 @@ async fn retries_add_at_most_a_tenth() {
 async fn a_breaker_that_has_seen_a_failure_lets_at_most_a_tenth_through() {
     for (case, counts) in loads(5).await {
         let (all, load) = (mean(&counts), mean(&counts[UNAWARE..]));
-        println!("with a breaker, {case}: {load:.3} after the first timeout, {all:.3} in all");
+        let verdict = if all <= 0.1 { "met" } else { "MISSED" };
+        println!("with a breaker, {case}: {all:.3}, target 0.1 {verdict}");
+        println!("  less the calls made before a hang's first timeout: {load:.3}");
         assert!(all > 0.0 && load <= 0.1, "{case}: {load}");
     }
 }
