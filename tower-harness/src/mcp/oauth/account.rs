@@ -24,6 +24,8 @@ use crate::{
 
 const CHALLENGE_TIME: Duration = Duration::from_secs(10);
 
+type Discovery = (AuthorizationManager, AuthorizationMetadataResolution);
+
 pub(in crate::mcp) struct Account {
     pub(super) server: String,
     pub(super) url: Url,
@@ -71,28 +73,42 @@ impl Account {
 
     /// Whether the server says where to sign in.
     pub(in crate::mcp) async fn is_offered(&self) -> bool {
-        matches!(self.discover().await, Ok((_, found)) if found.source.is_discovered())
+        is_discovered(&self.discover().await)
     }
 
     /// A manager that knows the authorisation server, and as yet no client.
-    pub(super) async fn discover(
-        &self,
-    ) -> Result<(AuthorizationManager, AuthorizationMetadataResolution), AuthError> {
+    pub(super) async fn discover(&self) -> Result<Discovery, AuthError> {
         // First, since its client installs the TLS provider that rmcp's needs too.
         let challenge = self.challenge().await;
-        let url = self.url.clone();
-        let mut manager = if self.policy.private_network {
-            // Only with its own sender does rmcp take metadata that names a private IP address.
-            AuthorizationManager::new_allowing_private_addresses(url).await?
-        } else {
-            let requests = Arc::new(Requests(OAuthAddressPolicy::new(&url)));
-            AuthorizationManager::new_with_oauth_http_client(url, requests).await?
-        };
+        let mut addresses = OAuthAddressPolicy::new(&self.url);
+        if self.policy.private_network {
+            addresses = addresses.allowing_private_addresses();
+        }
+        let (url, requests) = (self.url.clone(), Arc::new(Requests(addresses)));
+        let manager = AuthorizationManager::new_with_oauth_http_client(url, requests).await?;
+        let found = self.search(manager, challenge.as_deref()).await;
+        if !self.policy.private_network || is_discovered(&found) {
+            return found;
+        }
+        // Only with its own sender does rmcp take metadata that names a private IP address. That
+        // sender would take a secret for loopback to the proxy.
+        let manager =
+            AuthorizationManager::new_allowing_private_addresses(self.url.clone()).await?;
+        match self.search(manager, challenge.as_deref()).await? {
+            (_, other) if is_loopback(&other.metadata.token_endpoint.parse()?) => found,
+            other => Ok(other),
+        }
+    }
+
+    async fn search(
+        &self,
+        mut manager: AuthorizationManager,
+        challenge: Option<&str>,
+    ) -> Result<Discovery, AuthError> {
         if let Some(issuer) = &self.policy.issuer {
             manager.set_expected_issuer(issuer)?;
         }
-        let found = manager.resolve_metadata_from_challenge(challenge.as_deref());
-        let found = found.await?;
+        let found = manager.resolve_metadata_from_challenge(challenge).await?;
         let metadata = &found.metadata;
         for endpoint in [&metadata.authorization_endpoint, &metadata.token_endpoint] {
             if !self.may_have_secrets(&endpoint.parse()?) {
@@ -121,6 +137,11 @@ impl Account {
         let challenge = response.headers().get(WWW_AUTHENTICATE)?;
         challenge.to_str().ok().map(str::to_owned)
     }
+}
+
+/// Where nothing is found, rmcp guesses the endpoints.
+fn is_discovered(found: &Result<Discovery, AuthError>) -> bool {
+    matches!(found, Ok((_, found)) if found.source.is_discovered())
 }
 
 /// Not beside the policy, which is committed and may be within reach of an agent's tools. Not by

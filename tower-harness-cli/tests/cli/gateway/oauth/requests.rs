@@ -26,9 +26,22 @@ fn a_lifetime_may_be_a_string() {
 }
 
 #[test]
+fn a_lifetime_may_be_a_string_on_a_private_network() {
+    let user = User::new("oauth = { private_network = true }");
+    user.provider.state().quotes_lifetime = true;
+    user.sign_in("crm").success();
+    assert_works(&mut user.gateway(), "find", 7);
+}
+
+#[test]
 fn a_server_on_loopback_is_reached_without_the_proxy() {
+    assert_needs_no_proxy(AS_CLIENT);
+    assert_needs_no_proxy(&AS_CLIENT.replace(" }", ", private_network = true }"));
+}
+
+fn assert_needs_no_proxy(settings: &str) {
     let (user, proxy) = (
-        User::new(AS_CLIENT),
+        User::new(settings),
         TcpListener::bind("127.0.0.1:0").unwrap(),
     );
     let address = format!("http://{}", proxy.local_addr().unwrap());
