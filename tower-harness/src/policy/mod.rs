@@ -21,6 +21,7 @@ mod server;
 mod stated;
 mod store;
 mod tool;
+mod tool_check;
 mod undo;
 
 use std::collections::BTreeMap;
