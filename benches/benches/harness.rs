@@ -17,7 +17,7 @@ use tower::service_fn;
 use tower_classify::Fingerprint;
 use tower_harness::{
     Failure, Harness, Policy, Tool, ToolCall, ToolDefinition,
-    policy::{Risk, ToolPolicy},
+    policy::{Risk, RiskRule, ToolPolicy},
 };
 
 const CALLS_IN_A_RUN: u64 = 20;
@@ -52,6 +52,8 @@ fn main() {
         .run();
     }
 
+    rules(&write);
+
     let order = order(1);
     Comparison::new(
         "harness: a read among 1,000 tools",
@@ -59,6 +61,25 @@ fn main() {
     )
     .against("among 10 tools", 0.9, added(&read, 10, &order))
     .run();
+}
+
+/// A write that a rule lets run, beside one that needs no rule.
+fn rules(write: &ToolPolicy) {
+    let (field, each) = ("args.cents < 50000", "args.lines.all(it, it.quantity < 9)");
+    for (case, when, lines) in [
+        ("one field, 200 B", field, 1),
+        ("one field, 10 kB", field, 250),
+        ("one field, 1 MB", field, 25_000),
+        ("each item, 10 kB", each, 250),
+    ] {
+        let mut ruled = write.clone().rules([RiskRule::new(when, Risk::Auto)]);
+        ruled.risk = Risk::Review;
+        let order = order(lines);
+        let work = format!("harness: a write with a rule on {case}");
+        Comparison::new(work, added(&ruled, 1, &order))
+            .against("no rule", None, added(write, 1, &order))
+            .run();
+    }
 }
 
 /// Times calls with new arguments each, in runs of 20, less the time that it takes to free the

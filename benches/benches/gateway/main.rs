@@ -74,8 +74,23 @@ fn main() {
                 .run();
         }
     }
+    recording("200 B", 200);
+    recording("100 kB", 100_000);
     if cfg!(target_os = "linux") && Comparison::is_selected("gateway memory") {
         memory();
+    }
+}
+
+fn recording(size: &str, bytes: usize) {
+    let work = format!("gateway read with --record, {size}");
+    if Comparison::is_selected(&work) {
+        let contender = |kind| {
+            let mut client = Client::start(kind, "stdio", "search", 4, bytes);
+            move |calls| client.time(calls)
+        };
+        Comparison::new(work, contender("recording"))
+            .against("no recording", None, contender("gateway"))
+            .run();
     }
 }
 

@@ -13,7 +13,7 @@ use rmcp::{
 use tokio::{net::TcpListener, process::Command};
 use tower_harness::{
     Policy,
-    mcp::{self, Gateway},
+    mcp::{self, Gateway, recording::Recorder},
     policy::{Risk, ServerPolicy, ToolPolicy},
 };
 
@@ -64,6 +64,10 @@ pub(crate) async fn serve(kind: &str, transport: &str, folder: &Path) {
         policy.servers.insert("echo".into(), server);
         policy.store.url = Some(format!("sqlite:{}/harness.db", folder.display()));
         let gateway = Gateway::start(policy).await.unwrap();
+        if kind == "recording" {
+            let recorder = Recorder::open(&folder.join("calls.jsonl"), false).unwrap();
+            recorder.attach_to(&gateway);
+        }
         let http = gateway.http_with_tokens([("bench", TOKEN)]).unwrap();
         run(
             gateway,

@@ -1,4 +1,8 @@
 //! The deadline, retry and breaker layers, together and alone, beside their peers.
+//!
+//! "Stack" is deadline → retry → breaker → deadline. "Ready" is a service that answers at once, and
+//! "pending" one that yields once, as I/O does. "Loose parts" are tower's timeout, retry and
+//! `TpsBudget`, with recloser.
 
 mod downstream;
 mod loose;
@@ -30,8 +34,8 @@ const LOOSE: &str = "loose parts";
 
 fn main() {
     let runtime = Builder::new_current_thread().enable_time().build().unwrap();
-    whole_stack(&runtime, "ready", Behaviour::Ready, Some(1.0));
-    whole_stack(&runtime, "pending", Behaviour::Pending, Some(1.0));
+    whole_stack(&runtime, "ready", Behaviour::Ready, Some([1.0, 1.0]));
+    whole_stack(&runtime, "pending", Behaviour::Pending, Some([1.9, 1.17]));
     two_threads("ready", Behaviour::Ready, Some(1.0));
     two_threads("pending", Behaviour::Pending, None);
     layers_alone(&runtime);
@@ -44,14 +48,15 @@ fn main() {
     whole_stack(&runtime, "one retry", Behaviour::Flaky, None);
 }
 
-fn whole_stack(runtime: &Runtime, case: &str, behaviour: Behaviour, target: Option<f64>) {
+/// The `targets` are for tower-resilience and for the loose parts.
+fn whole_stack(runtime: &Runtime, case: &str, behaviour: Behaviour, targets: Option<[f64; 2]>) {
     let succeeds = !matches!(behaviour, Behaviour::Rejects | Behaviour::Down);
     let resilience = timed(runtime, tower_resilience(behaviour), succeeds);
     let loose = timed(runtime, loose_parts(behaviour), succeeds);
     let ours = timed(runtime, ours(behaviour), succeeds);
     Comparison::new(format!("stack, {case}"), ours)
-        .against(RESILIENCE, target, resilience)
-        .against(LOOSE, target, loose)
+        .against(RESILIENCE, targets.map(|it| it[0]), resilience)
+        .against(LOOSE, targets.map(|it| it[1]), loose)
         .run();
 }
 

@@ -34,10 +34,14 @@ impl<S: Service<u64, Response = u64, Error: Send, Future: Send> + Clone + Send +
 }
 
 pub(crate) fn ours(behaviour: Behaviour) -> impl Stack {
-    let retry = RetryLayer::new()
-        .effect(Effect::Read)
-        .backoff(BACKOFF, BACKOFF)
-        .budget(Budget::new(500, 2.0));
+    let retry = match behaviour {
+        // By default, the budget would soon end the retries that are to be timed.
+        Behaviour::Down | Behaviour::Flaky => RetryLayer::new()
+            .effect(Effect::Read)
+            .backoff(BACKOFF, BACKOFF)
+            .budget(Budget::new(500, 2.0)),
+        _ => RetryLayer::new(),
+    };
     ServiceBuilder::new()
         .layer(DeadlineLayer::new(TOTAL))
         .layer(retry)
