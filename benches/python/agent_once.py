@@ -1,4 +1,4 @@
-"""Guarded writes a second on SQLite, beside the package agent-once: `python agent_once.py [FOLDER]`.
+"""Guarded writes a second on SQLite, beside the package agent-once: `benches/python/run [FOLDER]`.
 
 Both keep their records in WAL mode with `synchronous = FULL`, and commit a claim before the function runs and its
 result before the caller is answered. The function does nothing but count. Each figure is the median of rounds in
