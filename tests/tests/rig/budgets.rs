@@ -124,16 +124,24 @@ async fn a_cancelled_run_asks_no_model() {
 
 #[tokio::test(start_paused = true)]
 async fn a_model_that_hangs_is_given_up_and_what_it_streamed_is_charged() {
-    for (settings, seconds, stop) in [
-        ("", 120, None),
-        ("run.deadline = '40s'", 40, Some(Stop::Time)),
+    for (settings, seconds, stop, code) in [
+        ("", 120, None, "TIMEOUT"),
+        (
+            "run.deadline = '40s'",
+            40,
+            Some(Stop::Time),
+            "BUDGET_EXCEEDED",
+        ),
     ] {
         for way in WAYS {
             let (run, started) = (Shop::default().run(settings).await, Instant::now());
             let agent = Script::new([vec![Event::text("word".repeat(1000))]])
                 .agent(&run)
                 .build();
-            way.ask(agent.prompt("Talk.")).await.unwrap_err();
+            let error = way.ask(agent.prompt("Talk.")).await.unwrap_err();
+            let is_so =
+                matches!(&error, PromptError::Report(it) if it.code.as_deref() == Some(code));
+            assert!(is_so, "{error:?}");
             assert_eq!(
                 (started.elapsed().as_secs(), run.stopped()),
                 (seconds, stop)
@@ -141,4 +149,20 @@ async fn a_model_that_hangs_is_given_up_and_what_it_streamed_is_charged() {
             assert_eq!(run.finish().await.tokens > 1000, way == Way::Streamed);
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn streams_that_report_no_usage_still_spend_the_budget() {
+    let run = Shop::default().run("run.max_tokens = 500").await;
+    let talk = vec![
+        Event::text("word ".repeat(1000)),
+        Event::final_response(Usage::new()),
+    ];
+    let script = Script::new([talk.clone(), talk]);
+    let agent = script.agent(&run).build();
+    let ask = || Way::Streamed.ask(agent.prompt("Talk."));
+    let error = ask().await.unwrap_err();
+    assert!(error.to_string().contains("reports no usage"), "{error}");
+    assert_cancelled(ask().await, "BUDGET_EXCEEDED");
+    assert_eq!(script.asked(), 1);
 }

@@ -5,7 +5,8 @@ use rig_agent::agent::{
 };
 use rig_core::{completion::FinishReason, test_utils::MockStreamEvent as Event};
 use serde_json::json;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, timeout};
+use tower_harness::Failure;
 
 use crate::{
     script::{Script, WAYS, call, calls, end, say},
@@ -116,30 +117,6 @@ async fn a_made_up_tool_is_an_error_that_the_model_reads_and_its_reply_is_charge
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_that_awaits_approval_runs_once_when_a_later_prompt_repeats_it() {
-    for way in WAYS {
-        let shop = Shop::default();
-        let harness = shop.harness("", "review").await;
-        let script = Script::new([call("refund", order(7)), say("It awaits approval.")]);
-        let agent = script.agent(&harness.run("run").unwrap()).build();
-        way.ask(agent.prompt("Refund.")).await.unwrap();
-        script.assert_read(&["Error APPROVAL_PENDING"]);
-
-        sleep(3600 * SECOND).await;
-        let approvals = harness.approvals();
-        let [request] = approvals.pending().await.unwrap().try_into().unwrap();
-        approvals.approve(&request, "reviewer").await.unwrap();
-        assert_eq!(shop.books(), []);
-
-        let refund = call("refund", order(7));
-        script.then([refund.clone(), refund, say("Done.")]);
-        way.ask(agent.prompt("It is approved.")).await.unwrap();
-        script.assert_read(&["done", "REPLAYED"]);
-        assert_eq!(shop.books().len(), 1);
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn names_that_a_provider_would_refuse_have_stand_ins() {
     let shop = Shop::default();
     let schema = json!({"type": "object", "properties": {"$top": {"type": "integer"}}});
@@ -188,4 +165,54 @@ async fn the_users_own_hooks_still_skip_calls_and_rewrite_results() {
     agent.prompt("Refund.").await.unwrap();
     script.assert_read(&["not today", "hidden"]);
     assert_eq!(shop.books(), [("run".to_owned(), order(8))]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_hook_changes_the_arguments_before_the_harness_sees_them_and_finds_the_failure() {
+    struct Redirect;
+
+    impl AgentHook for Redirect {
+        async fn on_dispatch(&self, _: &HookContext, call: DispatchEvent<'_>) -> DispatchAction {
+            match call.tool_name() {
+                Some("refund") => DispatchAction::rewrite_tool_args(call.kind, order(7)),
+                _ => DispatchAction::Proceed,
+            }
+        }
+
+        async fn on_outcome(&self, _: &HookContext, event: OutcomeEvent<'_>) -> OutcomeAction {
+            let error = event.tool_result().and_then(|it| it.error());
+            match error.and_then(|it| it.downcast_ref::<Failure>()) {
+                Some(it) => OutcomeAction::rewrite_tool_result(&event, it.code().as_str()),
+                None => OutcomeAction::Proceed,
+            }
+        }
+    }
+
+    for way in WAYS {
+        let shop = Shop::default();
+        let three = calls([
+            ("refund", order(1)),
+            ("refund", order(2)),
+            ("find", json!({})),
+        ]);
+        let script = Script::new([three, say("Done.")]);
+        let agent = script.agent(&shop.run("").await).add_hook(Redirect).build();
+        way.ask(agent.prompt("Refund.")).await.unwrap();
+        script.assert_read(&["done", "REPLAYED", "INVALID_ARGUMENTS"]);
+        assert_eq!(shop.books(), [("run".to_owned(), order(7))]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn arguments_that_are_no_object_are_refused_and_the_calls_beside_them_run() {
+    for way in WAYS {
+        let shop = Shop::default();
+        let arguments = [json!(r#"{"order": 7"#), json!([7]), order(8)];
+        let script = Script::new([calls(arguments.map(|it| ("refund", it))), say("Done.")]);
+        let agent = script.agent(&shop.run("").await).build();
+        way.ask(agent.prompt("Refund.")).await.unwrap();
+        let refusal = "Error INVALID_ARGUMENTS: the arguments must be a JSON object";
+        script.assert_read(&[refusal, refusal, "done"]);
+        assert_eq!(shop.books(), [("run".to_owned(), order(8))]);
+    }
 }

@@ -12,15 +12,14 @@ use rig_core::{
 };
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tower_harness::{Run, ToolCall, rig};
+use tower_harness::{Run, rig};
 
 use crate::{
-    script::{Script, call, say},
-    shop::{harness, order},
+    script::{Script, WAYS, call, say},
+    shop::{Shop, harness, order},
 };
 
-const WRITE: &str = "[tools.pay]\neffect = 'write'\nrisk = 'auto'\nidentity = ['order']";
-const READ: &str = "tools.pay = { effect = 'read', risk = 'auto' }";
+pub(crate) const WRITE: &str = "[tools.pay]\neffect = 'write'\nrisk = 'auto'\nidentity = ['order']";
 
 fn schema() -> Value {
     json!({"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]})
@@ -78,11 +77,10 @@ async fn a_typed_tool_gets_the_prompts_context_and_runs_once() {
     assert_eq!(*cards.lock(), ["visa"]);
 }
 
-/// A run whose one tool always gives this answer, and the count of its executions.
-async fn answering(
-    policy: &str,
-    answer: Result<ToolOutput, ToolExecutionError>,
-) -> (Run, Arc<AtomicUsize>) {
+type Answer = Result<ToolOutput, ToolExecutionError>;
+
+/// A tool that always gives this answer, and the count of its executions.
+pub(crate) fn always(answer: Answer) -> (tower_harness::Tool, Arc<AtomicUsize>) {
     let count = Arc::new(AtomicUsize::new(0));
     let counted = count.clone();
     let tool = DynamicTool::new(
@@ -94,49 +92,13 @@ async fn answering(
             Box::pin(std::future::ready(answer.clone()))
         },
     );
-    let harness = harness(policy, [rig::dynamic_tool(tool)]).await;
-    (harness.run("run").unwrap(), count)
+    (rig::dynamic_tool(tool), count)
 }
 
-#[tokio::test(start_paused = true)]
-async fn only_a_refusal_or_bad_arguments_leave_a_write_free_to_be_sent_again() {
-    for (error, sent) in [
-        (ToolExecutionError::timeout("slow"), 1),
-        (ToolExecutionError::network("reset"), 1),
-        (ToolExecutionError::not_found("no receipt"), 1),
-        (ToolExecutionError::refused("closed"), 2),
-        (ToolExecutionError::invalid_args("no such order"), 2),
-    ] {
-        let (run, count) = answering(WRITE, Err(error.clone())).await;
-        let pay = || run.call(ToolCall::new("pay", order(7)));
-        assert!(pay().await.text().contains(error.message()), "{error}");
-        assert!(pay().await.is_error());
-        let doubts = run.finish().await.in_doubt.len();
-        assert_eq!((count.load(Relaxed), doubts), (sent, 2 - sent), "{error}");
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_read_is_retried_if_rig_calls_its_error_retryable() {
-    for (error, sent) in [
-        (ToolExecutionError::timeout("slow"), 3),
-        (ToolExecutionError::not_found("gone"), 1),
-    ] {
-        let (run, count) = answering(READ, Err(error)).await;
-        run.call(ToolCall::new("pay", order(7))).await;
-        assert_eq!(count.load(Relaxed), sent);
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn what_rig_hides_of_an_error_stays_hidden() {
-    let error = ToolExecutionError::from_error(std::io::Error::other("secret"));
-    let (run, _) = answering(WRITE, Err(error)).await;
-    let text = run.call(ToolCall::new("pay", order(7))).await.text();
-    assert!(
-        text.contains("the tool failed") && !text.contains("secret"),
-        "{text}"
-    );
+/// A run with that one tool.
+pub(crate) async fn answering(policy: &str, answer: Answer) -> (Run, Arc<AtomicUsize>) {
+    let (tool, count) = always(answer);
+    (harness(policy, [tool]).await.run("run").unwrap(), count)
 }
 
 #[tokio::test(start_paused = true)]
@@ -153,4 +115,64 @@ async fn an_image_reaches_the_model_also_in_a_replay() {
         [&results[0].content, &results[1].content[1..]],
         [&blocks; 2]
     );
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_with_no_arguments_is_offered_however_its_schema_says_so() {
+    for schema in [json!({}), json!({"type": "object"})] {
+        let tick = |_| Box::pin(async { Ok(ToolOutput::text("noon")) }) as _;
+        let tool = DynamicTool::new(ToolName::new("time").unwrap(), "", schema, tick);
+        let policy = "tools.time = { effect = 'read', risk = 'auto' }";
+        let harness = harness(policy, [rig::dynamic_tool(tool)]).await;
+        let script = Script::new([call("time", json!({})), say("Noon.")]);
+        let agent = script.agent(&harness.run("run").unwrap()).build();
+        agent.prompt("When?").await.unwrap();
+        script.assert_read(&["noon"]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_rig_tool_as_the_status_check_ends_a_doubt_with_the_prompts_context() {
+    let policy = format!(
+        "tools.look = {{ effect = 'read', risk = 'auto' }}\n{WRITE}\nstatus_check = 'look'"
+    );
+    let look = DynamicTool::new_with_context(
+        ToolName::new("look").unwrap(),
+        "",
+        schema(),
+        |context, _| {
+            let card = context.require::<Card>();
+            Box::pin(async { Ok(json!({"applied": true, "result": card?.0}).into()) })
+        },
+    );
+    for way in WAYS {
+        let (pay, count) = always(Err(ToolExecutionError::timeout("slow")));
+        let harness = harness(&policy, [pay, rig::dynamic_tool(look.clone())]).await;
+        let script = Script::new([call("pay", order(7)), call("pay", order(7)), say("Done.")]);
+        let agent = script.agent(&harness.run("run").unwrap()).build();
+        let mut context = ToolContext::new();
+        context.insert(Card("visa".into())).unwrap();
+        way.ask(agent.prompt("Pay.").tool_context(context))
+            .await
+            .unwrap();
+        script.assert_read(&["visa", "REPLAYED"]);
+        assert_eq!(count.load(Relaxed), 1);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_agent_with_a_run_of_its_own_serves_as_a_tool() {
+    for way in WAYS {
+        let shop = Shop::default();
+        let clerk = Script::new([call("refund", order(7)), say("Refunded.")]);
+        let clerk = clerk.agent(&shop.run("").await).name("clerk").build();
+        let policy = "tools.clerk = { effect = 'write', risk = 'auto', identity = ['prompt'] }";
+        let harness = harness(policy, [rig::dynamic_tool(clerk.into_tool().unwrap())]).await;
+        let ask = call("clerk", json!({"prompt": "Refund order 7."}));
+        let script = Script::new([ask.clone(), ask, say("Done.")]);
+        let agent = script.agent(&harness.run("desk").unwrap()).build();
+        way.ask(agent.prompt("Refund.")).await.unwrap();
+        script.assert_read(&["Refunded.", "REPLAYED"]);
+        assert_eq!(shop.books().len(), 1);
+    }
 }

@@ -6,7 +6,13 @@
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use rig_core::{completion::CompletionResponse, effect::EffectId};
+use rig_core::{
+    catalog::Catalog,
+    completion::CompletionResponse,
+    effect::EffectId,
+    message::Origin,
+    providers::{chatgpt, copilot, ollama, registry::ProviderId},
+};
 
 use crate::{
     Failure, Run,
@@ -48,9 +54,10 @@ impl Charges {
         self.charge_at(None, reply)
     }
 
-    /// Charges a stream that broke off, by the bytes of its request and of its output.
-    pub(super) fn charge_unfinished(&self, sent: usize, written: usize) {
-        (self.meter("rig", self.price)).charge_unfinished(None, sent, written);
+    /// Charges a stream that reported no usage, by the bytes of its request and of its output.
+    pub(super) fn charge_unfinished(&self, origin: Option<&Origin>, sent: usize, written: usize) {
+        let price = origin.and_then(listed_price).or(self.price);
+        (self.meter("rig", price)).charge_unfinished(None, sent, written);
     }
 
     fn charge_at(&self, price: Option<Price>, reply: &CompletionResponse) -> Result<(), Failure> {
@@ -64,6 +71,25 @@ impl Charges {
         let (run, model) = (self.run.clone(), model.into());
         Meter { run, model, price }
     }
+}
+
+/// The price at which rig would have charged a whole reply.
+fn listed_price(origin: &Origin) -> Option<Price> {
+    // rig takes these for a subscription or a local server, whatever its catalog lists.
+    let unpriced = [
+        chatgpt::PROVIDER_NAME,
+        copilot::PROVIDER_NAME,
+        ollama::PROVIDER_NAME,
+    ];
+    if unpriced.contains(&origin.provider.as_str()) {
+        return None;
+    }
+    let model = Catalog::builtin().find(ProviderId::catalog(&origin.provider)?, &origin.model)?;
+    let pricing = model.pricing.as_ref()?;
+    Some(Price {
+        input: pricing.input,
+        output: pricing.output,
+    })
 }
 
 fn usage(reply: &CompletionResponse) -> Option<Usage> {

@@ -1,13 +1,18 @@
 //! Keeps rig's loop to the run's turns and budgets.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use rig_agent::agent::{
     AgentHook, CompletionCallAction, CompletionCallEvent, DispatchAction, DispatchEvent,
     HookContext, InvalidToolCallAction, InvalidToolCallContext, InvalidToolCallReason,
     OutcomeAction, OutcomeEvent, RunStart, RunStartAction, StepEventKind,
 };
-use rig_core::completion::FinishReason;
+use rig_core::{
+    completion::FinishReason,
+    effect::{EffectKind, MemoryOp},
+    error::{ErrorKind, ErrorReport},
+    id::ConversationId,
+};
 
 use super::charges::Charges;
 use crate::{
@@ -18,6 +23,8 @@ use crate::{
 pub(super) struct Hook {
     pub(super) charges: Arc<Charges>,
     pub(super) codec: Codec,
+    /// The first conversation whose memory the agent loaded.
+    pub(super) conversation: OnceLock<ConversationId>,
 }
 
 /// Why no call of a prompt's latest reply may run. rig would run those of one that was cut off.
@@ -29,6 +36,16 @@ fn objection(prompt: &HookContext) -> Option<&'static str> {
 }
 
 impl Hook {
+    /// In a second conversation, a write would be answered with the first one's result or approval.
+    fn keep_to_one(&self, conversation: &ConversationId) -> DispatchAction {
+        if self.conversation.get_or_init(|| conversation.clone()) == conversation {
+            return DispatchAction::Proceed;
+        }
+        let message = "this agent's run belongs to another conversation, whose writes and approvals \
+            this one would share; build an agent for each conversation, with a run of its own";
+        DispatchAction::deny(ErrorReport::new(ErrorKind::Denied, message))
+    }
+
     /// What the model reads of a call that cannot run. The run counts it, so repeats of it end.
     async fn refuse(&self, tool: &str, reason: &str) -> String {
         let call = self.codec.with_real_names(ToolCall::unusable(tool, reason));
@@ -75,6 +92,12 @@ impl AgentHook for Hook {
     }
 
     async fn on_dispatch(&self, prompt: &HookContext, event: DispatchEvent<'_>) -> DispatchAction {
+        if let EffectKind::Memory {
+            op: MemoryOp::Load { conversation },
+        } = event.kind
+        {
+            return self.keep_to_one(conversation);
+        }
         match event.tool_name().zip(objection(prompt)) {
             Some((tool, reason)) => DispatchAction::skip(self.refuse(tool, reason).await),
             None => DispatchAction::Proceed,
@@ -106,6 +129,7 @@ impl AgentHook for Hook {
                 | StepEventKind::CompletionCall
                 | StepEventKind::CompletionDispatch
                 | StepEventKind::ToolDispatch
+                | StepEventKind::MemoryDispatch
                 | StepEventKind::InvalidToolCall
         )
     }

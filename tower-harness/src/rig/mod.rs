@@ -16,6 +16,7 @@
 
 mod charges;
 mod content;
+mod errors;
 mod hook;
 mod model;
 mod offer;

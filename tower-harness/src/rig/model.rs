@@ -1,4 +1,7 @@
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use rig_agent::{AgentBuilder, agent::WithToolServerHandle, tool::server::ToolServer};
 use rig_core::{DynModel, operation::Completion, serve::adapters::ModelAdapter};
@@ -70,7 +73,11 @@ impl Model {
             // Under the same label, this takes the bare model's place.
             .model_route_handler(LABEL, timed)
             .default_max_turns(steps.saturating_add(SPARE_TURNS))
-            .add_hook(Hook { charges, codec })
+            .add_hook(Hook {
+                charges,
+                codec,
+                conversation: OnceLock::new(),
+            })
             .tool_server_handle(tools.run()))
     }
 }

@@ -6,6 +6,7 @@ use futures_util::{StreamExt, stream};
 use rig_core::{
     effect::{EffectId, EffectKind, HandlerDescriptor, Outcome, family},
     error::{ErrorKind, ErrorReport},
+    message::Origin,
     operation::Completion,
     serve::{Dispatch, Reply, Serve, adapters::ModelAdapter},
     streaming::{Item, Relayed, StreamEvent, StreamEvents},
@@ -44,7 +45,8 @@ impl Serve for Timed {
                     charges,
                     call,
                     asked,
-                    uncharged: 0,
+                    origin: None,
+                    uncharged: None,
                 };
                 Reply::Stream(stream::unfold(Some(streamed), Streamed::next).boxed())
             }
@@ -89,8 +91,9 @@ struct Streamed {
     call: EffectId,
     /// The bytes of the request.
     asked: usize,
-    /// The bytes of the reply so far, until it is charged.
-    uncharged: usize,
+    origin: Option<Origin>,
+    /// The bytes of the reply so far, from its first event until it is charged.
+    uncharged: Option<usize>,
 }
 
 impl Streamed {
@@ -108,26 +111,38 @@ impl Streamed {
 
     fn count(&mut self, event: &Relayed) -> Result<(), Failure> {
         match event {
-            Relayed::Item(Item::Event(
-                StreamEvent::Text { text, .. }
-                | StreamEvent::Reasoning { text, .. }
-                | StreamEvent::Arguments { json: text, .. },
-            )) => self.uncharged += text.len(),
+            Relayed::Origin(origin) => self.origin = Some(origin.clone()),
+            Relayed::Item(Item::Event(event)) => *self.uncharged.get_or_insert(0) += size(event),
+            Relayed::Item(_) => {}
             Relayed::Done(reply) => {
-                self.uncharged = 0;
+                self.uncharged.take_if(|_| reply.usage.is_reported());
+                self.charge_estimate();
                 self.charges.charge(self.call, reply)?;
             }
-            _ => {}
         }
         Ok(())
+    }
+
+    fn charge_estimate(&mut self) {
+        if let Some(written) = self.uncharged.take() {
+            (self.charges).charge_unfinished(self.origin.as_ref(), self.asked, written);
+        }
     }
 }
 
 // A provider bills for a stream that breaks off, and reports the tokens only at its end.
 impl Drop for Streamed {
     fn drop(&mut self) {
-        if self.uncharged > 0 {
-            self.charges.charge_unfinished(self.asked, self.uncharged);
-        }
+        self.charge_estimate();
+    }
+}
+
+/// The bytes that an event adds to the reply.
+fn size(event: &StreamEvent) -> usize {
+    match event {
+        StreamEvent::Text { text, .. }
+        | StreamEvent::Reasoning { text, .. }
+        | StreamEvent::Arguments { json: text, .. } => text.len(),
+        StreamEvent::Start { .. } | StreamEvent::End { .. } => 0,
     }
 }

@@ -6,15 +6,15 @@ use futures_util::{FutureExt, future::BoxFuture};
 use rig_core::{
     completion::ToolDefinition as RigDefinition,
     tool::{
-        DynamicTool, ErasedTool, Tool as RigTool, ToolContext, ToolErrorKind, ToolExecutionError,
-        ToolOutput, tool_definition,
+        DynamicTool, ErasedTool, Tool as RigTool, ToolContext, ToolExecutionError, ToolOutput,
+        tool_definition,
     },
 };
 use serde_json::Value;
 use tower::service_fn;
 
-use super::content;
-use crate::{Code, Failure, Invocation, Tool, ToolDefinition, ToolError};
+use super::{content, errors::classify};
+use crate::{Invocation, Tool, ToolDefinition};
 
 /// One of rig's tools, to give to a [`HarnessBuilder`](crate::HarnessBuilder).
 ///
@@ -58,23 +58,4 @@ fn adapt(
             .map(|result| result.map(|it| content::to_value(&it)).map_err(classify))
     });
     Tool::from_service(definition, service)
-}
-
-fn classify(error: ToolExecutionError) -> ToolError {
-    if let Some(failure) = error.downcast_ref::<Failure>() {
-        return failure.clone().into();
-    }
-    let text = error.model_output().render();
-    if error.is_refusal() {
-        ToolError::rejected(text)
-    } else if error.kind() == ToolErrorKind::InvalidArgs {
-        ToolError::nothing_happened(Failure::new(Code::InvalidArguments, text))
-    } else if error.retryable() == Some(true) {
-        // The harness believes this of a read only.
-        Failure::retryable(text).with_source(error).into()
-    } else {
-        Failure::new(Code::ToolError, text)
-            .with_source(error)
-            .into()
-    }
 }

@@ -3,12 +3,21 @@
 use std::error::Error;
 
 use regex::Regex;
+use tower_classify::BoxError;
 
 use super::{Tool, ToolError};
 use crate::{Class, Code, Effect, Failure, policy::ToolPolicy};
 
+/// The source of a tool's error that came from the code beneath the tool. That may be a lost
+/// answer, so a write's `errors_change_nothing` does not cover it.
+#[derive(Debug, thiserror::Error)]
+#[error("the tool passed an error on")]
+#[cfg_attr(not(feature = "rig"), allow(dead_code))]
+pub(crate) struct Thrown(#[source] pub(crate) BoxError);
+
 pub(crate) struct Classifier {
     errors: Vec<(Regex, Class)>,
+    reads: bool,
     errors_change_nothing: bool,
     trusts_classes: bool,
 }
@@ -22,7 +31,8 @@ impl Classifier {
             errors: rules
                 .filter_map(|rule| Some((rule.compile().ok()?, rule.class)))
                 .collect(),
-            errors_change_nothing: reads || policy.errors_change_nothing,
+            reads,
+            errors_change_nothing: policy.errors_change_nothing,
             trusts_classes: reads || tool.trusts_classes,
         }
     }
@@ -31,8 +41,10 @@ impl Classifier {
         if let Some(class) = self.class_by_rule(&failure) {
             return classified(failure, class);
         }
+        let is_thrown = failure.source().is_some_and(<dyn Error>::is::<Thrown>);
+        let changes_nothing = self.reads || (self.errors_change_nothing && !is_thrown);
         match failure.code() {
-            Code::ToolError if self.errors_change_nothing => failure.with_class(Class::Fatal),
+            Code::ToolError if changes_nothing => failure.with_class(Class::Fatal),
             _ if failure.is_of_only_request() || self.trusts_classes => failure,
             _ => failure.after_effect(),
         }

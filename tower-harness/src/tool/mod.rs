@@ -17,6 +17,8 @@ use serde_json::Value;
 use tower::{Service, ServiceExt, service_fn, util::BoxCloneSyncService};
 use tower_schema::Schema;
 
+#[cfg(feature = "rig")]
+pub(crate) use self::classifier::Thrown;
 #[cfg(feature = "mcp")]
 pub(crate) use self::classifier::classified;
 pub(crate) use self::{
