@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use tower_classify::{Code, Failure, Fingerprint};
+use tower_classify::{Code, Failure, Fingerprint, text::shorten};
 use tower_state_store::Key;
 
 use crate::{
@@ -184,10 +184,7 @@ fn nests_within(value: &Value, depth: usize) -> bool {
 
 /// The start of `text`, marked if it was cut.
 pub(crate) fn excerpt(text: &str) -> String {
-    match text.char_indices().nth(EXCERPT_CHARS) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.to_owned(),
-    }
+    shorten(text, EXCERPT_CHARS).into_owned()
 }
 
 /// Whether an [`excerpt`] is only the start of its text.

@@ -27,6 +27,8 @@ mod origin;
 #[cfg(any(feature = "http", feature = "json"))]
 mod provider;
 mod recognise;
+#[doc(hidden)]
+pub mod text;
 mod tool_name;
 #[cfg(any(feature = "http", feature = "json"))]
 mod wait;

@@ -9,7 +9,7 @@ use std::{
 use anyhow::Result;
 use clap::Args;
 use serde_json::Value;
-use tower_harness::approval::printable;
+use tower_harness::{approval::printable, shorten};
 
 const MAX_CELL: usize = 100;
 
@@ -127,13 +127,10 @@ impl List {
 }
 
 fn cell(value: &Value) -> String {
-    let mut text = match value {
+    let text = match value {
         Value::Null => "-".into(),
         Value::String(text) => text.clone(),
         _ => value.to_string(),
     };
-    if let Some((end, _)) = text.char_indices().nth(MAX_CELL) {
-        text.replace_range(end.., "…");
-    }
-    printable(&text).into_owned()
+    printable(&shorten(&text, MAX_CELL)).into_owned()
 }

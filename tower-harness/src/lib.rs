@@ -31,9 +31,9 @@ pub use harness::{Background, BuildError, Harness, HarnessBuilder, RecordRef, Ru
 pub use policy::Policy;
 pub use run::{ReportedCall, RunReport};
 pub use tool::{Tool, ToolDefinition, ToolError};
-#[doc(hidden)]
-pub use tower_classify::warning::WarningLimit;
 pub use tower_classify::{Class, Code, Effect, Failure};
+#[doc(hidden)]
+pub use tower_classify::{text::shorten, warning::WarningLimit};
 pub use tower_deadline::progress;
 pub use tower_idempotent::Settlement;
 pub use tower_loop_guard::Stop;

@@ -6,6 +6,7 @@ use jsonschema::{
     paths::LocationSegment,
 };
 use serde_json::Value;
+use tower_classify::text::shorten;
 
 use crate::{Fault, unions::FORMS};
 
@@ -17,7 +18,7 @@ const NAMES: usize = 4;
 pub(crate) fn faults(error: &ValidationError<'_>) -> Vec<Fault> {
     let fault = |member: Option<&str>, expectation: &str, found| Fault {
         path: path(error, member),
-        expectation: shorten(expectation, TEXT_CHARS),
+        expectation: shorten(expectation, TEXT_CHARS).into_owned(),
         found,
     };
     match error.kind() {
@@ -91,7 +92,7 @@ pub(crate) fn path_of<'a>(segments: impl Iterator<Item = LocationSegment<'a>>) -
             }
         }
     }
-    shorten(&path, TEXT_CHARS)
+    shorten(&path, TEXT_CHARS).into_owned()
 }
 
 fn excerpt(value: &Value) -> String {
@@ -106,11 +107,4 @@ fn excerpt(value: &Value) -> String {
 /// The start of `text` in quotes, with nothing in it that a terminal would act on.
 pub(crate) fn quote(text: &str) -> String {
     format!("{:?}", shorten(text, EXCERPT_CHARS))
-}
-
-pub(crate) fn shorten(text: &str, chars: usize) -> String {
-    match text.char_indices().nth(chars) {
-        Some((end, _)) => format!("{}…", &text[..end]),
-        None => text.into(),
-    }
 }

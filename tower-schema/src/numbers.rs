@@ -2,13 +2,14 @@
 
 use jsonschema::paths::LocationSegment;
 use serde_json::{Number, Value};
-use tower_classify::json::{
-    Inexact, Segment, Token, first_inexact, is_exact, may_be_rounded_integer, tokens,
+use tower_classify::{
+    json::{Inexact, Segment, Token, first_inexact, is_exact, may_be_rounded_integer, tokens},
+    text::shorten,
 };
 
 use crate::{
     Fault, Invalid,
-    describe::{EXCERPT_CHARS, path_of, shorten},
+    describe::{EXCERPT_CHARS, path_of},
 };
 
 /// Refuses valid JSON text that has a number which parsing would change.
@@ -26,7 +27,7 @@ pub fn check_text(json: &str) -> Result<(), Invalid> {
             "would be rounded as a number, so send it as a string if one is allowed there, \
             or, if it need not be exact, with at most 15 digits and an exponent"
                 .into(),
-        found: Some(shorten(literal, EXCERPT_CHARS)),
+        found: Some(shorten(literal, EXCERPT_CHARS).into_owned()),
     }]))
 }
 

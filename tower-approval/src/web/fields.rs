@@ -1,6 +1,9 @@
 //! Arguments as labelled fields.
 
+use std::borrow::Cow;
+
 use serde_json::{Map, Value, value::RawValue};
+use tower_classify::text::shorten;
 
 use super::{markup::Markup, operating};
 use crate::proposal::{is_cut, summary_of};
@@ -56,16 +59,16 @@ pub(super) fn preview(arguments: &Value) -> Markup {
     // A long text must not hide an amount.
     let mut members: Vec<_> = members.iter().collect();
     members.sort_by_cached_key(|(name, value)| name.len() + value.to_string().len());
-    let cut = |text: &str| {
-        let (end, _) = text.char_indices().nth(PREVIEW_CHARS)?;
-        Some(format!("{}…", &text[..end]))
+    let cut = |text: &str| match shorten(text, PREVIEW_CHARS) {
+        Cow::Owned(start) => Some(start),
+        Cow::Borrowed(_) => None,
     };
     let start = |(name, value): (&String, &Value)| {
         let short = match value {
             Value::String(text) => cut(text),
             other => cut(&other.to_string()),
         };
-        let name = cut(name).unwrap_or_else(|| name.clone());
+        let name = shorten(name, PREVIEW_CHARS).into_owned();
         (name, short.map_or_else(|| value.clone(), Value::from))
     };
     let shown: Map<_, _> = members

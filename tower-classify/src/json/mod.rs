@@ -7,5 +7,5 @@ mod tokens;
 pub use self::{
     inexact::{Inexact, Segment, first_inexact, quote_inexact},
     number::{is_exact, may_be_rounded_integer},
-    tokens::{Token, tokens},
+    tokens::{Token, end_of_string, tokens},
 };

@@ -44,7 +44,9 @@ pub fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     })
 }
 
-fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
+/// The place after the quote that closes the string whose text begins at `at`.
+#[inline]
+pub fn end_of_string(bytes: &[u8], mut at: usize) -> Option<usize> {
     loop {
         at += memchr::memchr2(b'"', b'\\', bytes.get(at..)?)?;
         if bytes[at] == b'"' {

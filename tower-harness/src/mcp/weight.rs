@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use serde::Serialize;
 use serde_json::ser::{Formatter, Serializer};
+use tower_classify::json::end_of_string;
 
 /// The most that a message's values may add to its text.
 pub(super) const MAX_TREE_BYTES: usize = 32 << 20;
@@ -32,7 +33,7 @@ pub(super) fn tree_bytes(json: &[u8]) -> usize {
             b',' | b':' => ITEM,
             b'"' => {
                 let start = at - 1;
-                at = end_of_string(json, at);
+                at = end_of_string(json, at).unwrap_or(json.len());
                 string = &json[start..at];
                 STRING
             }
@@ -40,17 +41,6 @@ pub(super) fn tree_bytes(json: &[u8]) -> usize {
         });
     }
     bytes
-}
-
-fn end_of_string(json: &[u8], mut at: usize) -> usize {
-    while let Some(skipped) = (json.get(at..)).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
-        at += skipped;
-        if json[at] == b'"' {
-            return at + 1;
-        }
-        at += 2;
-    }
-    json.len()
 }
 
 /// Any of its letters may be written as an escape of six.

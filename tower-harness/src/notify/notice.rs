@@ -5,6 +5,7 @@ use std::time::SystemTime;
 use serde::Serialize;
 use serde_json::Value;
 use tower_approval::{Request, Verdict, printable};
+use tower_classify::text::shorten;
 use tower_idempotent::{ActionRecord, Status};
 use tower_state_store::events::EventKind;
 
@@ -153,10 +154,7 @@ impl<'a> Details<'a> {
 
 /// The start of `text` as a code span, which it cannot leave to mention, link or format anything.
 fn code(text: &str, most: usize) -> String {
-    let mut shown: String = text.chars().take(most).collect();
-    if shown.len() < text.len() {
-        shown.push('…');
-    }
+    let shown = shorten(text, most);
     format!("`{}`", escape(&printable(&shown)).replace('`', r"\u0060"))
 }
 
