@@ -7,10 +7,11 @@ use tower_idempotent::Ledger;
 use tower_state_store::{Bounded, Store};
 
 use crate::{
-    ApprovalError, EditFault, Page, PageToken, Request, RequestId, Verdict,
+    ApprovalError, EditFault, Page, PageToken, Request, RequestId, Status, Verdict,
     proposal::{bounded_text, group_of},
     records::Records,
     retention::{LONGEST, Retention},
+    ticket::Ticket,
     transition,
 };
 
@@ -230,11 +231,9 @@ impl Approvals {
         caller: Option<&str>,
         run: &str,
     ) -> Result<Vec<Request>, ApprovalError> {
-        let tickets = self.records.unused(group_of(caller, Some(run))).await?;
+        let tickets = self.unused_in_run(caller, run).await?;
         let requests = tickets.into_iter().map(|ticket| ticket.request);
-        let is_theirs =
-            |it: &Request| (it.caller.as_deref(), it.run.as_deref()) == (caller, Some(run));
-        Ok((requests.filter(|it| it.status == crate::Status::Pending && is_theirs(it))).collect())
+        Ok(requests.filter(|it| it.status == Status::Pending).collect())
     }
 
     /// Takes a run's requests and unused approvals away, if `is_obsolete` says so. Call it when the
@@ -245,15 +244,25 @@ impl Approvals {
         run: &str,
         is_obsolete: impl Fn(&Request) -> bool,
     ) -> Result<(), ApprovalError> {
-        for ticket in self.records.unused(group_of(caller, Some(run))).await? {
-            let request = &ticket.request;
-            let is_theirs =
-                (request.caller.as_deref(), request.run.as_deref()) == (caller, Some(run));
-            if is_theirs && is_obsolete(request) && self.records.remove(&ticket).await? {
-                tracing::debug!(id = %request.id, "a request was withdrawn");
+        for ticket in self.unused_in_run(caller, run).await? {
+            if is_obsolete(&ticket.request) && self.records.remove(&ticket).await? {
+                tracing::debug!(id = %ticket.request.id, "a request was withdrawn");
             }
         }
         Ok(())
+    }
+
+    async fn unused_in_run(
+        &self,
+        caller: Option<&str>,
+        run: &str,
+    ) -> Result<Vec<Ticket>, ApprovalError> {
+        let mut tickets = self.records.unused(group_of(caller, Some(run))).await?;
+        // A group is a hash, which another run may share.
+        tickets.retain(|Ticket { request, .. }| {
+            (request.caller.as_deref(), request.run.as_deref()) == (caller, Some(run))
+        });
+        Ok(tickets)
     }
 
     pub(crate) async fn decide(

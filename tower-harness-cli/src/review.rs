@@ -10,7 +10,7 @@ use tower_harness::{
     approval::web::{BasicAuth, ReviewPage},
 };
 
-use crate::{operator::Operator, policy_file::PolicyFile, terminal};
+use crate::{listener::bind, operator::Operator, policy_file::PolicyFile, terminal};
 
 const REVIEW_TOKEN: &str = "TOWER_HARNESS_REVIEW_TOKEN";
 
@@ -89,11 +89,6 @@ fn check_address(policy: &Policy, address: SocketAddr) -> Result<()> {
         tracing::warn!("review.url is not https, so reviewers' tokens travel in the clear");
     }
     Ok(())
-}
-
-async fn bind(address: SocketAddr) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await;
-    listener.with_context(|| format!("cannot listen on {address}"))
 }
 
 /// Answers with and without the path of the policy's `url`, since a proxy may or may not strip it.

@@ -7,7 +7,6 @@ use std::{
         Arc, OnceLock, Weak,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
-    time::Duration,
 };
 
 use parking_lot::Mutex;
@@ -24,6 +23,7 @@ use tower_state_store::Version;
 use crate::{
     OnFailure, RunId, RunStatus,
     job::Job,
+    renewal::{Renewal, keep_renewing, pause_after_failure},
     run::{Owner, StoredRun},
     store::RunStore,
 };
@@ -95,7 +95,7 @@ impl Lease {
         };
         tracing::debug!(run = id.run, status = %opened.status, "took up the run");
         Ok(Arc::new_cyclic(|this| Self {
-            renewal: tokio::spawn(keep_renewing(this.clone(), owner.lease())).abort_handle(),
+            renewal: Self::start_renewing(this.clone(), owner),
             store,
             id,
             owner,
@@ -110,6 +110,10 @@ impl Lease {
             writing: tokio::sync::Mutex::default(),
             is_given_up: AtomicBool::new(false),
         }))
+    }
+
+    fn start_renewing(this: Weak<Self>, owner: Owner) -> AbortHandle {
+        tokio::spawn(keep_renewing(owner.lease(), move || renew(this.clone()))).abort_handle()
     }
 
     /// Notes that `call` may have to wait for a person. Until it is over, a crash rolls nothing back.
@@ -237,24 +241,20 @@ impl Drop for Lease {
             runtime.spawn(async move {
                 let began = Instant::now();
                 while store.update(&id, &leave).await.is_err() && began.elapsed() < lease {
-                    sleep(lease / 24).await;
+                    sleep(pause_after_failure(lease)).await;
                 }
             });
         }
     }
 }
 
-async fn keep_renewing(lease: Weak<Lease>, time: Duration) {
-    let mut pause = time / 3;
-    loop {
-        sleep(pause).await;
-        let Some(lease) = lease.upgrade() else {
-            return;
-        };
-        pause = match lease.renew().await {
-            Ok(()) => time / 3,
-            Err(failure) if failure.code() == Code::RunStopped => return,
-            Err(_) => time / 24,
-        };
+async fn renew(lease: Weak<Lease>) -> Renewal {
+    let Some(lease) = lease.upgrade() else {
+        return Renewal::Lost;
+    };
+    match lease.renew().await {
+        Ok(()) => Renewal::Kept,
+        Err(failure) if failure.code() == Code::RunStopped => Renewal::Lost,
+        Err(_) => Renewal::Unknown,
     }
 }

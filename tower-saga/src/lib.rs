@@ -11,6 +11,7 @@ mod journal;
 mod layer;
 mod lease;
 mod pairing;
+mod renewal;
 mod report;
 mod rollback;
 mod run;

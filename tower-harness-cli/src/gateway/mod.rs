@@ -6,7 +6,7 @@ mod signals;
 
 use std::{io, net::SocketAddr, time::Duration};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use axum::Router;
 use clap::Args;
 use rmcp::{RoleServer, ServiceExt, service::ServerInitializeError, transport::Transport};
@@ -132,13 +132,10 @@ impl Gateway {
 }
 
 async fn bind(address: Option<SocketAddr>) -> Result<Option<TcpListener>> {
-    let Some(address) = address else {
-        return Ok(None);
-    };
-    let listener = TcpListener::bind(address).await;
-    Ok(Some(
-        listener.with_context(|| format!("cannot listen on {address}"))?,
-    ))
+    match address {
+        Some(address) => crate::listener::bind(address).await.map(Some),
+        None => Ok(None),
+    }
 }
 
 fn serve(

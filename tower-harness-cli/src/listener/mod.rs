@@ -5,8 +5,9 @@
 
 mod connections;
 
-use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
 
+use anyhow::{Context, Result};
 use axum::Router;
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -28,6 +29,11 @@ const MAX_HEAD_BYTES: usize = 32 << 10;
 /// What a connection buffers in each direction.
 const MAX_BUFFER_BYTES: usize = 64 << 10;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) async fn bind(address: SocketAddr) -> Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| format!("cannot listen on {address}"))
+}
 
 /// Serves `router` until `done` is cancelled, and then until the answers in progress are whole.
 pub(crate) async fn serve(listener: TcpListener, router: Router, done: CancellationToken) {

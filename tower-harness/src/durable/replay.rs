@@ -80,11 +80,10 @@ impl Run {
         let can_reopen = !rules.reopened_by.is_empty();
         let is_write = rules.effect != Effect::Read;
         let is_timed = is_write && rules.highest_risk() == Risk::Auto;
-        let budget = rules.time_budget();
         // A run with no time left still replays.
         let limit = self.deadline().max(Instant::now() + LEAST_TO_REPLAY);
         let limit = Instant::now()
-            .checked_add(budget.saturating_mul(2))
+            .checked_add(rules.time_with_recovery())
             .map_or(limit, |own| own.min(limit));
 
         self.state.setbacks.go_on();

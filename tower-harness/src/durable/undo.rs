@@ -87,7 +87,7 @@ impl Undoer {
             true => reversal.claim.resolve(call),
             false => reversal.claim.inquire(call),
         };
-        let budget = stack.spec.policy.time_budget().saturating_mul(2);
+        let budget = stack.spec.policy.time_with_recovery();
         until(Instant::now().checked_add(budget), resolve)
             .await
             .ok()

@@ -139,7 +139,7 @@ impl Harness {
 pub(crate) const UNDO: &str = "undo:";
 
 fn limit(spec: &Spec) -> Option<Instant> {
-    Instant::now().checked_add(spec.policy.time_budget().saturating_mul(2))
+    Instant::now().checked_add(spec.policy.time_with_recovery())
 }
 
 /// The record's call, which the ledger gives its arguments. It uses none of the run's budgets.

@@ -256,6 +256,11 @@ impl ToolPolicy {
         self.total_timeout.unwrap_or(self.timeout.saturating_mul(3))
     }
 
+    /// The time for a write's attempts, and as long again for its waits and recovery.
+    pub(crate) fn time_with_recovery(&self) -> Duration {
+        self.time_budget().saturating_mul(2)
+    }
+
     /// Whether the ledger keeps a record of each call.
     pub fn is_recorded(&self) -> bool {
         self.identity.is_some() || self.scope == Scope::Call

@@ -36,9 +36,9 @@ pub(super) fn identity(tool: &Arc<Spec>) -> StageLayer {
     })
 }
 
-/// Gives a write its time for attempts, and as long again for waits and recovery.
+/// Limits the whole of a write, with its waits and its recovery.
 pub(super) fn time_to_recover(tool: &Spec) -> StageLayer {
-    time_limit(tool.policy.time_budget().saturating_mul(2))
+    time_limit(tool.policy.time_with_recovery())
 }
 
 /// A conflict in the identity itself is between two spellings.
@@ -64,14 +64,10 @@ fn explain(tool: &Spec, failure: Failure) -> Failure {
 impl Stacks<'_> {
     /// Answers from the ledger before the gate. With no gate, the claim is the look-up.
     pub(super) fn ledger_look_up(&self, tool: &Arc<Spec>) -> StageLayer {
-        let budget = tool.policy.time_budget();
+        let (budget, whole) = (tool.policy.time_budget(), tool.policy.time_with_recovery());
         let layer = self.idempotent(tool).replay_layer();
-        let layer = layer.deadlines(move |call| {
-            [
-                deadline(call, budget),
-                Instant::now().checked_add(budget.saturating_mul(2)),
-            ]
-        });
+        let layer = layer
+            .deadlines(move |call| [deadline(call, budget), Instant::now().checked_add(whole)]);
         StageLayer::new(layer).when(tool.is_gated())
     }
 

@@ -31,7 +31,12 @@ use self::{
     record::{Silence, StoredJob},
     store::Input,
 };
-use crate::{RunId, Sagas, grace::in_grace, store::RunStore};
+use crate::{
+    RunId, Sagas,
+    grace::in_grace,
+    renewal::{Renewal, keep_renewing},
+    store::RunStore,
+};
 
 /// Short enough for a dead process's runs to be taken up within ten seconds.
 const LEAST_LEASE: Duration = Duration::from_secs(6);
@@ -125,7 +130,10 @@ impl Job {
             Some(job) if job.is_held_by(token) => job,
             other => return Ok(Err(other)),
         };
-        let renewal = keep_renewing(store.clone(), id.clone(), token, lease);
+        let renewal = {
+            let (store, id) = (store.clone(), id.clone());
+            async move { keep_renewing(lease, || renew(&store, &id, token)).await }
+        };
         let job = Self {
             store: store.clone(),
             taken,
@@ -215,16 +223,12 @@ impl Drop for Job {
     }
 }
 
-async fn keep_renewing(store: RunStore, id: RunId, token: u64, lease: Duration) {
-    let renew = |job: Option<StoredJob>| Some(job.filter(|it| it.is_held_by(token))?.renewed());
-    let mut pause = lease / 3;
-    loop {
-        sleep(pause).await;
-        pause = match store.update_job(&id, renew).await {
-            Ok(Some(job)) if job.is_held_by(token) => lease / 3,
-            Ok(_) => return,
-            Err(_) => lease / 24,
-        };
+async fn renew(store: &RunStore, id: &RunId, token: u64) -> Renewal {
+    let renewed = |job: Option<StoredJob>| Some(job.filter(|it| it.is_held_by(token))?.renewed());
+    match store.update_job(id, renewed).await {
+        Ok(Some(job)) if job.is_held_by(token) => Renewal::Kept,
+        Ok(_) => Renewal::Lost,
+        Err(_) => Renewal::Unknown,
     }
 }
 
