@@ -1,11 +1,15 @@
 //! Requests that go to one server as they are.
 
-use std::sync::Arc;
+use std::{mem, sync::Arc};
 
 use futures_util::FutureExt;
 use rmcp::{
     ErrorData, RoleServer,
-    model::{ClientRequest, ServerResult},
+    model::{
+        ClientRequest, CompleteRequest, CompleteRequestParams, CompleteResult, ErrorCode,
+        GetPromptRequest, GetPromptRequestParams, ReadResourceRequest, ReadResourceRequestParams,
+        Reference, ServerResult,
+    },
     service::RequestContext,
 };
 use tokio::time::{Instant, timeout_at};
@@ -24,8 +28,70 @@ use crate::{
 };
 
 impl Gateway {
+    pub(super) async fn forward_prompt(
+        &self,
+        mut params: GetPromptRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let (owner, own_name) = self.hub.prompt_owner(&params.name).await?;
+        let name = mem::replace(&mut params.name, own_name);
+        let input = RoundInput {
+            responses: params.input_responses.take(),
+            state: params.request_state.take(),
+        };
+        let request = move |input: RoundInput| {
+            let mut params = params.clone();
+            (params.input_responses, params.request_state) = (input.responses, input.state);
+            GetPromptRequest::new(params).into()
+        };
+        self.forward(owner, name, input, request, context).await
+    }
+
+    pub(super) async fn forward_read(
+        &self,
+        params: ReadResourceRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let owner = self.hub.resource_owner(&params.uri).await?;
+        let (name, uri) = (params.uri.clone(), params.uri);
+        let input = RoundInput {
+            responses: params.input_responses,
+            state: params.request_state,
+        };
+        let request = move |input: RoundInput| {
+            let mut params = ReadResourceRequestParams::new(&uri);
+            (params.input_responses, params.request_state) = (input.responses, input.state);
+            ReadResourceRequest::new(params).into()
+        };
+        self.forward(owner, name, input, request, context).await
+    }
+
+    pub(super) async fn forward_completion(
+        &self,
+        mut params: CompleteRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<ServerResult, ErrorData> {
+        let nothing = || Ok(ServerResult::CompleteResult(CompleteResult::default()));
+        let owner = match &mut params.r#ref {
+            Reference::Prompt(prompt) => {
+                let owner;
+                (owner, prompt.name) = self.hub.prompt_owner(&prompt.name).await?;
+                owner
+            }
+            Reference::Resource(resource) => self.hub.resource_owner(&resource.uri).await?,
+            _ => return nothing(),
+        };
+        let (name, input) = (String::new(), RoundInput::default());
+        let request = move |_| CompleteRequest::new(params.clone()).into();
+        match self.forward(owner, name, input, request, context).await {
+            // Another server may be the reason that the gateway offers completions.
+            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => nothing(),
+            answer => answer,
+        }
+    }
+
     /// `request` makes the request for each round, from the answers to the one before.
-    pub(super) async fn forward(
+    async fn forward(
         &self,
         upstream: Arc<Upstream>,
         name: String,

@@ -1,4 +1,4 @@
-//! The gateway as an MCP server.
+//! The gateway as an MCP server: which part of it answers each method.
 //!
 //! rmcp makes one future of all these methods, and copies it several times for each request. So the
 //! large parts are boxed: unboxed, that copying is a third of the instructions of a call.
@@ -11,7 +11,7 @@ use rmcp::{
     service::{NotificationContext, RequestContext, SubscriptionContext},
 };
 
-use super::{Gateway, render, rounds::RoundInput, session};
+use super::{Gateway, render};
 use crate::mcp::{fault, packed, presence::Presence};
 
 type Context = RequestContext<RoleServer>;
@@ -91,24 +91,10 @@ impl ServerHandler for Gateway {
 
     async fn get_prompt(
         &self,
-        mut params: GetPromptRequestParams,
+        params: GetPromptRequestParams,
         context: Context,
     ) -> Result<GetPromptResponse, ErrorData> {
-        let (owner, own_name) = Box::pin(self.hub.prompt_owner(&params.name)).await?;
-        let name = std::mem::replace(&mut params.name, own_name);
-        let (responses, state) = (params.input_responses.take(), params.request_state.take());
-        let request = move |input: RoundInput| {
-            let mut params = params.clone();
-            (params.input_responses, params.request_state) = (input.responses, input.state);
-            GetPromptRequest::new(params).into()
-        };
-        let answer = Box::pin(self.forward(
-            owner,
-            name,
-            RoundInput { responses, state },
-            request,
-            context,
-        ));
+        let answer = Box::pin(self.forward_prompt(params, context));
         expect!(answer.await?, GetPromptResult | InputRequiredResult)
     }
 
@@ -139,59 +125,17 @@ impl ServerHandler for Gateway {
         params: ReadResourceRequestParams,
         context: Context,
     ) -> Result<ReadResourceResponse, ErrorData> {
-        let owner = Box::pin(self.hub.resource_owner(&params.uri)).await?;
-        let (responses, state, uri) = (
-            params.input_responses,
-            params.request_state,
-            params.uri.clone(),
-        );
-        let request = move |input: RoundInput| {
-            let mut params = ReadResourceRequestParams::new(&uri);
-            (params.input_responses, params.request_state) = (input.responses, input.state);
-            ReadResourceRequest::new(params).into()
-        };
-        let answer = Box::pin(self.forward(
-            owner,
-            params.uri,
-            RoundInput { responses, state },
-            request,
-            context,
-        ));
+        let answer = Box::pin(self.forward_read(params, context));
         expect!(answer.await?, ReadResourceResult | InputRequiredResult)
     }
 
     async fn complete(
         &self,
-        mut params: CompleteRequestParams,
+        params: CompleteRequestParams,
         context: Context,
     ) -> Result<CompleteResult, ErrorData> {
-        let owner = match &mut params.r#ref {
-            Reference::Prompt(prompt) => {
-                let owner;
-                (owner, prompt.name) = Box::pin(self.hub.prompt_owner(&prompt.name)).await?;
-                owner
-            }
-            Reference::Resource(resource) => {
-                Box::pin(self.hub.resource_owner(&resource.uri)).await?
-            }
-            _ => return Ok(CompleteResult::default()),
-        };
-        let request = move |_| CompleteRequest::new(params.clone()).into();
-        match Box::pin(self.forward(
-            owner,
-            String::new(),
-            RoundInput::default(),
-            request,
-            context,
-        ))
-        .await
-        {
-            // Another server may be the reason that the gateway offers completions.
-            Err(error) if error.code == ErrorCode::METHOD_NOT_FOUND => {
-                Ok(CompleteResult::default())
-            }
-            answer => expect!(answer?, CompleteResult),
-        }
+        let answer = Box::pin(self.forward_completion(params, context));
+        expect!(answer.await?, CompleteResult)
     }
 
     async fn set_level(&self, params: SetLevelRequestParams, _: Context) -> Result<(), ErrorData> {
@@ -204,10 +148,7 @@ impl ServerHandler for Gateway {
         params: SubscribeRequestParams,
         context: Context,
     ) -> Result<(), ErrorData> {
-        let share = session::room_to_watch(&context.extensions, &params.uri)?;
-        let owner = Box::pin(self.hub.resource_owner(&params.uri)).await?;
-        let watch = Box::pin(owner.watch(&params.uri)).await;
-        self.session.watch(params.uri, (watch, share))
+        Box::pin(self.watch(params.uri, &context.extensions)).await
     }
 
     async fn unsubscribe(
@@ -215,7 +156,7 @@ impl ServerHandler for Gateway {
         params: UnsubscribeRequestParams,
         _: Context,
     ) -> Result<(), ErrorData> {
-        self.session.unwatch(&params.uri);
+        self.session.subscriptions.remove(&params.uri);
         Ok(())
     }
 
@@ -227,48 +168,15 @@ impl ServerHandler for Gateway {
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let mut changes = self.hub.announcements.changes.subscribe();
-        let uris = context
-            .accepted()
-            .resource_subscriptions
-            .as_deref()
-            .unwrap_or_default();
-        if uris.len() > session::MAX_WATCHES {
-            return Err(session::too_many_watches());
-        }
-        let extensions = &context.request_context().extensions;
-        let room = uris
-            .iter()
-            .map(|uri| session::room_to_watch(extensions, uri));
-        let _shares = room.collect::<Result<Vec<_>, _>>()?;
-        let announce = async {
-            let mut watches = Vec::new();
-            for uri in uris {
-                if let Ok(owner) = self.hub.resource_owner(uri).await {
-                    watches.push(owner.watch(uri).await);
-                }
-            }
-            while let Some(changes) = session::next(&mut changes).await {
-                for change in changes {
-                    // The sink refuses what the client did not ask for.
-                    let _ = context.sink().send(session::notification(change)).await;
-                }
-            }
-        };
-        tokio::select! {
-            () = Box::pin(announce) => {}
-            () = context.cancelled() => {}
-            () = self.hub.closing.cancelled() => {}
-        }
-        Ok(())
+        Box::pin(self.stream_changes(context)).await
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         for upstream in &self.hub.upstreams {
             upstream.expect_older_client();
         }
-        self.session
-            .announce(context.peer, self.hub.announcements.changes.subscribe());
+        let changes = self.hub.announcements.changes.subscribe();
+        self.session.subscriptions.announce(context.peer, changes);
     }
 
     async fn on_cancelled(

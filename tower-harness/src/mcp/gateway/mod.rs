@@ -18,6 +18,7 @@ mod remote_tool;
 mod render;
 mod rounds;
 mod session;
+mod subscriptions;
 
 use std::{fmt, io, sync::Arc, time::Duration};
 
