@@ -1,5 +1,6 @@
 //! Which action a call is. The ledger, the gate, the undo and `reopened_by` all ask here.
 
+mod branches;
 mod form;
 mod format_1;
 mod history;
@@ -16,9 +17,9 @@ use tower_idempotent::{Intent, Ledger};
 
 use self::history::{History, StoredRecipe};
 pub(crate) use self::{
+    branches::branches,
     recipe::{Likeness, Recipe},
     relations::Relations,
-    shape::branches,
 };
 use crate::{Code, Failure, Invocation, ToolDefinition, policy::ToolPolicy};
 

@@ -3,7 +3,7 @@
 //! A shape is stored with its recipe. It stays the same when a description or a limit changes.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap},
     ptr,
 };
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tower_schema::Limits;
 
-use super::spelling::Format;
+use super::{branches, spelling::Format};
 
 /// Past this many, the rest of a schema is taken to say nothing.
 const MAX_NODES: usize = 4096;
@@ -233,49 +233,4 @@ fn is_nullable(root: &Value, schema: &Value) -> bool {
         let mut types = branch["type"].as_array().into_iter().flatten();
         branch["type"] == "null" || types.any(|it| it == "null") || branch["nullable"] == true
     })
-}
-
-/// `schemas`, and all that they bring in by `$ref` or a combinator, outermost first.
-pub(crate) fn branches<'a>(
-    root: &'a Value,
-    schemas: impl IntoIterator<Item = &'a Value>,
-) -> Vec<&'a Value> {
-    let (mut all, mut seen) = (Vec::new(), HashSet::new());
-    let mut unvisited: VecDeque<_> = schemas.into_iter().collect();
-    while let Some(schema) = unvisited.pop_front() {
-        if !seen.insert(ptr::from_ref(schema)) {
-            continue;
-        }
-        all.push(schema);
-        let pointer = schema["$ref"]
-            .as_str()
-            .and_then(|uri| uri.strip_prefix('#'));
-        unvisited.extend(pointer.and_then(|fragment| resolve(root, fragment)));
-        for keyword in ["allOf", "anyOf", "oneOf"] {
-            unvisited.extend(schema[keyword].as_array().into_iter().flatten());
-        }
-        unvisited.extend(
-            ["then", "else"]
-                .iter()
-                .filter_map(|keyword| schema.get(keyword)),
-        );
-    }
-    all
-}
-
-/// The part of `root` that a reference's fragment names, by a pointer or an anchor.
-fn resolve<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
-    let name = percent_encoding::percent_decode_str(fragment)
-        .decode_utf8()
-        .ok()?;
-    root.pointer(&name).or_else(|| anchored(root, &name))
-}
-
-fn anchored<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    match schema {
-        Value::Object(_) if schema["$anchor"] == name => Some(schema),
-        Value::Object(members) => members.values().find_map(|it| anchored(it, name)),
-        Value::Array(items) => items.iter().find_map(|it| anchored(it, name)),
-        _ => None,
-    }
 }

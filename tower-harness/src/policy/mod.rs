@@ -9,6 +9,7 @@ mod defaults;
 mod error;
 mod error_rule;
 mod file;
+mod gateway;
 mod identity;
 mod notify;
 mod oauth;
@@ -38,13 +39,14 @@ pub use self::{
     defaults::ToolDefaults,
     error::{Fault, PolicyError},
     error_rule::ErrorRule,
+    gateway::GatewayPolicy,
     identity::{Identity, Scope},
     notify::{NoticeKind, NotifyPolicy},
     oauth::{Grant, OAuthPolicy},
     review::{ReviewPolicy, Reviewable},
     risk_rule::RiskRule,
     run::{ModelPolicy, RunPolicy},
-    server::{GatewayPolicy, ServerPolicy},
+    server::ServerPolicy,
     store::StorePolicy,
     tool::ToolPolicy,
     undo::UndoArgument,
