@@ -12,7 +12,7 @@ use serde_json::Value;
 use tower::service_fn;
 use tower_harness::{
     BuildError, Class, Code, Failure, Harness, Invocation, Policy, Run, Tool, ToolCall,
-    ToolDefinition, format::RecordedResult, store::MemoryStore,
+    ToolDefinition, format::RecordedResult, mcp::recording::Verdict, store::MemoryStore,
 };
 
 use crate::json_file::ToolsFile;
@@ -22,23 +22,6 @@ pub(super) struct Outcome {
     pub(super) verdict: Verdict,
     /// What the model would have got, if not the recorded result.
     pub(super) change: Option<String>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Verdict {
-    Ran,
-    Replayed,
-    Refused(Code),
-}
-
-impl Verdict {
-    pub(super) fn as_str(self) -> &'static str {
-        match self {
-            Self::Ran => "ran",
-            Self::Replayed => "replayed",
-            Self::Refused(code) => code.as_str(),
-        }
-    }
 }
 
 /// Travels with a call, to the tool that it names.
@@ -122,17 +105,9 @@ pub(super) async fn send(
         reached: AtomicBool::new(false),
     });
     let result = run.call(call.with_attachment(script.clone())).await;
-    // A repeated read reaches its tool before the loop guard refuses it.
-    let is_loop = |it: &Failure| matches!(it.code(), Code::LoopDetected | Code::RunStopped);
-    let reached =
-        script.reached.load(Ordering::Relaxed) && !result.outcome.as_ref().is_err_and(is_loop);
-    let verdict = match &result.outcome {
-        _ if reached => Verdict::Ran,
-        Ok(_) => Verdict::Replayed,
-        Err(failure) => Verdict::Refused(failure.code()),
-    };
+    let verdict = Verdict::of(&result.outcome, script.reached.load(Ordering::Relaxed));
     let change = match &result.outcome {
-        Err(_) if reached && script.answer.is_err() => None,
+        Err(_) if verdict == Verdict::Ran && script.answer.is_err() => None,
         Err(failure) => Some(format!("{}: {}", failure.code(), failure.message())),
         Ok(output) => output.notes().next(),
     };

@@ -2,8 +2,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use serde_json::Value;
+use tower_harness::mcp::recording::Verdict;
 
-use super::stand_in::{Outcome, Verdict};
+use super::stand_in::Outcome;
 use crate::terminal;
 
 /// What a policy would have done to the runs so far.

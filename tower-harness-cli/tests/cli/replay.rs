@@ -105,6 +105,14 @@ fn a_loop_is_caught_unless_the_user_speaks() {
 }
 
 #[test]
+fn a_status_tool_is_not_taken_for_a_duplicate() {
+    let folder = Folder::shop().with("policy.toml", format!("{POLICY}offer_status = true\n"));
+    let status = exchange("refund_status", json!({"order": 7}), "done");
+    let runs = record(&[refund("done"), status, refund("done")]);
+    assert_eq!(verdicts(folder, &runs, ""), "ran ran replayed");
+}
+
+#[test]
 fn a_result_with_the_prefix_changed_nothing() {
     let runs = record(&[refund("Error: no card"), refund("done"), refund("done")]);
     assert!(verdicts(Folder::shop(), &runs, "").starts_with("ran replayed"));
