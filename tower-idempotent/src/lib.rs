@@ -31,9 +31,9 @@ pub use intent::Intent;
 #[doc(hidden)]
 pub use intent::{Proof, Scope, Topic};
 pub use layer::{Idempotent, IdempotentLayer};
-pub use ledger::{Ledger, Page, PageToken, Resolution, Settlement};
 #[doc(hidden)]
-pub use ledger::{UnrecordedCall, claim::lease_has_ended};
+pub use ledger::{Lease, UnrecordedCall};
+pub use ledger::{Ledger, Page, PageToken, Resolution, Settlement};
 #[doc(hidden)]
 pub use marker::Details;
 pub use record::ActionRecord;

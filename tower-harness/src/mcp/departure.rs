@@ -9,12 +9,14 @@ use std::{io, sync::Arc, task::Poll};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
+use tower_idempotent::Lease;
 
 /// It travels to the transport as an extension of its request.
 #[derive(Clone, Default)]
 pub(super) struct Departure {
     stage: Arc<Mutex<Stage>>,
     deadline: Option<Instant>,
+    lease: Option<Lease>,
     withdrawn: CancellationToken,
 }
 
@@ -27,10 +29,11 @@ enum Stage {
 }
 
 impl Departure {
-    /// For a request that may leave only before `deadline`.
-    pub(super) fn before(deadline: Option<Instant>) -> Self {
+    /// For a request that may leave only before the current deadline, and while its claim lasts.
+    pub(super) fn of_current_call() -> Self {
         Self {
-            deadline,
+            deadline: tower_deadline::current(),
+            lease: Lease::current(),
             ..Self::default()
         }
     }
@@ -47,6 +50,10 @@ impl Departure {
         self.deadline.is_some_and(|at| at <= Instant::now())
     }
 
+    pub(super) fn has_lapsed(&self) -> bool {
+        self.lease.as_ref().is_some_and(Lease::has_ended)
+    }
+
     /// Takes the request back. True if no byte of it has left, and then none ever will.
     pub(super) fn withdraw(&self) -> bool {
         let mut stage = self.stage.lock();
@@ -58,7 +65,7 @@ impl Departure {
         true
     }
 
-    /// Calls `begin`, unless the request is withdrawn or overdue. It has left once that succeeds.
+    /// Calls `begin`, unless the request is withdrawn or too late. It has left once that succeeds.
     ///
     /// The lock is held meanwhile, so that no withdrawal comes between the check and the first byte.
     pub(super) fn poll_leave<T>(
@@ -66,7 +73,7 @@ impl Departure {
         begin: impl FnOnce() -> Poll<io::Result<T>>,
     ) -> Poll<Option<io::Result<T>>> {
         let mut stage = self.stage.lock();
-        if *stage == Stage::Withdrawn || self.is_overdue() {
+        if *stage == Stage::Withdrawn || self.is_overdue() || self.has_lapsed() {
             return Poll::Ready(None);
         }
         let begun = begin();

@@ -8,6 +8,7 @@ use std::{
 use futures_util::{FutureExt, future::BoxFuture};
 use serde_json::Value;
 use tower::{Service, util::BoxCloneSyncService};
+use tower_idempotent::Lease;
 
 use super::{Tool, ToolError, classifier::Classifier};
 use crate::{Failure, Invocation, ToolOutput, tool::Spec};
@@ -72,10 +73,8 @@ impl Service<Invocation> for ToolService {
         if let (Some(argument), Some(key)) = (&self.shared.key_argument, call.key) {
             call.parts_mut().arguments[argument] = key.to_string().into();
         }
-        let inner = if tower_idempotent::lease_has_ended() {
-            let lapsed =
-                Failure::retryable("the call's claim in the ledger lapsed while it waited");
-            let refusal = std::future::ready(Err(lapsed.never_sent().into()));
+        let inner = if Lease::current().is_some_and(|lease| lease.has_ended()) {
+            let refusal = std::future::ready(Err(Lease::lapsed().into()));
             Some(Box::pin(refusal) as BoxFuture<'static, _>)
         } else {
             catch_unwind(AssertUnwindSafe(|| self.inner().call(call))).ok()

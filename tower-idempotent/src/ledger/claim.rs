@@ -7,8 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures_util::future::poll_immediate;
-use parking_lot::Mutex;
+use futures_util::{FutureExt, future::poll_immediate};
 use tokio::{
     runtime::Handle,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -16,7 +15,7 @@ use tokio::{
 use tower_classify::{BoxError, Class, Code, Failure};
 use tower_state_store::{Key, Version, Written, records};
 
-use super::{Ledger, Target, cap::is_refusal, write::Fence};
+use super::{Lease, Ledger, Target, cap::is_refusal, write::Fence};
 use crate::{
     DownstreamKey, LedgerError,
     body::{Body, Json},
@@ -27,17 +26,6 @@ use crate::{
 const MAX_LATE_WRITES: u32 = 80;
 const MAX_CAUSE_CHARS: usize = 300;
 const ABANDONED: &str = "The call was cancelled, or ran out of time, before its answer came.";
-
-tokio::task_local! {
-    /// When the lease ends of the claim whose request is being polled.
-    static LEASE_END: Instant;
-}
-
-/// Whether this code runs under a claim whose lease has ended, as after a freeze. An operator may
-/// have said since that the action did not happen, so a request that is still waiting must not leave.
-pub fn lease_has_ended() -> bool {
-    LEASE_END.try_with(|end| Instant::now() >= *end) == Ok(true)
-}
 
 /// The right to send an action. However it is dropped, the record comes to say what is known.
 pub(crate) struct Claim<'a> {
@@ -175,25 +163,25 @@ impl<'a> Claim<'a> {
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, Failure> {
         let mut work = pin!(work);
-        if let Some(output) = poll_immediate(work.as_mut()).await {
+        let lease = Lease::until(self.renewed + self.ledger.0.lease);
+        let mut work = poll_fn(|cx| lease.scope(|| work.as_mut().poll(cx)));
+        if let Some(output) = poll_immediate(&mut work).await {
             return output.map_err(Failure::from_error);
         }
         let must_stop = self.body.action.status_check;
-        let lapses = Mutex::new(self.renewed + self.ledger.0.lease);
-        let mut renew = Box::pin(self.renew(&lapses));
+        let mut renew = Box::pin(self.renew(&lease));
         // The lease comes first, so that a process which was frozen sends nothing as it wakes.
         let output = poll_fn(|cx| {
-            if renew.as_mut().poll(cx).is_ready() || must_stop && Instant::now() >= *lapses.lock() {
+            if renew.as_mut().poll(cx).is_ready() || must_stop && lease.has_ended() {
                 return Poll::Ready(None);
             }
-            let end = *lapses.lock();
-            LEASE_END.sync_scope(end, || work.as_mut().poll(cx).map(Some))
+            work.poll_unpin(cx).map(Some)
         });
         let lost = || Failure::new(Code::Cancelled, "the call lost its claim in the ledger");
         output.await.ok_or_else(lost)?.map_err(Failure::from_error)
     }
 
-    async fn renew(&mut self, lapses: &Mutex<Instant>) {
+    async fn renew(&mut self, held: &Lease) {
         let (ledger, lease) = (self.ledger, self.ledger.0.lease);
         let silence = self.body.silence_ms.map(Duration::from_millis);
         let (period, must_stop) = (silence.unwrap_or(lease) / 3, self.body.action.status_check);
@@ -204,7 +192,8 @@ impl<'a> Claim<'a> {
             let limit = if must_stop { end } else { asked + lease };
             pause = match timeout_at(limit, ledger.write(&mut self.fence, &mut self.body)).await {
                 Ok(Ok(true)) => {
-                    (self.renewed, *lapses.lock()) = (asked, asked + lease);
+                    self.renewed = asked;
+                    held.extend(asked + lease);
                     period.saturating_sub(asked.elapsed())
                 }
                 Ok(Ok(false)) if !must_stop => return pending().await,

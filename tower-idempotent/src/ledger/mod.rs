@@ -1,10 +1,11 @@
 mod cap;
-pub(crate) mod claim;
+mod claim;
 mod clock;
 mod edit;
 mod enter;
 mod events;
 mod found;
+mod lease;
 mod lookup;
 mod operator;
 mod order;
@@ -38,6 +39,7 @@ pub(crate) use self::{
     target::{Target, record_on_span},
 };
 pub use self::{
+    lease::Lease,
     operator::Settlement,
     page::{Page, PageToken},
     reopen::UnrecordedCall,

@@ -1,14 +1,13 @@
 //! Gateways on one store that are killed, frozen or raced, each a real process.
 
 use std::{
-    process::Command,
     thread,
     time::{Duration, Instant},
 };
 
 use serde_json::{Value, json};
 
-use super::rig::{Gateway, Site, call, program, until};
+use super::rig::{Gateway, Site, call, until};
 
 const SQLITE: &str = "";
 const POSTGRES: &str = "[store]\nurl_env = 'TEST_POSTGRES_URL'";
@@ -72,24 +71,12 @@ impl Till {
         self.site.remove(point);
     }
 
-    fn ledger(&self, words: &[&str]) -> String {
-        let mut command = program();
-        let command = command.arg("ledger").args(words).current_dir(&self.site.0);
-        let output = command.output().unwrap();
-        assert!(output.status.success(), "{output:?}");
-        String::from_utf8(output.stdout).unwrap()
-    }
-
     fn has_record(&self, status: &str) -> bool {
         thread::sleep(Duration::from_millis(200));
-        self.ledger(&["list", "--run", &self.run]).contains(status)
+        self.site
+            .ledger(&["list", "--run", &self.run])
+            .contains(status)
     }
-}
-
-fn signal(gateway: &Gateway, name: &str) {
-    let kill = format!("kill -{name} {}", gateway.child.id());
-    let status = Command::new("sh").args(["-c", &kill]).status();
-    assert!(status.unwrap().success());
 }
 
 fn a_killed_owner_is_not_waited_for(store: &str) {
@@ -118,12 +105,12 @@ fn a_frozen_owner_causes_no_duplicate(store: &str) {
         let till = Till::new(store, rules);
         let (mut other, mut owner) = (till.start(), till.owner("before"));
         // Stopped within a write, it would hold SQLite's lock. Its first renewal is a second away.
-        signal(&owner, "STOP");
+        owner.signal("STOP");
         other.send(&till.pay(7));
         thread::sleep(Duration::from_secs(5));
         till.site.remove("before");
         other.receive();
-        signal(&owner, "CONT");
+        owner.signal("CONT");
         owner.receive();
         let answer = other.ask(&till.pay(7));
         assert!(answer.contains("paid"), "{answer}");
@@ -140,7 +127,9 @@ fn doubts_end_with_no_caller(store: &str) {
     let till = Till::new(store, KEYED);
     till.kill(till.owner("before"), "before");
     until(|| till.has_record("in_doubt"));
-    let said = till.ledger(&["resend", "--tool", &format!("{}_pay", till.run)]);
+    let said = till
+        .site
+        .ledger(&["resend", "--tool", &format!("{}_pay", till.run)]);
     assert!(said.starts_with("Resent by"), "{said}");
     assert!(till.has_record("done"));
     assert_eq!(till.site.effects(), 1);

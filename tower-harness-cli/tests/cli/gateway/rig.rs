@@ -69,6 +69,14 @@ impl Site {
         command
     }
 
+    pub(super) fn ledger(&self, words: &[&str]) -> String {
+        let mut command = program();
+        let command = command.arg("ledger").args(words).current_dir(&self.0);
+        let output = command.output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
     pub(super) fn start(&self) -> Gateway {
         Gateway::start(&mut self.command())
     }
@@ -121,6 +129,12 @@ impl Gateway {
         Self { child, output, log }
     }
 
+    pub(super) fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        let status = Command::new("sh").args(["-c", &kill]).status();
+        assert!(status.unwrap().success());
+    }
+
     pub(super) fn send(&mut self, message: &impl Display) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{message}").unwrap();
     }
@@ -150,14 +164,7 @@ impl Gateway {
     /// Sends SIGTERM, and gives it a moment to arrive.
     #[cfg(unix)]
     pub(super) fn terminate(&self) {
-        let kill = format!("kill -TERM {}", self.child.id());
-        assert!(
-            Command::new("sh")
-                .args(["-c", &kill])
-                .status()
-                .unwrap()
-                .success()
-        );
+        self.signal("TERM");
         thread::sleep(Duration::from_millis(300));
     }
 

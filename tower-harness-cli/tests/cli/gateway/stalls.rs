@@ -1,5 +1,7 @@
 //! A request that has not left the gateway when it is given up never leaves it.
 
+use std::{thread, time::Duration};
+
 use serde_json::{Value, json};
 
 use super::rig::*;
@@ -92,6 +94,23 @@ fn a_queued_write_is_never_sent_once_its_client_has_left() {
     assert_eq!(site.effects(), 0);
 
     assert!(site.start().ask(&refund("again")).contains("refunded"));
+}
+
+#[test]
+fn a_queued_write_is_never_sent_once_its_gateway_has_been_frozen_past_its_lease() {
+    let (site, mut frozen) = stalled();
+    frozen.send(&refund("broken"));
+    until_logged(&frozen, "queued a request", 3);
+    frozen.signal("STOP");
+    site.remove("stall");
+    thread::sleep(Duration::from_secs(31));
+    site.ledger(&["settle", "--tool", "refund", "--did-not-happen"]);
+    assert!(site.start().ask(&refund("again")).contains("refunded"));
+
+    frozen.signal("CONT");
+    frozen.receive();
+    assert!(frozen.ask(&read(json!({}))).contains("PATH"));
+    assert_eq!(site.effects(), 1);
 }
 
 #[test]

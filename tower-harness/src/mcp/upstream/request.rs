@@ -18,6 +18,7 @@ use rmcp::{
 };
 use serde_json::json;
 use tower_deadline::Expired;
+use tower_idempotent::Lease;
 
 use super::{Connection, Endpoint, Route, Upstream, WriteControl, activity::Work, write};
 use crate::{
@@ -86,7 +87,7 @@ impl Upstream {
             admitted = admitted => admitted?,
             withdrawn = withdrawal(write) => return Err(withdrawn),
         };
-        let departure = Departure::before(tower_deadline::current());
+        let departure = Departure::of_current_call();
         if let Some(write) = write {
             write.admit(&departure)?;
         }
@@ -114,6 +115,7 @@ impl Upstream {
             biased;
             response = &mut response => response.map_err(|error| match departure.withdraw() {
                 true if departure.is_overdue() => Expired.into(),
+                true if departure.has_lapsed() => Lease::lapsed(),
                 true => self.closed_before_sending(),
                 false => fault::of_request(error),
             }),
