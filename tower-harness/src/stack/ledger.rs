@@ -89,7 +89,9 @@ impl Stacks<'_> {
         }
         if let Some(checker) = &policy.status_check {
             let check = StatusCheck::new(tool, &self.senders[checker.as_str()]);
-            recovery = recovery.status_check(service_fn(move |inquiry| check.ask(inquiry)));
+            recovery = recovery
+                .checks_by_key(check.takes_key())
+                .status_check(service_fn(move |inquiry| check.ask(inquiry)));
         }
         let (described, marked) = (tool.clone(), tool.clone());
         let layer = IdempotentLayer::new(self.shared.ledger.clone(), move |call| {

@@ -35,6 +35,10 @@ impl StatusCheck {
         }
     }
 
+    pub(super) fn takes_key(&self) -> bool {
+        (self.key_argument.as_ref()).is_some_and(|key| self.names.contains(key))
+    }
+
     pub(super) fn ask(
         &self,
         Inquiry { request, key, .. }: Inquiry<Invocation>,

@@ -135,6 +135,7 @@ impl Spec {
             intent = intent.about(relations.topics(call.arguments(), call.run().is_some()));
         }
         intent = intent.attached(context.needs_attachment);
+        intent = intent.with_fallback(!self.policy.fallback.is_empty());
         // A rollback uses none of the run's budgets.
         let is_counted = context.undo.is_none() && call.run().is_some();
         intent = intent.max_calls(self.policy.max_calls.filter(|_| is_counted));

@@ -37,6 +37,9 @@ pub(crate) struct StoredAction {
     /// Whether its request had something that is not stored, such as credentials.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub(crate) attached: bool,
+    /// Whether its request may have gone to another downstream than its tool's.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub(crate) has_fallback: bool,
     /// How many calls of the tool its run may make.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) max_calls: Option<u32>,

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use crate::{
     DownstreamKey, Inquiry, Recovery, Verdict,
+    body::StoredAction,
     config::Config,
     ledger::{Found, Target},
     transition::Finding,
@@ -55,12 +56,20 @@ pub(super) async fn ask<Req, Res>(
     }
     let verdict = at_most(limit, check(Inquiry { request, key }).as_mut()).await;
     Some(match verdict.and_then(Result::ok) {
-        Some(Verdict::NotApplied) if target.lacks_attachment_of(&found.body.action) => {
-            tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "the status check had no attachment, so it may have missed the effect");
+        Some(Verdict::NotApplied) if may_miss(recovery, target, &found.body.action) => {
+            tracing::debug!(record = %found.key, tool = &*found.body.action.tool, "the status check may have missed the effect, for want of its attachment or key, or because of a fallback");
             Verdict::Unknown
         }
         verdict => verdict.unwrap_or(Verdict::Unknown),
     })
+}
+
+/// Whether the check may look in vain for an effect that `sent` has had. The policy of that time
+/// counts, and not today's.
+fn may_miss<Req, Res>(recovery: &Recovery<Req, Res>, call: &Target, sent: &StoredAction) -> bool {
+    call.lacks_attachment_of(sent)
+        || sent.has_fallback
+        || recovery.checks_by_key && sent.resend_ms.is_none()
 }
 
 /// Records the effect that a check has found, if it can only be that of `found`.

@@ -162,6 +162,13 @@ impl Intent {
         self
     }
 
+    /// Says whether another downstream may get the request. No status check can then show that it
+    /// did not happen.
+    pub fn with_fallback(mut self, has_fallback: bool) -> Self {
+        self.action.has_fallback = has_fallback;
+        self
+    }
+
     /// Says that the action reverses the step that was sent with this key.
     pub fn undoing(mut self, step_key: &str) -> Self {
         self.action.undoes = Some(step_key.to_owned());

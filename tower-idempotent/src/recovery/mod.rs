@@ -40,6 +40,7 @@ type Restore<Req> = dyn Fn(&Req, &Json) -> Option<Req> + Send + Sync;
 pub struct Recovery<Req, Res> {
     pub(crate) key_lifetime: Option<Duration>,
     pub(crate) check: Option<Arc<Check<Req, Res>>>,
+    pub(crate) checks_by_key: bool,
     pub(crate) settling_time: Duration,
     pub(crate) max_rounds: u32,
     pub(crate) sends_once: bool,
@@ -126,6 +127,7 @@ impl<Req, Res> Recovery<Req, Res> {
         Self {
             key_lifetime: None,
             check: None,
+            checks_by_key: false,
             settling_time: Duration::from_secs(300),
             max_rounds: 8,
             sends_once: false,
@@ -164,6 +166,14 @@ impl<Req, Res> Recovery<Req, Res> {
                 service.call(inquiry).await.map_err(Failure::from_error)
             })
         }));
+        self
+    }
+
+    /// Says whether the status check looks for the key that a resend would use. It then cannot see
+    /// an attempt that was made before the tool had keys.
+    #[doc(hidden)]
+    pub fn checks_by_key(mut self, by_key: bool) -> Self {
+        self.checks_by_key = by_key;
         self
     }
 

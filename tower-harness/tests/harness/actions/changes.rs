@@ -1,6 +1,7 @@
 //! A new schema or policy does not turn a recorded action into a new one.
 
 use serde_json::{Value, json};
+use tokio::time::sleep;
 use tower_harness::{Code, ToolCall};
 
 use super::{downstream::Act, world::*};
@@ -183,4 +184,58 @@ async fn an_approval_that_was_given_back_under_an_old_recipe_is_used_only_once()
     assert_eq!(settle(&new, happened()).await, 1);
     assert_eq!(send(&new, order("cancel", 7)).await, Told::Ran);
     assert_eq!(send(&new, order("book", 7)).await, PENDING);
+}
+
+/// The doubt about order 7 must outlast a check that finds nothing, with a caller or without.
+async fn assert_not_applied_is_not_believed(world: &World, policy: &str) {
+    let harness = world.harness(policy).await;
+    let nothing = Act::Say(json!({ "applied": false }));
+    world.downstream.set("pay_applied", nothing);
+    let _background = harness.start_background();
+    sleep(20 * MINUTE).await;
+    assert!(world.downstream.requests("pay_applied") > 0);
+    assert!(!send(&harness, order("pay", 7)).await.is_success());
+    assert_eq!(world.downstream.history().len(), 1);
+    assert_eq!(doubts(&harness).await.len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_check_by_key_does_not_free_a_doubt_that_was_sent_with_no_key() {
+    let mut world = World::default();
+    world.define("pay_applied", object(json!({ "key": {} })));
+    let harness = world.harness(&write("pay", "auto", &[BY_ORDER])).await;
+    world
+        .leave_in_doubt(&harness, order("pay", 7), Act::Lose)
+        .await;
+    let policy = checked_write("pay", "auto", &[BY_ORDER, KEYED]);
+    assert_not_applied_is_not_believed(&world, &policy).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_check_does_not_free_a_doubt_that_a_fallback_may_have_left() {
+    let world = World::default();
+    let policy = write("pay", "auto", &[BY_ORDER, "fallback = ['wire']"])
+        + &write("wire", "auto", &[BY_ORDER]);
+    let harness = world.harness(&policy).await;
+    world.downstream.set("wire", Act::Lose);
+    world
+        .leave_in_doubt(&harness, order("pay", 7), Act::Refuse)
+        .await;
+    assert_eq!(world.count("wire"), 1);
+    assert_not_applied_is_not_believed(&world, &checked_write("pay", "auto", &[BY_ORDER])).await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_check_that_takes_no_key_frees_an_earlier_doubt() {
+    let world = World::default();
+    let harness = world.harness(&write("pay", "auto", &[BY_ORDER])).await;
+    world
+        .leave_in_doubt(&harness, order("pay", 7), Act::Miss)
+        .await;
+    let harness = world
+        .harness(&checked_write("pay", "auto", &[BY_ORDER, KEYED]))
+        .await;
+    sleep(20 * MINUTE).await;
+    assert_eq!(send(&harness, order("pay", 7)).await, Told::Ran);
+    assert_eq!(world.count("pay"), 1);
 }

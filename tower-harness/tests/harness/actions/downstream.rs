@@ -21,6 +21,8 @@ pub(super) enum Act {
     /// The effect happens after this long, even if the caller has left.
     ArriveAfter(Duration),
     Reject,
+    /// Nothing happens, and a later try may work.
+    Refuse,
     InternalError,
     /// The tool reports an error of its own, which proves nothing.
     OwnError,
@@ -106,6 +108,7 @@ impl Downstream {
             })
             .await?),
             Act::Reject => Err(ToolError::rejected("sold out")),
+            Act::Refuse => Err(ToolError::unavailable("connection refused")),
             Act::InternalError => Err(Failure::ambiguous("internal error").into()),
             Act::OwnError => Err(Failure::new(Code::ToolError, "no such folder").into()),
             Act::Say(answer) => Ok(answer),
