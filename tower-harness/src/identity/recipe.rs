@@ -55,6 +55,14 @@ impl Recipe {
         }
     }
 
+    /// A stand-in for the recipe of a tool whose policy is known, and whose schema is not.
+    pub(super) fn with_exact(&self, exact: &[String]) -> Self {
+        Self {
+            exact: exact.iter().cloned().collect(),
+            ..self.clone()
+        }
+    }
+
     /// Names the recipe in the records that it makes.
     pub(super) fn id(&self) -> u64 {
         fingerprint(self).to_u64()

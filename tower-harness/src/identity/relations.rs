@@ -183,7 +183,10 @@ impl Pair {
         let (fields, optional) = shared().partition(|name| always_has(by, name));
         Self {
             reopened: reopened.to_owned(),
-            recipe: recipes.get(reopened).unwrap_or(own).clone(),
+            recipe: recipes.get(reopened).cloned().unwrap_or_else(|| {
+                let exact = policy.tools.get(reopened).map(|it| &it.exact[..]);
+                Arc::new(own.with_exact(exact.unwrap_or_default()))
+            }),
             forever: policy
                 .tools
                 .get(reopened)

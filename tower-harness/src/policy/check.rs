@@ -60,6 +60,16 @@ impl Policy {
             {
                 policy.check_undo_fits(definition, undo, &mut table);
             }
+            for other in self.schemas_needed_to_reopen(name) {
+                table.when(
+                    !offered.contains_key(other.as_str()),
+                    "",
+                    format_args!(
+                        "there is no tool {other:?}, whose schema says which fields the two share for \
+                         `reopened_by`; add that tool, or list the fields of its `identity`"
+                    ),
+                );
+            }
             // One that is not listed either, or is switched off, has been reported already.
             for (key, other) in policy.named_tools() {
                 let missing = self.tools.contains_key(other)
@@ -74,6 +84,18 @@ impl Policy {
             }
         }
         found
+    }
+
+    /// The tools that reopen `name` or that it reopens, and whose identity is all of their arguments.
+    fn schemas_needed_to_reopen<'a>(
+        &'a self,
+        name: &'a String,
+    ) -> impl Iterator<Item = &'a String> {
+        let reopeners = &self.tools[name].reopened_by;
+        self.enabled_tools()
+            .filter(move |(other, it)| reopeners.contains(other) || it.reopened_by.contains(name))
+            .filter(|(_, it)| !matches!(it.identity, Some(Identity::Fields(_))))
+            .map(|(other, _)| other)
     }
 
     fn complaints(&self) -> Complaints {

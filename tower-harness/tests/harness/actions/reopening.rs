@@ -357,3 +357,30 @@ async fn a_field_that_only_one_of_the_calls_gives_never_leads_to_a_replay() {
         }
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_tool_is_refused_without_the_schema_that_says_what_it_shares_for_a_reopening() {
+    let world = World::default();
+    let all = write("book", "auto", &[BY_ALL, REOPENED]) + &recorded_cancel();
+    let bare = write("book", "auto", &[BY_ORDER, REOPENED]) + BARE_CANCEL;
+    for (policy, present, absent) in [(all, "cancel", "book"), (bare, "book", "cancel")] {
+        let error = world.harness_of(present, &policy).await.unwrap_err();
+        let cause = format!("there is no tool {absent:?}");
+        assert!(error.to_string().contains(&cause), "{error}");
+        world.harness_of(absent, &policy).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_process_without_the_booking_tool_reopens_a_booking_by_its_exact_spelling() {
+    let world = World::default();
+    let by_note = "identity = ['note']";
+    let policy = write("book", "auto", &[by_note, "exact = ['note']", REOPENED])
+        + &write("cancel", "auto", &[by_note]);
+    for tool in ["book", "cancel", "book"] {
+        let harness = world.harness_of(tool, &policy).await.unwrap();
+        let room = call(tool, json!({ "note": "Room-A" }));
+        assert_eq!(send(&harness, room).await, Told::Ran);
+    }
+    assert_eq!(world.downstream.history(), ["book", "cancel", "book"]);
+}

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tower::service_fn;
 use tower_approval::Request;
 use tower_harness::{
-    Code, Harness, Policy, Settlement, Tool, ToolCall, ToolDefinition, ToolResult,
+    BuildError, Code, Harness, Policy, Settlement, Tool, ToolCall, ToolDefinition, ToolResult,
     ledger::ActionRecord,
 };
 
@@ -48,6 +48,12 @@ impl World {
         let tools: Vec<_> = policy.tools.keys().map(|name| self.tool(name)).collect();
         let builder = Harness::builder(policy).store(self.store.connect());
         builder.tools(tools).build().await.unwrap()
+    }
+
+    /// A process that has only one of the policy's tools, as when the others' server is down.
+    pub(super) async fn harness_of(&self, name: &str, policy: &str) -> Result<Harness, BuildError> {
+        let builder = Harness::builder(policy.parse().unwrap()).store(self.store.connect());
+        builder.tools([self.tool(name)]).build().await
     }
 
     fn tool(&self, name: &str) -> Tool {
