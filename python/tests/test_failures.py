@@ -141,3 +141,10 @@ def test_a_coroutine_that_nobody_awaited_is_no_success(harness: Harness) -> None
     with fails("FAILED") as caught:
         _ = harness.write(lambda order: pay(order), name="pay", identity="all", risk="auto")(7)
     assert "async def" in str(caught.value.__cause__)
+
+    @harness.write(identity="all", risk="auto")
+    async def forget(order: int) -> object:
+        return pay(order)
+
+    with fails("FAILED"):
+        asyncio.run(forget(7))

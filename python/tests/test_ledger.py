@@ -2,7 +2,9 @@
 
 import asyncio
 import threading
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from pathlib import Path
 
 import pytest
@@ -56,10 +58,42 @@ def test_a_thread_that_lost_its_run_is_refused(harness: Harness) -> None:
             pay(7)
             with pytest.raises(PolicyError, match="does not inherit a run"):
                 pool.submit(pay, 7).result()
+            with pytest.raises(PolicyError, match="does not inherit a run"):
+                pool.submit(harness.call, "pay", {"order": 7}).result()
+            assert pool.submit(harness.call, "pay", {"order": 7}, run="ticket").result().replayed
             pool.submit(pay_within, "ticket", 7).result()
             pool.submit(pay_within, None, 8).result()
         pool.submit(pay, 9).result()
     assert paid == [7, 8, 9]
+
+
+def test_a_generator_that_lost_its_run_is_refused(harness: Harness) -> None:
+    """A web server gives each step of a streamed reply to a thread pool, in a new context."""
+    paid: list[int] = []
+    pay = harness.write(lambda order: paid.append(order), name="pay", identity=["order"], risk="auto")
+
+    def reply() -> Iterator[None]:
+        with harness.run("ticket"):
+            yield pay(7)
+            yield pay(7)
+
+    steps = reply()
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(Context().run, next, steps).result()
+        with pytest.raises(PolicyError, match="generator"):
+            pool.submit(Context().run, next, steps).result()
+    assert paid == [7]
+
+
+def test_runs_that_end_out_of_order_leave_none_behind(harness: Harness) -> None:
+    def reply(caller: str) -> Iterator[None]:
+        with harness.run("ticket", caller=caller):
+            yield
+
+    first, second = reply("ann"), reply("bob")
+    for steps in (first, second, first, second):
+        next(steps, None)
+    assert harness.current_run() is None
 
 
 def test_threads_and_event_loops_share_each_action(harness: Harness) -> None:

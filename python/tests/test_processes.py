@@ -142,6 +142,52 @@ def test_forked_workers_share_the_ledger(before: str) -> None:
     assert sorted(map(int, books())) == list(range(20))
 
 
+def test_a_pools_worker_does_not_stay_in_the_run_that_forked_it() -> None:
+    pool = """
+        import multiprocessing
+
+        def pay_in(run, order):
+            with harness.run(run):
+                return pay(order)
+
+        with harness.run("ann"):
+            pay(7)
+            pool = multiprocessing.get_context("fork").Pool(1)
+        with pool, harness.run("bob"):
+            try:
+                pool.apply(pay, [7])
+            except PolicyError as error:
+                say("forked in the run 'ann'" in str(error))
+            pool.starmap(pay_in, [("ann", 7), ("bob", 7)])
+    """
+    assert output_of(PAY, pool) == ["True"] and books() == ["7", "7"]
+
+
+def test_a_set_at_any_depth_is_the_same_in_every_process(monkeypatch: pytest.MonkeyPatch) -> None:
+    mail = """
+        import dataclasses, pydantic
+
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Group:
+            members: frozenset[str]
+
+        class Mail(pydantic.BaseModel, extra="allow"):
+            groups: list[Group]
+
+        @harness.write(identity="all", risk="auto")
+        def send(mail: Mail, **more: object) -> None:
+            book(type(mail.groups[0].members).__name__)
+
+        names = frozenset("abcdefgh")
+        send(Mail(groups=[Group(names)], copies=names), hidden=[{names}])
+        say(harness.last_outcome().replayed)
+    """
+    for seed, replayed in enumerate(["False", "True", "True"], 1):
+        monkeypatch.setenv("PYTHONHASHSEED", str(seed))
+        assert output_of(mail) == [replayed]
+    assert books() == ["frozenset"]
+
+
 def test_a_child_keeps_its_records_when_its_parent_ends() -> None:
     """With an inherited connection, the parent would delete the log that the child writes to."""
     daemon = """

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import inspect
+import io
 import sqlite3
 import threading
 import weakref
@@ -157,6 +158,77 @@ def test_arguments_that_json_would_confuse_are_not_taken_for_each_other(harness:
     for extra in (object(), float("nan"), 2**70 + 1):
         with fails("INVALID_ARGUMENTS"):
             order(RECEIPT.lines[0], extra)
+
+
+class Payment(BaseModel):
+    order_id: int = Field(0, serialization_alias="orderId")
+    cents: int = Field(validation_alias="amount")
+    rate: float | None = None
+    card: str = Field("", exclude=True)
+
+
+def test_a_models_fields_are_all_compared_and_replayed(harness: Harness) -> None:
+    paid: list[Payment] = []
+
+    @harness.write(identity="all", risk="auto")
+    def pay(payment: Payment) -> Payment:
+        paid.append(payment)
+        return payment
+
+    payment = Payment.model_validate({"order_id": 7, "amount": 5})
+    assert pay(payment) == pay(payment) == harness.call("pay", {"payment": {"order_id": 7, "amount": 5}}).value
+    for unwritten in ({"card": "another"}, {"rate": float("inf")}):
+        with fails("INVALID_ARGUMENTS"):
+            pay(payment.model_copy(update=unwritten))
+    assert paid == [payment]
+
+
+def test_a_default_may_be_a_field(harness: Harness) -> None:
+    paid: list[int] = []
+
+    @harness.write(identity="all", risk="auto")
+    def pay(order: int = Field(description="Its number."), cents: int = Field(5, gt=0)) -> None:
+        paid.append(cents)
+
+    assert not harness.call("pay", {"order": 7}).failure
+    assert harness.call("pay", {"order": 7, "cents": 5}).replayed
+    for wrong in ({}, {"order": 8, "cents": 0}):
+        assert harness.call("pay", wrong).text.startswith("Error INVALID_ARGUMENTS")
+    assert paid == [5] and harness.definitions()[0].parameters["properties"]["order"]["description"] == "Its number."
+
+
+def test_a_decimal_with_other_zeros_is_no_new_action(harness: Harness) -> None:
+    paid: list[Decimal] = []
+
+    @harness.write(identity="all", risk="auto")
+    def pay(amount: Decimal) -> None:
+        paid.append(amount)
+
+    pay(Decimal("10.50"))
+    with fails("CONFLICT"):
+        pay(Decimal("10.5"))
+    assert harness.call("pay", '{"amount": 10.5}').text.startswith("Error CONFLICT")
+    pay(Decimal("105"))
+    assert list(map(str, paid)) == ["10.50", "105"]
+
+
+def test_an_iterator_at_any_depth_is_not_used_up(harness: Harness) -> None:
+    @dataclass
+    class Export:
+        file: object
+
+    @harness.write(identity="all", risk="auto")
+    def export(source: object) -> Any:  # noqa: ANN401
+        return {"rows": iter([1, 2]), "exports": [Export(io.StringIO("text"))]}
+
+    result = export("orders")
+    assert (list(result["rows"]), result["exports"][0].file.read()) == ([1, 2], "text")
+    with fails("RESULT_UNAVAILABLE"):
+        export("orders")
+    source = io.StringIO("text")
+    with fails("INVALID_ARGUMENTS") as caught:
+        export(source)
+    assert "iterator" in str(caught.value) and source.read() == "text"
 
 
 def test_a_default_is_the_same_as_its_value(harness: Harness) -> None:

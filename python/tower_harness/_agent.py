@@ -1,6 +1,7 @@
 """What the framework adapters share: a call's run, its pause for a person, and its sending."""
 
 import asyncio
+import inspect
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
@@ -9,8 +10,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from . import ApprovalError, Harness, InputRequired, Outcome, PolicyError, Request, ToolError
+from . import ApprovalError, Harness, InputRequired, Outcome, PolicyError, Rejected, Request, ToolError
 from ._function import is_async
+from ._json import ANY
+from ._signature import INSTANCE
 
 Json = dict[str, Any]
 Errors = tuple[type[Exception], ...]
@@ -114,7 +117,7 @@ class Call:
 
     def pause(self) -> Request | None:
         """The request that the call must now pause for, if any. Nothing is sent."""
-        if (request_id := self._harness._ask(self._tool, self.arguments, **self._scope)) is None:
+        if (request_id := self._harness._ask(self._tool, self._sent, **self._scope)) is None:
             return None
         self.note_pause(request_id)
         return self._harness.approvals.get(request_id)
@@ -138,14 +141,15 @@ class Call:
             return
         # A rewording shares the first wording's request, but the person was shown this one.
         shown = json.loads(self.arguments) if isinstance(self.arguments, str) else self.arguments
-        if shown == request.arguments or self.edit(request_id, shown, by) is not None:
+        if _with_instance(shown, request) == request.arguments or self.edit(request_id, shown, by) is not None:
             with suppress(ApprovalError):
                 self._harness.approvals.approve(request_id, by=by)
 
     def edit(self, request_id: str, arguments: Json, by: str) -> str | None:
         """Says why, if the edit is refused."""
         try:
-            self._harness.approvals.edit(request_id, arguments, by=by)
+            approvals = self._harness.approvals
+            approvals.edit(request_id, _with_instance(arguments, approvals.get(request_id)), by=by)
         except ApprovalError as error:
             return f"The edit was refused, and nothing ran: {error}"
         return None
@@ -164,10 +168,10 @@ class Call:
 
         def attempt(name: str, arguments: Json) -> object:
             with attempts.watch(name):
-                return body(self.name if name == self._tool else name, arguments)
+                return body(*self._for_framework(name, arguments))
 
         return attempts.end(
-            self._harness.call(self._tool, self.arguments, body=attempt, call_id=self.id, wait=False, **self._scope)
+            self._harness.call(self._tool, self._sent, body=attempt, call_id=self.id, wait=False, **self._scope)
         )
 
     async def asend(self, body: Callable[[str, Json], Awaitable[object]], *, pauses: Errors = ()) -> Outcome:
@@ -176,16 +180,37 @@ class Call:
 
         async def attempt(name: str, arguments: Json) -> object:
             with attempts.watch(name):
-                if name != self._tool:
-                    return await body(name, arguments)
-                work = body(self.name, arguments)
-                return await (_to_its_end(work) if self.function and not is_async(self.function) else work)
+                return await body(*self._for_framework(name, arguments))
 
         return attempts.end(
-            await self._harness.acall(
-                self._tool, self.arguments, body=attempt, call_id=self.id, wait=False, **self._scope
-            )
+            await self._harness.acall(self._tool, self._sent, body=attempt, call_id=self.id, wait=False, **self._scope)
         )
+
+    @property
+    def _instance(self) -> Json:
+        """The argument that names a decorated method's object, which no framework asks of the model."""
+        decorated = self._harness._functions.get(self._tool)
+        if decorated is None or decorated.instance is None:
+            return {}
+        method = self.function and inspect.unwrap(self.function, stop=inspect.ismethod)
+        if not inspect.ismethod(method):
+            raise PolicyError(f"tools.{self._tool}: it has `instance`, so give the agent the method of an object")
+        return {INSTANCE: json.loads(ANY.encode(decorated.instance(method.__self__)))}
+
+    @property
+    def _sent(self) -> Json | str:
+        if instance := self._instance:
+            # The harness refuses text that is no object, in words for the model.
+            with suppress(ValueError, TypeError):
+                return (json.loads(self.arguments) if isinstance(self.arguments, str) else self.arguments) | instance
+        return self.arguments
+
+    def _for_framework(self, tool: str, arguments: Json) -> tuple[str, Json]:
+        instance = self._instance
+        if tool == self._tool and not instance.items() <= arguments.items():
+            raise Rejected("the object that a method is called on cannot be changed")
+        own = {name: it for name, it in arguments.items() if name not in instance}
+        return self.name if tool == self._tool else tool, own
 
     @property
     def _harness(self) -> Harness:
@@ -206,8 +231,18 @@ class Call:
         return json.dumps(["pause", caller, run, self.place, self.id, self.name, self.arguments], sort_keys=True)
 
 
-async def _to_its_end(work: Awaitable[object]) -> object:
-    """For work on a framework's thread. Cancelling would not stop it, but lose the result that ends a doubt."""
+def _with_instance(arguments: Json, request: Request) -> Json:
+    return {name: it for name, it in request.arguments.items() if name == INSTANCE} | arguments
+
+
+def runs_on_thread(function: Callable[..., Any] | None) -> bool:
+    return function is not None and not is_async(function)
+
+
+async def result_of(work: Awaitable[object], function: Callable[..., Any] | None) -> object:
+    """Awaits a framework's call of `function`. Cancelling would not stop a thread, but free its action for a resend."""
+    if not runs_on_thread(function):
+        return await work
     task = asyncio.ensure_future(work)
     try:
         return await asyncio.shield(task)

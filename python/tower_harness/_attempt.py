@@ -48,10 +48,7 @@ class Attempt:
         work = self._prepare()
         if work and self._native.begin(False):
             try:
-                value = work()
-                if inspect.iscoroutine(value):
-                    value.close()
-                    raise TypeError("it returned a coroutine, whose work is not done: guard an `async def`")
+                value = _done(work())
             except BaseException as error:
                 self._fail(error)
             else:
@@ -77,7 +74,7 @@ class Attempt:
         try:
             work = self._prepare()
             if work and self._native.begin(True):
-                self._succeed(await work())
+                self._succeed(_done(await work()))
         except (asyncio.CancelledError, GeneratorExit):
             raise
         except BaseException as error:
@@ -154,6 +151,13 @@ class Result:
 
     def __init__(self, value: object, context: Context) -> None:
         self.value, self.context = value, context
+
+
+def _done(value: object) -> object:
+    if inspect.iscoroutine(value):
+        value.close()
+        raise TypeError("it returned a coroutine, whose work is not done: guard an `async def` that awaits it")
+    return value
 
 
 def _text(show: Callable[[object], str], value: object) -> str:

@@ -60,7 +60,11 @@ class Call:
 
     def function_for(self, tool: str) -> Function | None:
         """`None` if the call's body is to run it."""
-        return self.function if tool == self.name else self.harness._functions.get(tool)
+        if tool == self.name:
+            return self.function
+        function = self.harness._functions.get(tool)
+        # Only a framework can give a status check or a fallback what it injects.
+        return None if function and self.body and function.needs_attachment else function
 
     @property
     def attached(self) -> dict[str, object]:

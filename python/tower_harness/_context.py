@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from contextvars import Context, ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from . import _native
@@ -21,6 +22,8 @@ class Entry:
 
     run: Run
     outer: Entry | None
+    is_from_parent: bool = False
+    """It was entered before this process forked. A pool's worker outlives it, and goes on to work for other runs."""
 
 
 @dataclass(slots=True)
@@ -40,11 +43,30 @@ outcomes: ContextVar[Outcome | None] = ContextVar("tower_harness.outcomes", defa
 _UNSET = object()
 
 
-def run_of(harness: Harness) -> Run | None:
+def entry_of(harness: Harness) -> Entry | None:
     entry = entries.get()
     while entry and entry.run._harness is not harness:
         entry = entry.outer
-    return entry.run if entry else None
+    return entry
+
+
+def run_of(harness: Harness) -> Run | None:
+    entry = entry_of(harness)
+    return entry.run if entry and not entry.is_from_parent else None
+
+
+def without(run: Run, entry: Entry | None) -> Entry | None:
+    """Takes out the innermost entry of `run`. Generators that take turns need not leave theirs in order."""
+    if entry is None:
+        return None
+    return entry.outer if entry.run is run else replace(entry, outer=without(run, entry.outer))
+
+
+def _after_fork_in_child() -> None:
+    entry = entries.get()
+    while entry:
+        entry.is_from_parent = bool(entry.run.id or entry.run.caller)
+        entry = entry.outer
 
 
 def take_changes(before: Context, after: Context) -> None:
@@ -59,3 +81,7 @@ def progress() -> None:
     frame = frames.get()
     if frame and frame.process.is_current:
         frame.attempt.progress()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork_in_child)

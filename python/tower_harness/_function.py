@@ -60,8 +60,8 @@ class Function:
         self.parameters = _signature_of(plain)
         first = next(iter(self.parameters.parameters), "")
         self.is_method = first in ("self", "cls")
-        self._instance: Callable[[Any], object] | None = options.get("instance")
-        self._refuse_if(self._instance is not None and not self.is_method, "`instance` is for a method")
+        self.instance: Callable[[Any], object] | None = options.get("instance")
+        self._refuse_if(self.instance is not None and not self.is_method, "`instance` is for a method")
         self.attached: list[str] = [*options.get("attached", ()), *([first] if self.is_method else [])]
         for name in self.attached:
             self._refuse_if(name not in self.parameters.parameters, f"`attached` names {name!r}, which is no parameter")
@@ -99,7 +99,7 @@ class Function:
         traits = catalog.traits(self.name)
         self.reads, self.key_argument = traits.reads, traits.key_argument
         self._refuse_if(
-            self.is_method and traits.compares_all and self._instance is None and "self" in self.attached,
+            self.is_method and traits.compares_all and self.instance is None and "self" in self.attached,
             "it tells calls apart by all of their arguments, but cannot compare `self`. Say which object it is, as "
             "in `instance=lambda self: self.id`, with a constant if they are all the same",
         )
@@ -113,7 +113,7 @@ class Function:
         from ._signature import Signature
 
         try:
-            return Signature(self.plain, self.parameters, self.attached, self._instance, self._names)
+            return Signature(self.plain, self.parameters, self.attached, self.instance, self._names)
         except PolicyError as error:
             raise PolicyError(f"tools.{self.name}: {error}") from error.__cause__
 
@@ -130,6 +130,10 @@ class Function:
                 self.harness._catalog.add(self.name, None, (self.description, json.dumps(signature.schema)))
                 self._signature = signature
         return self._signature
+
+    @property
+    def needs_attachment(self) -> bool:
+        return any(self.parameters.parameters[name].default is inspect.Parameter.empty for name in self.attached)
 
     def bind(self, args: tuple[object, ...], kwargs: dict[str, object], key: object = "") -> inspect.BoundArguments:
         """The harness gives the key, so the caller need not."""

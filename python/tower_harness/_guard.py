@@ -1,16 +1,15 @@
 """The function that stands in for a decorated one."""
 
 import functools
-import threading
 from collections.abc import Callable
 from inspect import BoundArguments
 from typing import Any
 
 from . import _context, _native
 from ._call import Call
-from ._errors import PolicyError, failure_of
+from ._errors import failure_of
 from ._function import Function
-from ._run import Run
+from ._run import Run, refuse_lost_run
 
 MARK = "__tower_harness__"
 
@@ -52,7 +51,7 @@ def _call_of(function: Function, bound: BoundArguments) -> Call:
     harness, signature = function.harness, function.signature
     run = _context.run_of(harness)
     if run is None and not function.reads:
-        _refuse_lost_run(function)
+        refuse_lost_run(harness, function.name)
     try:
         arguments = signature.encode(bound)
     except ValueError as error:
@@ -62,17 +61,3 @@ def _call_of(function: Function, bound: BoundArguments) -> Call:
     call.function, call.bound = function, bound
     call.is_inline, call.has_attachment = function.inline, bool(function.attached)
     return call
-
-
-def _refuse_lost_run(function: Function) -> None:
-    """A new thread starts with no context. Its write would be another action than the run's, and be made twice."""
-    thread = threading.current_thread()
-    if thread is threading.main_thread():
-        return
-    for run in tuple(function.harness._open_runs):
-        if any(other is not thread and other.is_alive() for other in tuple(run._threads)):
-            raise PolicyError(
-                f"`{function.name}` was not called: this thread is in no run, while another is in {run.id!r}. "
-                "A thread does not inherit a run. Enter it here too, with `with run:`, "
-                "or say that the call has none, with `with harness.run(None):`"
-            )

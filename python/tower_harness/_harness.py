@@ -19,7 +19,7 @@ from ._errors import PolicyError
 from ._function import Function, with_names
 from ._keys import PolicyKeys, ReadKeys, Table, WriteKeys, to_json
 from ._outcome import Outcome
-from ._run import Run
+from ._run import Run, refuse_lost_run
 
 # The modules that make calls are imported with the first tool, so that the program starts without pydantic.
 if TYPE_CHECKING:
@@ -254,11 +254,14 @@ class Harness:
         from ._call import Call
         from ._json import ANY
 
-        around = _context.run_of(self) or Run(self, None)
+        name, around = _whole(name), _context.run_of(self)
+        if around is None and run is None and not self._reads(name):
+            refuse_lost_run(self, name)
+        around = around or Run(self, None)
         run = around._id if run is None else run
         within = Run(self, run, caller or around.caller, turn or (around.turn if run == around._id else None))
-        text = arguments if isinstance(arguments, str) else ANY.encode(dict(arguments))
-        call = Call(self, within, _whole(name), _whole(text))
+        text = arguments if isinstance(arguments, str) else ANY.encode(dict(arguments), is_argument=True)
+        call = Call(self, within, name, _whole(text))
         call.body, call.call_id, call.waits = body, call_id, wait
         call.function = None if body else self._functions.get(name)
         call.has_attachment = body is not None
@@ -271,6 +274,9 @@ class Harness:
         call = Call(self, Run(self, None), "", "")
         call.loop = self._loop if self._loop and self._loop.is_running() else None
         return call
+
+    def _reads(self, name: str) -> bool:
+        return self._catalog.traits(name).reads
 
     # The rest is for the framework adapters.
 

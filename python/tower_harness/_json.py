@@ -1,9 +1,10 @@
 """Values of an annotated type, to JSON and back."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from pydantic import ConfigDict, TypeAdapter
+
+from ._values import steady
 
 # Pydantic's defaults would refuse most bytes, and turn NaN into null.
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
@@ -24,12 +25,14 @@ class Codec:
         own.pop("title", None)
         return {**own, "$defs": definitions} if definitions else own
 
-    def encode(self, value: object) -> str:
+    def encode(self, value: object, *, is_argument: bool = False) -> str:
         """Raises if the JSON would not stand for the value."""
-        if isinstance(value, Iterator):
-            raise ValueError("reading an iterator would use it up")
+        try:
+            ready = steady(value, is_argument)
+        except RecursionError:
+            raise ValueError("it contains itself, or is too deep") from None
         dumped = self._adapter.serializer.to_json(
-            [value], by_alias=True, round_trip=True, warnings=False, polymorphic_serialization=True
+            [ready], by_alias=True, round_trip=True, warnings=False, polymorphic_serialization=True
         )
         text = dumped[1:-1].decode()
         if _MASK in text and self.decode(text) != value:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import sys
 import threading
 from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING
 from typing_extensions import Self
 
 from . import _context, _native
-from ._errors import failure_of
+from ._errors import PolicyError, failure_of
 
 if TYPE_CHECKING:
     from ._harness import Harness
@@ -53,6 +54,8 @@ class Run:
     def __init__(self, harness: Harness, id: str | None, caller: str | None = None, turn: str | None = None) -> None:
         if id is not None and (not isinstance(id, str) or not id):
             raise ValueError("a run's id is text, and is not empty")
+        if not all(it is None or isinstance(it, str) for it in (caller, turn)):
+            raise ValueError("a run's caller and turn are text")
         self._harness, self._id, self.caller, self.turn = harness, id, caller, turn
         self._threads: list[threading.Thread] = []
 
@@ -70,9 +73,7 @@ class Run:
 
     def __exit__(self, *_: object) -> None:
         # A generator may be resumed in another thread or context than the one that it entered in.
-        entry = _context.entries.get()
-        if entry and entry.run is self:
-            _context.entries.set(entry.outer)
+        _context.entries.set(_context.without(self, _context.entries.get()))
         if self._id:
             self._harness._open_runs.remove(self)
             thread = threading.current_thread()
@@ -109,3 +110,25 @@ class Run:
 
     def __repr__(self) -> str:
         return f"<Run {self._id!r}>"
+
+
+def refuse_lost_run(harness: Harness, tool: str) -> None:
+    """For a write with no run. If it has lost one, it would be another action than the run's, and be made twice."""
+    if entry := _context.entry_of(harness):
+        raise PolicyError(
+            f"`{tool}` was not called: this process was forked in the run {entry.run._id!r}, and may since have been "
+            "given another run's work. Enter the run here too, with `with harness.run(id):`, "
+            "or say that the call has none, with `with harness.run(None):`"
+        )
+    thread = threading.current_thread()
+    if thread is threading.main_thread():
+        return
+    # The tasks of an event loop share a thread, and each has its own run or none.
+    has_tasks = "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop()
+    for run in tuple(harness._open_runs):
+        if any(not has_tasks if other is thread else other.is_alive() for other in tuple(run._threads)):
+            raise PolicyError(
+                f"`{tool}` was not called: this code is in no run, while {run.id!r} is open. A thread does not inherit "
+                "a run, nor does a generator keep one if a thread pool resumes it. Enter it here too, with "
+                "`with run:`, or say that the call has none, with `with harness.run(None):`"
+            )

@@ -8,18 +8,19 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from inspect import BoundArguments, Parameter
 from types import SimpleNamespace
-from typing import Any, Optional
+from typing import Annotated, Any, Optional
 
-from pydantic import PydanticUndefinedAnnotation, PydanticUserError
+from pydantic import Field, PydanticUndefinedAnnotation, PydanticUserError
+from pydantic.fields import FieldInfo
 from pydantic_core import from_json
 from typing_extensions import TypedDict, get_type_hints
 
 from ._errors import PolicyError
 from ._json import Codec
+from ._values import SCALARS
 
 INSTANCE = "self"
 """The argument that names a method's object, if the tool says how."""
-_SCALARS = frozenset([str, int, float, bool, type(None)])
 
 
 class Signature:
@@ -37,7 +38,7 @@ class Signature:
         plain = inspect.unwrap(getattr(function, "func", function))
         self._globals = getattr(plain, "__globals__", None) or vars(sys.modules[plain.__module__])
         self._names = dict(names)
-        parameters = [it for it in signature.parameters.values() if it.name not in self._attached]
+        parameters = [self._unfolded(it) for it in signature.parameters.values() if it.name not in self._attached]
         types = {it.name: self._type_of(it) for it in parameters} | ({INSTANCE: Any} if instance else {})
         self._codec = _codec_of(types)
         self.schema = self._codec.schema()
@@ -58,6 +59,15 @@ class Signature:
         holder = SimpleNamespace(__annotations__={"it": annotation})
         return get_type_hints(holder, self._globals, self._names, include_extras=True)["it"]
 
+    def _unfolded(self, parameter: Parameter) -> Parameter:
+        """Reads `cents: int = Field(5, gt=0)` as the frameworks do."""
+        field = parameter.default
+        if not isinstance(field, FieldInfo):
+            return parameter
+        parts = (self._resolve(parameter.annotation), *field.metadata, Field(description=field.description))
+        default = Parameter.empty if field.is_required() else field if field.default_factory else field.default
+        return parameter.replace(annotation=Annotated[parts], default=default)
+
     def _type_of(self, parameter: Parameter) -> object:
         annotation: Any = self._resolve(parameter.annotation)
         if parameter.kind is Parameter.VAR_POSITIONAL:
@@ -68,7 +78,7 @@ class Signature:
 
     def _note_default(self, name: str, default: object) -> None:
         try:
-            text = self._codec.encode({name: _ordered(default)})
+            text = self._codec.encode({name: default})
             is_plain = bool(self._codec.decode(text)[name] == default)
             written = from_json(text, allow_inf_nan=False)[name]
         except (ValueError, TypeError):
@@ -83,10 +93,10 @@ class Signature:
         values = dict(self._defaults)
         for name, value in bound.arguments.items():
             if name not in self._attached and self._sentinels.get(name, self) is not value:
-                values[name] = _ordered(value)
+                values[name] = value
         if self._instance and bound.args:
             values[INSTANCE] = self._instance(bound.args[0])
-        return self._codec.encode(values)
+        return self._codec.encode(values, is_argument=True)
 
     def bind(self, text: str, given: BoundArguments | None, attached: Mapping[str, object]) -> BoundArguments:
         """The arguments in `text`, which a reviewer or the harness may have changed.
@@ -110,6 +120,7 @@ class Signature:
         if changed:
             bound.arguments.update(self._codec.decode(json.dumps(changed)))
         if len(bound.arguments) < len(self._signature.parameters):
+            bound.arguments.update(self._defaults | bound.arguments)
             bound.apply_defaults()
             if missing := self._signature.parameters.keys() - bound.arguments.keys():
                 raise ValueError(f"only a call from Python can give it {', '.join(sorted(missing))}")
@@ -118,7 +129,7 @@ class Signature:
     def _is_unchanged(self, given: BoundArguments, final: object) -> bool:
         """A short cut for the usual call, whose arguments are their own JSON."""
         values = {name: it for name, it in given.arguments.items() if name not in self._attached}
-        return _SCALARS.issuperset(map(type, values.values())) and self._written_defaults | values == final
+        return SCALARS.issuperset(map(type, values.values())) and self._written_defaults | values == final
 
     def result(self) -> Codec:
         """Made at first use, since a method's class is not defined when the method is."""
@@ -134,11 +145,6 @@ class Signature:
 def _is_required(parameter: Parameter) -> bool:
     is_variable = parameter.kind in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
     return parameter.default is Parameter.empty and not is_variable
-
-
-def _ordered(value: object) -> object:
-    """A set's order differs from one process to the next, and a repeat must be spelled as its first call was."""
-    return sorted(value, key=repr) if isinstance(value, (set, frozenset)) else value
 
 
 def _codec_of(types: dict[str, object]) -> Codec:

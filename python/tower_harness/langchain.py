@@ -11,7 +11,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import HumanMessage, ToolCall
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import BaseTool, ToolException
+from langchain_core.tools import BaseTool, StructuredTool, Tool, ToolException
 from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_function
 from langgraph.errors import GraphBubbleUp, ParentCommand
@@ -20,7 +20,7 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, ValidationError
 
 from . import Failure, Harness, Rejected, Reported, ToolError
-from ._agent import Call, Conversation, Json, Offered, offer, setting
+from ._agent import Call, Conversation, Json, Offered, offer, result_of, setting
 from ._langchain_pause import clear
 from ._langchain_results import Result, answer, message, messages
 
@@ -133,7 +133,7 @@ class _Execution:
     async def arun(self, handler: _AsyncHandler) -> Any:
         async def body(name: str, arguments: Json) -> Result:
             with self._attempt(name, arguments) as attempt:
-                attempt.result = await handler(attempt.request)
+                attempt.result = await result_of(handler(attempt.request), _function(attempt.request.tool))
             return Result.of(attempt.result, self._call)
 
         if self._refusal:
@@ -223,7 +223,11 @@ def _offer(harness: Harness, tools: Iterable[BaseTool]) -> dict[str, Json]:
 
 
 def _function(tool: BaseTool | None) -> Callable[..., Any] | None:
-    return getattr(tool, "coroutine", None) or getattr(tool, "func", None)
+    if tool is None:
+        return None
+    if isinstance(tool, StructuredTool | Tool):
+        return tool.coroutine or tool.func
+    return tool._run if type(tool)._arun is BaseTool._arun else tool._arun
 
 
 def _schema(tool: BaseTool) -> Json:

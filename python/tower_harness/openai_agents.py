@@ -40,7 +40,7 @@ from agents.util._approvals import evaluate_function_tool_approval, parse_functi
 from typing_extensions import Unpack
 
 from . import Failure, Harness, Outcome, Rejected, Reported, ToolError
-from ._agent import Call, Conversation, Json, Offered, offer, setting
+from ._agent import Call, Conversation, Json, Offered, offer, result_of, setting
 
 __all__ = ["HarnessRunner"]
 
@@ -166,7 +166,7 @@ def _guard(
         async def body(sent: str, arguments: Json) -> Any:
             if sent not in tools:
                 raise Rejected(f"this agent has no tool {sent!r}")
-            return await _invoke(tools[sent], context, json.dumps(arguments))
+            return await result_of(_invoke(tools[sent], context, json.dumps(arguments)), _function(tools[sent]))
 
         return _answer(await replace(blank, arguments=text, id=context.tool_call_id).asend(body), tool)
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import json
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -36,7 +37,7 @@ from pydantic_ai.tools import ToolDefinition
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 from . import Harness, Outcome, Rejected, Reported, Request
-from ._agent import Call, Conversation, Json, Offered, describe, offer, setting
+from ._agent import Call, Conversation, Json, Offered, describe, offer, result_of, runs_on_thread, setting
 from ._json import ANY
 
 __all__ = ["HarnessCapability"]
@@ -138,8 +139,12 @@ class _Toolset(WrapperToolset[Any]):
                 old, new = await _validate(target, given, context), await _validate(target, arguments, context)
                 args = {key: it for key, it in args.items() if key in new or key not in old}
                 args |= {key: it for key, it in new.items() if key not in old or old[key] != it}
+            function = _function(target)
+            if runs_on_thread(function) and not self.harness._reads(self.harness.name_of(function) or sent):
+                # At its own time limit Pydantic AI would let go of the thread, and the write could be sent again.
+                target = replace(target, tool_def=replace(target.tool_def, timeout=math.inf))
             try:
-                return await self.wrapped.call_tool(sent, args, context, target)
+                return await result_of(self.wrapped.call_tool(sent, args, context, target), function)
             except SkipToolExecution as skipped:
                 return skipped.result
             except (ModelRetry, ToolFailed) as error:

@@ -1,5 +1,7 @@
 """Tools that count their own effects, and the policies for them."""
 
+import threading
+import time
 from typing import Any
 
 from scripted import Made
@@ -7,6 +9,8 @@ from scripted import Made
 AUTO = {"effect": "write", "risk": "auto", "identity": ["order_id"], "free_text": ["reason"]}
 REVIEW = AUTO | {"risk": "review"}
 READ = {"effect": "read", "risk": "auto"}
+LATE = {"issue_refund": AUTO | {"timeout": "1s"}, "wait": READ}
+WAIT: Made = ("wait", {"seconds": 1})
 
 
 def refund(order_id: int = 7, cents: int = 1000, reason: str = "broken") -> Made:
@@ -33,3 +37,32 @@ class Shop:
             return self.pay(order_id, cents, reason)
 
         return issue_refund
+
+
+class LateShop(Shop):
+    """Pays only once the model has called `wait`, and so after the refund's deadline."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._may_pay = threading.Event()
+
+    def pay(self, order_id: int, cents: int, reason: str = "") -> str:
+        self._may_pay.wait(60)
+        return super().pay(order_id, cents, reason)
+
+    @property
+    def waiter(self) -> Any:
+        def wait(seconds: int) -> str:
+            """Waits."""
+            self._may_pay.set()
+            time.sleep(seconds)
+            return "Waited."
+
+        return wait
+
+    def assert_recorded(self, answers: list[str]) -> None:
+        """For the answers to a refund, `WAIT` and the refund again."""
+        late, _, repeat = answers
+        assert late.startswith("Error TIMEOUT")
+        assert repeat.startswith("REPLAYED") and repeat.endswith("Refunded 1000 cents.")
+        assert self.paid == [(7, 1000)]

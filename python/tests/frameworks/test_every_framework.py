@@ -3,14 +3,13 @@
 import json
 import subprocess
 import sys
-import threading
-import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 from drivers import EVERY, Driver, LangGraph, OpenAI, driving
-from shop import AUTO, READ, REVIEW, Shop, refund
+from shop import AUTO, LATE, READ, REVIEW, WAIT, LateShop, Shop, refund
 
 from tower_harness import PolicyError, Rejected, Unavailable
 
@@ -151,25 +150,65 @@ def test_the_key_is_filled_in_and_hidden_as_is_a_disabled_tool(agent: Driver, sh
         assert {name: list(it["properties"]) for name, it in agent.script.schemas.items()} == {"charge": ["order_id"]}
 
 
-def test_a_thread_that_outlasts_its_deadline_has_its_result_recorded(agent: Driver, shop: Shop) -> None:
-    may_end = threading.Event()
+def test_a_thread_that_outlasts_its_deadline_has_its_result_recorded(agent: Driver) -> None:
+    shop = LateShop()
+    agent.start(shop.tool, shop.waiter, tools=LATE)
+    shop.assert_recorded(agent.say(refund(), WAIT, refund()))
 
-    def issue_refund(order_id: int, cents: int, reason: str) -> str:
+
+def test_a_fallback_on_a_thread_has_its_late_result_recorded(agent: Driver) -> None:
+    shop = LateShop()
+
+    def refund_by_card(order_id: int, cents: int, reason: str) -> str:
         """Refunds an order."""
-        may_end.wait(60)
-        return shop.pay(order_id, cents)
+        raise Unavailable("cards are down")
 
-    def wait(seconds: int) -> str:
-        """Waits."""
-        may_end.set()
-        time.sleep(seconds)
-        return "Waited."
+    first = AUTO | {"fallback": ["issue_refund"], "max_attempts": 1}
+    agent.start(refund_by_card, shop.tool, shop.waiter, tools=LATE | {"refund_by_card": first})
+    by_card = ("refund_by_card", refund()[1])
+    shop.assert_recorded(agent.say(by_card, WAIT, by_card))
 
-    agent.start(issue_refund, wait, tools={"issue_refund": AUTO | {"timeout": "1s"}, "wait": READ})
-    late, _, repeat = agent.say(refund(), ("wait", {"seconds": 1}), refund())
-    assert late.startswith("Error TIMEOUT")
-    assert repeat.startswith("REPLAYED") and repeat.endswith("Refunded 1000 cents.")
-    assert shop.paid == [(7, 1000)]
+
+@pytest.mark.parametrize("risk", ["auto", "review"])
+def test_a_methods_object_says_which_action_it_is(agent: Driver, risk: Any) -> None:
+    harness = agent.start()
+
+    class Branch(Shop):
+        name: str
+
+        @harness.write(identity="all", risk=risk, instance=lambda self: self.name)
+        def issue_refund(self, order_id: int, cents: int, reason: str) -> str:
+            """Refunds an order."""
+            return self.pay(order_id, cents)
+
+    north, south = Branch(), Branch()
+    north.name, south.name = "north", "south"
+    for branch in (north, south, north):
+        agent.tools = [branch.issue_refund]
+        [answer] = agent.say(refund()) or agent.resume("approve")
+    assert answer.startswith("REPLAYED")
+    assert north.paid == south.paid == [(7, 1000)]
+
+
+def test_a_decorated_status_check_gets_what_only_the_framework_has(agent: Driver) -> None:
+    harness = agent.start()
+
+    class Branch(Shop):
+        @harness.read
+        def was_refunded(self, order_id: int) -> dict[str, bool | str]:
+            """Looks a refund up."""
+            return {"applied": bool(self.paid), "result": "It was refunded."}
+
+        @harness.write(identity=["order_id"], risk="auto", status_check=was_refunded)
+        def issue_refund(self, order_id: int, cents: int, reason: str) -> str:
+            """Refunds an order."""
+            return self.pay(order_id, cents)
+
+    branch = Branch()
+    branch.after_paying = ConnectionResetError()
+    agent.tools = [branch.issue_refund, branch.was_refunded]
+    assert agent.say(refund())[0].endswith("It was refunded.")
+    assert branch.paid == [(7, 1000)]
 
 
 @pytest.mark.parametrize("name", ["issue_refund", "another_name"])

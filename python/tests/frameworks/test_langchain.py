@@ -11,12 +11,12 @@ from langchain.agents import AgentState, create_agent
 from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import ToolRuntime, tool
 from langchain_core.messages import ToolMessage
-from langchain_core.tools import ToolException
+from langchain_core.tools import BaseTool, ToolException
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command, interrupt
 from pydantic import AfterValidator, ValidationError
 from scripted import Script, ScriptedChatModel
-from shop import AUTO, REVIEW, Shop, refund
+from shop import AUTO, LATE, REVIEW, WAIT, LateShop, Shop, refund
 
 from tower_harness import Rejected
 from tower_harness.langchain import HarnessMiddleware
@@ -197,3 +197,14 @@ def test_a_sub_agent_shares_the_run_and_pauses_its_parent(agent: LangChain) -> N
     delegated, own = agent.resume("deny")
     assert delegated == "done" and own.startswith("REPLAYED")
     assert shop.paid == [(7, 1000)]
+
+
+def test_a_tool_class_that_outlasts_its_deadline_has_its_result_recorded(agent: LangChain) -> None:
+    shop = LateShop()
+
+    class Refund(BaseTool):
+        def _run(self, order_id: int, cents: int, reason: str) -> str:
+            return shop.pay(order_id, cents)
+
+    agent.start(Refund(name="issue_refund", description="Refunds an order."), shop.waiter, tools=LATE)
+    shop.assert_recorded(agent.say(refund(), WAIT, refund()))

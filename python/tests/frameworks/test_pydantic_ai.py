@@ -11,7 +11,7 @@ from pydantic import BaseModel, SecretStr
 from pydantic_ai import Agent, ApprovalRequired, ModelRetry, RunContext, Tool, ToolReturn
 from pydantic_ai.messages import ToolReturnPart
 from scripted import Script
-from shop import AUTO, REVIEW, Shop, refund
+from shop import AUTO, LATE, REVIEW, WAIT, LateShop, Shop, refund
 
 from tower_harness.pydantic_ai import HarnessCapability
 
@@ -42,6 +42,12 @@ def test_the_frameworks_timeout_is_a_doubt(agent: PydanticAI) -> None:
     agent.start(Tool(issue_refund, timeout=0.2), tools={"issue_refund": AUTO})
     assert agent.say(refund(), refund())[1].startswith("Error IN_PROGRESS")
     assert shop.paid == [(7, 1000)]
+
+
+def test_the_frameworks_timeout_lets_go_of_no_thread_that_writes(agent: PydanticAI) -> None:
+    shop = LateShop()
+    agent.start(Tool(shop.tool, timeout=0.1), shop.waiter, tools=LATE)
+    shop.assert_recorded(agent.say(refund(), WAIT, refund()))
 
 
 def test_a_tool_return_keeps_its_metadata_in_a_replay(agent: PydanticAI) -> None:

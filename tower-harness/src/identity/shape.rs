@@ -178,7 +178,9 @@ impl<'a> Compiler<'a> {
             first_items: (0..longest).map(|at| self.place(first(at))).collect(),
             items: self.place(all("items").chain(all("additionalItems"))),
             is_set: all("uniqueItems").any(|unique| unique == true),
-            format: all("format").find_map(|name| Format::named(name.as_str()?)),
+            format: all("format")
+                .find_map(|name| Format::named(name.as_str()?))
+                .or(is_decimal(place).then_some(Format::Decimal)),
         }
     }
 
@@ -210,7 +212,9 @@ impl<'a> Compiler<'a> {
             "format",
         ];
         let mut place = branches(self.root, schemas);
-        place.retain(|schema| TELLING.iter().any(|keyword| schema.get(keyword).is_some()));
+        if !is_decimal(&place) {
+            place.retain(|schema| TELLING.iter().any(|keyword| schema.get(keyword).is_some()));
+        }
         let name: Vec<_> = place.iter().map(|&schema| ptr::from_ref(schema)).collect();
         if !place.is_empty() && !self.known.contains_key(&name) && self.places.len() < MAX_NODES {
             self.known.insert(name.clone(), self.places.len());
@@ -229,8 +233,18 @@ pub(super) fn default_of(schema: &Value) -> Option<&Value> {
 }
 
 fn is_nullable(root: &Value, schema: &Value) -> bool {
-    branches(root, [schema]).into_iter().any(|branch| {
-        let mut types = branch["type"].as_array().into_iter().flatten();
-        branch["type"] == "null" || types.any(|it| it == "null") || branch["nullable"] == true
-    })
+    branches(root, [schema])
+        .into_iter()
+        .any(|branch| has_type(branch, "null") || branch["nullable"] == true)
+}
+
+/// A place that takes a number or a string is how Pydantic and others describe an exact amount.
+fn is_decimal(place: &[&Value]) -> bool {
+    let takes = |name| place.iter().any(|schema| has_type(schema, name));
+    takes("number") && takes("string")
+}
+
+fn has_type(schema: &Value, name: &str) -> bool {
+    let mut types = schema["type"].as_array().into_iter().flatten();
+    schema["type"] == name || types.any(|it| it == name)
 }

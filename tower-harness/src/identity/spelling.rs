@@ -25,6 +25,7 @@ pub(super) enum Format {
     Uri,
     Address,
     Host,
+    Decimal,
 }
 
 impl Format {
@@ -38,6 +39,7 @@ impl Format {
             "uri" | "iri" | "url" | "uri-reference" | "iri-reference" => Self::Uri,
             "ipv4" | "ipv6" => Self::Address,
             "hostname" | "idn-hostname" => Self::Host,
+            "decimal" => Self::Decimal,
             _ => return None,
         })
     }
@@ -74,8 +76,38 @@ impl Format {
             Self::Host => url::Host::parse(text.trim_end_matches('.'))
                 .ok()?
                 .to_string(),
+            Self::Decimal => decimal(text)?,
         })
     }
+}
+
+/// A number in text as [`digits`] would write it, with nothing rounded.
+fn decimal(text: &str) -> Option<String> {
+    /// Past the exponent of any float. It bounds the zeros that a short text can ask for.
+    const MOST_ZEROS: usize = 400;
+
+    let (number, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let unsigned = number.strip_prefix(['-', '+']).unwrap_or(number);
+    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
+    let all = format!("{whole}{fraction}");
+    if all.is_empty() || !all.bytes().all(|it| it.is_ascii_digit()) {
+        return None;
+    }
+    let exponent = isize::from(exponent.parse::<i16>().ok()?);
+    let reach = Some(exponent.unsigned_abs()).filter(|&it| it <= MOST_ZEROS)?;
+    let zeros = "0".repeat(reach);
+    let padded = format!("{zeros}{all}{zeros}");
+    let (whole, fraction) = padded.split_at((reach + whole.len()).checked_add_signed(exponent)?);
+    let sign = if number.starts_with('-') { "-" } else { "" };
+    let (whole, fraction) = (
+        whole.trim_start_matches('0'),
+        fraction.trim_end_matches('0'),
+    );
+    Some(match (whole, fraction) {
+        ("", "") => "0".to_owned(),
+        (_, "") => format!("{sign}{whole}"),
+        _ => format!("{sign}{whole:0>1}.{fraction}"),
+    })
 }
 
 /// The text that all values alike to this one have. `None` unless it is a string, number or boolean.

@@ -65,11 +65,21 @@ async fn assert_pairs(pairs: Vec<Pair>, more: &str, expected: (Told, usize)) {
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
+/// Pydantic's schema of a `Decimal`.
+fn amount() -> Value {
+    json!({ "anyOf": [{ "type": "number" }, { "type": "string" }] })
+}
+
 fn spellings() -> Vec<Pair> {
     let text = || json!({ "type": "string" });
     let id = || json!({ "type": ["integer", "string"] });
     let format = |name| json!({ "type": "string", "format": name });
     vec![
+        (amount(), r#""10.5""#, r#""10.50""#),
+        (amount(), "0.05", r#""+.0500""#),
+        (amount(), "-1000", r#""-1E+3""#),
+        (amount(), "0", r#""-0.00""#),
+        (format("decimal"), r#""0.012""#, r#""12e-3""#),
         (text(), r#""Sam@Example.com""#, r#""sam@example.com""#),
         (text(), r#""sam""#, r#"" sam ""#),
         (text(), r#""caf\u00e9""#, r#""cafe\u0301""#),
@@ -175,6 +185,11 @@ async fn anything_else_is_another_action() {
         (json!({ "type": "integer" }), "-7", "7"),
         (json!({ "type": "string" }), r#""-7""#, r#""7""#),
         (json!({ "type": "string" }), r#""1.5""#, r#""15""#),
+        (json!({ "type": "string" }), r#""1.1""#, r#""1.10""#),
+        (amount(), r#""10""#, r#""100""#),
+        (amount(), r#""0.1""#, r#""-0.1""#),
+        (amount(), r#""0.1""#, r#""0.10000000000000000001""#),
+        (amount(), r#""1e999999""#, r#""1e-400""#),
         (json!({ "type": "array" }), "[1, 2]", "[2, 1]"),
         (map(), r#"{"a": 1}"#, r#"{"b": 1}"#),
         (map(), r#"{"a": null}"#, r#"{"b": null}"#),
