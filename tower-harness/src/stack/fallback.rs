@@ -15,13 +15,7 @@ impl Stacks<'_> {
         let cache = self.senders[&tool.name].state.cache.clone();
         let is_needed = cache.is_some() || !tool.policy.fallback.is_empty();
         if let Some(cache) = cache {
-            layer = layer.cache(cache, |call: &Invocation| {
-                CacheKey::new(
-                    call.caller().unwrap_or_default(),
-                    call.name(),
-                    call.arguments(),
-                )
-            });
+            layer = layer.cache(cache, cache_key);
         }
         let mut asks_a_person = tool.is_gated();
         for mut fallback in self.fallbacks(tool) {
@@ -49,6 +43,13 @@ impl Stacks<'_> {
             .iter()
             .map(|name| self.senders[name.as_str()].clone())
     }
+}
+
+/// An attachment may be one user's credentials. If no caller is named, only the run says whose.
+fn cache_key(call: &Invocation) -> CacheKey {
+    let is_private = call.parts.context.needs_attachment && call.caller().is_none();
+    let asked = (call.run().filter(|_| is_private), call.arguments());
+    CacheKey::new(call.caller().unwrap_or_default(), call.name(), &asked)
 }
 
 fn labelling(layer: DegradeLayer<Invocation, ToolOutput>, tool: &Spec) -> StageLayer {

@@ -25,6 +25,33 @@ async fn a_stale_answer_is_labelled_and_is_only_its_callers() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_stale_answer_to_an_attachment_stays_in_its_run_unless_a_caller_is_named() {
+    for (caller, is_attached, is_shared) in [
+        (None, false, true),
+        (None, true, false),
+        (Some("a"), true, true),
+    ] {
+        let shop = Shop::default();
+        let harness = shop.harness(&format!("{SEARCH}stale_for = '1h'")).await;
+        let search = async |id: &str| {
+            let run = match caller {
+                Some(caller) => harness.run_as(caller, id),
+                None => harness.run(id),
+            };
+            let call = match is_attached {
+                true => order("search", 7).with_attachment(format!("the token of {id}")),
+                false => order("search", 7),
+            };
+            run.unwrap().call(call).await.outcome
+        };
+        search("first").await.unwrap();
+        shop.script("search", [Act::RefuseConnection; 2]);
+        assert_eq!(search("second").await.is_ok(), is_shared);
+        assert!(search("first").await.unwrap().is_degraded());
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_reads_fallback_passes_its_own_gate() {
     for (risk, requests) in [("auto", 1), ("review", 0)] {
         let shop = Shop::default();
