@@ -4,7 +4,7 @@
 use serde_json::{Number, Value};
 use tower_classify::json::is_exact;
 
-use crate::{Limits, parse, unions::referent};
+use crate::{Limits, parse, referent};
 
 /// How many references and unions are followed for one value.
 const MAX_HOPS: usize = 8;

@@ -12,6 +12,7 @@ pub mod numbers;
 mod output;
 mod parse;
 mod patterns;
+mod references;
 mod repair;
 mod report;
 mod result;
@@ -26,6 +27,8 @@ pub use future::{ArgumentsFuture, ResultFuture};
 pub use invalid::{Fault, Invalid};
 pub use limits::Limits;
 pub use output::{Checked, Output, OutputError};
+#[doc(hidden)]
+pub use references::referent;
 pub use repair::{CheckOutput, OutputLayer};
 pub use result::{CheckResult, ResultLayer};
 pub use schema::{Schema, SchemaError};

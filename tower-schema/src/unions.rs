@@ -7,6 +7,8 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::referent;
+
 /// Carries a union's alternatives, in words, to the error that stands for it.
 pub(crate) const FORMS: &str = "x-forms";
 
@@ -34,11 +36,6 @@ pub(crate) fn rewritten(root: &Value) -> Value {
     let mut copy = root.clone();
     rewrite(&mut copy, root);
     copy
-}
-
-/// What a reference within the document points to.
-pub(crate) fn referent<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
-    root.pointer(schema.get("$ref")?.as_str()?.strip_prefix('#')?)
 }
 
 fn rewrite(schema: &mut Value, root: &Value) {

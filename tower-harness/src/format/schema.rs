@@ -7,6 +7,7 @@ use schemars::{
     transform::{RecursiveTransform, Transform},
 };
 use serde_json::{Map, Value, json};
+use tower_schema::referent;
 
 use super::{Format, arguments::Renames};
 
@@ -66,7 +67,7 @@ fn flatten(root: &mut Map<String, Value>, original: &Value, refused: Map<String,
 
 struct Branches<'a> {
     root: &'a Value,
-    followed: HashSet<&'a str>,
+    followed: HashSet<*const Value>,
     /// Each form that a property has in some branch.
     properties: BTreeMap<&'a str, Vec<&'a Value>>,
 }
@@ -85,8 +86,7 @@ impl<'a> Branches<'a> {
             }
         }
         let mut required: BTreeSet<_> = list("required").filter_map(Value::as_str).collect();
-        let pointer = local_reference(schema).filter(|&pointer| self.followed.insert(pointer));
-        let target = pointer.and_then(|pointer| self.root.pointer(pointer));
+        let target = referent(schema, self.root).filter(|&it| self.followed.insert(it));
         for part in list("allOf").chain(target) {
             required.extend(self.visit(part, depth + 1));
         }
@@ -102,9 +102,7 @@ fn mend(schema: &mut Value, original: &Value, root: &Value) {
     if *schema == true {
         *schema = json!({});
     }
-    let dangles = local_reference(schema).is_some_and(|pointer| {
-        original.pointer(pointer).is_some() && root.pointer(pointer).is_none()
-    });
+    let dangles = referent(schema, original).is_some() && referent(schema, root).is_none();
     let is_array = admits(schema, "array") == Some(true);
     let Some(schema) = schema.as_object_mut() else {
         return;
@@ -172,8 +170,4 @@ fn admits(schema: &Value, kind: &str) -> Option<bool> {
         Value::Array(kinds) => kinds.iter().any(|other| other == kind),
         other => other == kind,
     })
-}
-
-fn local_reference(schema: &Value) -> Option<&str> {
-    schema["$ref"].as_str()?.strip_prefix('#')
 }

@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde_json::Value;
+use tower_schema::referent;
 
 /// `schemas`, and all that they bring in by `$ref` or a combinator, outermost first.
 pub(crate) fn branches<'a>(
@@ -19,10 +20,7 @@ pub(crate) fn branches<'a>(
             continue;
         }
         all.push(schema);
-        let pointer = schema["$ref"]
-            .as_str()
-            .and_then(|uri| uri.strip_prefix('#'));
-        unvisited.extend(pointer.and_then(|fragment| resolve(root, fragment)));
+        unvisited.extend(referent(schema, root));
         for keyword in ["allOf", "anyOf", "oneOf"] {
             unvisited.extend(schema[keyword].as_array().into_iter().flatten());
         }
@@ -33,21 +31,4 @@ pub(crate) fn branches<'a>(
         );
     }
     all
-}
-
-/// The part of `root` that a reference's fragment names, by a pointer or an anchor.
-fn resolve<'a>(root: &'a Value, fragment: &str) -> Option<&'a Value> {
-    let name = percent_encoding::percent_decode_str(fragment)
-        .decode_utf8()
-        .ok()?;
-    root.pointer(&name).or_else(|| anchored(root, &name))
-}
-
-fn anchored<'a>(schema: &'a Value, name: &str) -> Option<&'a Value> {
-    match schema {
-        Value::Object(_) if schema["$anchor"] == name => Some(schema),
-        Value::Object(members) => members.values().find_map(|it| anchored(it, name)),
-        Value::Array(items) => items.iter().find_map(|it| anchored(it, name)),
-        _ => None,
-    }
 }

@@ -4,16 +4,13 @@
 //! check around, such as `not`, is kept only if all that it holds was translated exactly.
 
 mod keywords;
-mod references;
 
 use std::{collections::BTreeSet, ptr};
 
 use serde_json::{Map, Value, json};
 
-use self::{
-    keywords::{Draft, Kind},
-    references::Place,
-};
+use self::keywords::{Draft, Kind};
+use crate::references::Place;
 
 pub(crate) struct Translation {
     pub(crate) schema: Value,

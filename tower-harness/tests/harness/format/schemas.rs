@@ -76,6 +76,15 @@ fn a_recursive_root_reference_is_lifted() {
 }
 
 #[test]
+fn a_root_reference_is_lifted_however_it_is_written() {
+    let order = json!({"$anchor": "order", "properties": {"id": {"type": "integer"}}});
+    for reference in ["#/$defs/an%20order", "#order"] {
+        let schema = sent(json!({"$ref": reference, "$defs": {"an order": order}})).unwrap();
+        assert_eq!(schema["properties"], order["properties"], "{reference}");
+    }
+}
+
+#[test]
 fn a_reference_into_a_flattened_branch_does_not_dangle() {
     let schema = sent(json!({"anyOf": [
         {"properties": {"a": {"type": "string"}}},

@@ -5,17 +5,23 @@ use std::fmt::Display;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+/// The part of `root` that the `$ref` of `schema` names, by a pointer, an anchor or an `$id`.
+pub fn referent<'a>(schema: &Value, root: &'a Value) -> Option<&'a Value> {
+    let place = Place::root(root).follow(schema["$ref"].as_str()?, root)?;
+    Some(place.value)
+}
+
 /// A part of a schema, and where it is.
 #[derive(Clone)]
-pub(super) struct Place<'a> {
-    pub(super) value: &'a Value,
-    pub(super) pointer: String,
+pub(crate) struct Place<'a> {
+    pub(crate) value: &'a Value,
+    pub(crate) pointer: String,
     /// What `#` means here: the nearest schema with an `$id`, or the root.
     resource: &'a Value,
 }
 
 impl<'a> Place<'a> {
-    pub(super) fn root(value: &'a Value) -> Self {
+    pub(crate) fn root(value: &'a Value) -> Self {
         Self {
             value,
             pointer: "#".into(),
@@ -23,7 +29,7 @@ impl<'a> Place<'a> {
         }
     }
 
-    pub(super) fn member(&self, name: impl Display, value: &'a Value) -> Self {
+    pub(crate) fn member(&self, name: impl Display, value: &'a Value) -> Self {
         Self::within(self.resource, value, format!("{}/{name}", self.pointer))
     }
 
@@ -38,7 +44,7 @@ impl<'a> Place<'a> {
     }
 
     /// `None` if the reference leads nowhere, or to another document.
-    pub(super) fn follow(&self, reference: &str, root: &'a Value) -> Option<Self> {
+    pub(crate) fn follow(&self, reference: &str, root: &'a Value) -> Option<Self> {
         let (address, fragment) = reference.split_once('#').unwrap_or((reference, ""));
         let resource = match address {
             "" => self.resource,
