@@ -33,13 +33,7 @@ pub(crate) struct Contents {
 
 impl Contents {
     pub(crate) fn store_url(&self) -> Result<String, Error> {
-        let url = self.policy.store_url()?;
-        Ok(match url.strip_prefix("sqlite:") {
-            Some(path) if !path.is_empty() && path != ":memory:" => {
-                format!("sqlite:{}", self.folder.join(path).display())
-            }
-            _ => url,
-        })
+        Ok(self.policy.store_url_from(&self.folder)?)
     }
 }
 

@@ -1,4 +1,4 @@
-use std::{env, fmt};
+use std::{env, fmt, path::Path};
 
 use serde::Deserialize;
 use tower_state_store::StoreError;
@@ -99,6 +99,12 @@ impl Policy {
     ///
     /// If the variable that `url_env` names is not set.
     pub fn store_url(&self) -> Result<String, StoreError> {
+        self.store_url_from(Path::new(""))
+    }
+
+    /// As [`store_url`](Self::store_url), with `working_folder` in place of the current one.
+    #[doc(hidden)]
+    pub fn store_url_from(&self, working_folder: &Path) -> Result<String, StoreError> {
         let url = match (&self.store.url, &self.store.url_env) {
             (Some(url), _) => url.clone(),
             (None, Some(name)) => env::var(name).map_err(|_| {
@@ -115,7 +121,8 @@ impl Policy {
             {
                 // A ledger that followed the working directory would forget when that changed.
                 Some(path) if !path.is_empty() && path != ":memory:" => {
-                    format!("sqlite:{}", self.folder().join(path).display())
+                    let path = working_folder.join(self.folder()).join(path);
+                    format!("sqlite:{}", path.display())
                 }
                 _ => url,
             },
