@@ -109,7 +109,7 @@ impl Transport<MockScript> for Script {
         self.requests.lock().push(request);
         let turn = self.turns.lock().pop_front().expect("the script has ended");
         let hangs = !matches!(turn.last(), Some(Event::FinalResponse(_) | Event::Error(_)));
-        let frames = stream::iter(turn).map(|event| Ok(MockFrame::Event(event)));
+        let frames = stream::iter(turn).map(MockFrame::Event).map(Ok);
         Opening::ready(Opened::new(
             frames.chain(stream::pending().take(hangs.into())),
         ))

@@ -8,6 +8,10 @@ use crate::ToolCall;
 /// One thing that happened in a conversation.
 #[derive(Clone)]
 #[non_exhaustive]
+#[allow(
+    clippy::large_enum_variant,
+    reason = "users build and match `Call` as it is"
+)]
 pub enum Entry {
     /// The user said something.
     User(String),

@@ -100,9 +100,9 @@ impl Streamed {
     async fn next(this: Option<Self>) -> Option<(Result<Relayed, ErrorReport>, Option<Self>)> {
         let mut this = this?;
         let event = match in_time(&this.charges.run, this.events.next()).await {
-            Ok(event) => {
-                event?.and_then(|event| this.count(&event).map(|()| event).map_err(report))
-            }
+            Ok(None) => return None,
+            Ok(Some(Ok(event))) => this.count(&event).map(|()| event).map_err(report),
+            Ok(Some(Err(error))) => Err(error),
             Err(failure) => Err(report(failure)),
         };
         let rest = event.is_ok().then_some(this);
