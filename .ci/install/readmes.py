@@ -1,4 +1,4 @@
-"""Writes a package for each crate's README: its first example, with the dependencies that it lists.
+"""Writes a package for each library's README: its first example, with the dependencies that it lists.
 
 Usage: readmes.py FOLDER SOURCE, where SOURCE takes the place of `git = "URL"`.
 """
@@ -17,6 +17,8 @@ def block(readme, opening):
 
 
 for library in Path().glob("tower-*/src/lib.rs"):
+    if library.with_name("main.rs").exists():
+        continue
     readme = library.parents[1] / "README.md"
     package = project / f"example-{readme.parent}"
     (package / "src").mkdir(parents=True)
