@@ -61,10 +61,11 @@ def test_a_thread_that_lost_its_run_is_refused(harness: Harness) -> None:
             with pytest.raises(PolicyError, match="does not inherit a run"):
                 pool.submit(harness.call, "pay", {"order": 7}).result()
             assert pool.submit(harness.call, "pay", {"order": 7}, run="ticket").result().replayed
-            pool.submit(pay_within, "ticket", 7).result()
-            pool.submit(pay_within, None, 8).result()
-        pool.submit(pay, 9).result()
-    assert paid == [7, 8, 9]
+            pool.submit(pay_within, "ticket", 8).result()
+            pay(8)
+            pool.submit(pay_within, None, 9).result()
+        pool.submit(pay, 10).result()
+    assert paid == [7, 8, 9, 10]
 
 
 def test_a_generator_that_lost_its_run_is_refused(harness: Harness) -> None:
