@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -117,6 +118,41 @@ enum Ending {
     Reported(Value),
 }
 
+/// Kills a worker and resumes its run. Gives the point and the books, or `None` if the run ended first.
+async fn kill_once(
+    database: Database,
+    plan: &str,
+    status: &str,
+    kill_at: usize,
+) -> Option<(String, String)> {
+    let mut agency = Agency {
+        declines_payment: plan == "compensate",
+        ..Agency::default()
+    };
+    let Ending::Killed(point) = agency.host(&database, plan, kill_at).await else {
+        return None;
+    };
+    // An hour passes, so that the leases lapse and the hotel's "no" counts. With the writer's
+    // uptime left in, it would rightly be taken for a step of the calendar.
+    let hour = match database {
+        Database::Sqlite(_) => "3600000000",
+        Database::Postgres { .. } => "interval '1 hour'",
+    };
+    database
+        .execute(&format!(
+            r#"UPDATE tower_state SET written_at = written_at - {hour},
+                   body = replace(body, '"uptime":', '"_":')"#
+        ))
+        .await;
+
+    let Ending::Reported(ended) = agency.host(&database, plan, usize::MAX).await else {
+        unreachable!("this worker is never killed");
+    };
+    let expected = json!({ "status": status, "unfinished": 0 });
+    assert_eq!(ended, expected, "point {kill_at}, {point}");
+    Some((point, agency.effects.join(" ")))
+}
+
 /// Gives the points at which a worker was killed, and the books that each resume left.
 async fn kill_everywhere(
     new_database: impl AsyncFn() -> Database,
@@ -124,38 +160,15 @@ async fn kill_everywhere(
     status: &str,
 ) -> (BTreeSet<String>, BTreeSet<String>) {
     let (mut points, mut books) = (BTreeSet::new(), BTreeSet::new());
-    for kill_at in 0..500 {
-        let database = new_database().await;
-        let mut agency = Agency {
-            declines_payment: plan == "compensate",
-            ..Agency::default()
-        };
-        let Ending::Killed(point) = agency.host(&database, plan, kill_at).await else {
-            println!("{plan}: killed at {kill_at} points");
-            return (points, books);
-        };
-        // An hour passes, so that the leases lapse and the hotel's "no" counts. With the writer's
-        // uptime left in, it would rightly be taken for a step of the calendar.
-        let hour = match database {
-            Database::Sqlite(_) => "3600000000",
-            Database::Postgres { .. } => "interval '1 hour'",
-        };
-        database
-            .execute(&format!(
-                r#"UPDATE tower_state SET written_at = written_at - {hour},
-                       body = replace(body, '"uptime":', '"_":')"#
-            ))
-            .await;
-
-        let Ending::Reported(ended) = agency.host(&database, plan, usize::MAX).await else {
-            unreachable!("this worker is never killed");
-        };
-        let expected = json!({ "status": status, "unfinished": 0 });
-        assert_eq!(ended, expected, "point {kill_at}, {point}");
+    // A resume mostly waits, so several run at once.
+    let mut kills = stream::iter(0..500)
+        .map(async |kill_at| kill_once(new_database().await, plan, status, kill_at).await)
+        .buffered(4);
+    while let Some((point, left)) = kills.next().await.expect("the trip never ended") {
         points.insert(point);
-        books.insert(agency.effects.join(" "));
+        books.insert(left);
     }
-    panic!("the trip never ended");
+    (points, books)
 }
 
 fn around(tools: &str) -> BTreeSet<String> {
