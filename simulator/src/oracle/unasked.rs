@@ -38,6 +38,12 @@ fn requests_hold(evidence: Evidence<'_>, verdict: &mut Verdict) {
         let Some(call) = effect.call.map(|id| &evidence.history.calls[id]) else {
             continue;
         };
+        // A click may recover one in other words, which has a question of its own.
+        if call.action.tool == Tool::Click
+            && effect.action.arguments.note != call.action.arguments.note
+        {
+            continue;
+        }
         let alike = |action: &Action| evidence.is_alike(action, &call.action);
         let asked = || questions.iter().filter(|it| alike(&it.action));
         // No request is older than the first such call.
