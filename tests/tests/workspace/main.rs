@@ -14,6 +14,7 @@ mod layer_logs;
 mod matrix;
 mod metrics;
 mod misuse;
+mod readiness;
 mod saga_kills;
 mod servers;
 mod stack;

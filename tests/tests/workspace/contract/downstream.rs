@@ -4,7 +4,7 @@ use std::{
     future::pending,
     io,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -13,6 +13,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tower::{BoxError, Service};
 use tower_classify::{Code, Failure};
+
+use crate::readiness::Readiness;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(super) enum Act {
@@ -35,32 +37,12 @@ pub(super) struct Job {
 pub(super) struct Books {
     pub(super) calls: u32,
     pub(super) time_left: Option<Duration>,
-    pub(super) stalled: bool,
-    pub(super) broken: bool,
-    waiting: Vec<Waker>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Downstream {
     pub(super) books: Arc<Mutex<Books>>,
-    ready: bool,
-}
-
-impl Downstream {
-    pub(super) fn resume(&self) {
-        let mut books = self.books.lock();
-        books.stalled = false;
-        books.waiting.drain(..).for_each(Waker::wake);
-    }
-}
-
-impl Clone for Downstream {
-    fn clone(&self) -> Self {
-        Self {
-            books: self.books.clone(),
-            ready: false,
-        }
-    }
+    pub(super) readiness: Readiness,
 }
 
 impl Service<Job> for Downstream {
@@ -69,23 +51,11 @@ impl Service<Job> for Downstream {
     type Future = BoxFuture<'static, Result<u32, BoxError>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        let mut books = self.books.lock();
-        if books.broken {
-            return Poll::Ready(Err(io::Error::other("broken").into()));
-        }
-        if books.stalled {
-            books.waiting.push(cx.waker().clone());
-            return Poll::Pending;
-        }
-        self.ready = true;
-        Poll::Ready(Ok(()))
+        self.readiness.poll(cx)
     }
 
     fn call(&mut self, job: Job) -> Self::Future {
-        assert!(
-            std::mem::take(&mut self.ready),
-            "this instance was not polled ready"
-        );
+        self.readiness.use_up();
         let books = self.books.clone();
         books.lock().calls += 1;
         Box::pin(async move {

@@ -86,12 +86,12 @@ pub(super) async fn works_over_a_buffer(subject: Subject) {
 
 pub(super) async fn passes_backpressure_on(subject: Subject) {
     let downstream = Downstream::default();
-    downstream.books.lock().stalled = true;
+    downstream.readiness.stall();
     let mut stack = subject.over(downstream.clone());
     let started = Instant::now();
     let resume = async {
         sleep(SECOND).await;
-        downstream.resume();
+        downstream.readiness.resume();
     };
     let ready = tokio::spawn(async move {
         stack.ready().await.unwrap();
@@ -102,7 +102,7 @@ pub(super) async fn passes_backpressure_on(subject: Subject) {
 
 pub(super) async fn a_broken_service_has_sent_nothing(subject: Subject) {
     let downstream = Downstream::default();
-    downstream.books.lock().broken = true;
+    downstream.readiness.fail();
     let failure = call(&subject.over(downstream.clone()), 0, Act::Succeed)
         .await
         .unwrap_err();

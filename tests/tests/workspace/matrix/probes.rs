@@ -118,12 +118,12 @@ pub(super) async fn a_refused_call_holds_no_capacity(pair: Pair) {
 }
 
 pub(super) async fn a_service_that_is_not_ready_is_waited_for(pair: Pair) {
-    pair.shop.books.lock().stalled = true;
+    pair.shop.readiness.stall();
     // On a task of its own, which the service has to wake.
     let call = tokio::spawn(pair.call(1, Act::Succeed));
     sleep(SECOND).await;
     assert_eq!(pair.shop.arrivals(), 0);
-    pair.shop.resume();
+    pair.shop.readiness.resume();
     assert_done_or_shed(&pair, 1, call.await.unwrap());
 }
 
@@ -132,7 +132,7 @@ pub(super) async fn a_broken_service_has_done_nothing(pair: Pair) {
     if matches!(pair.theirs, "balance" | "reconnect") {
         return;
     }
-    pair.shop.books.lock().broken = true;
+    pair.shop.readiness.fail();
     let failure = pair.call(1, Act::Succeed).await.unwrap_err();
     assert_eq!(
         (failure.class(), pair.shop.arrivals()),

@@ -2,9 +2,9 @@
 
 use std::{
     collections::HashMap,
-    io, mem,
+    io,
     sync::Arc,
-    task::{Context, Poll, Waker},
+    task::{Context, Poll},
     time::Duration,
 };
 
@@ -16,6 +16,7 @@ use tower::{BoxError, Service};
 use tower_classify::{Code, Failure};
 
 use super::SECOND;
+use crate::readiness::Readiness;
 
 pub(super) const HANG: Duration = SECOND.saturating_mul(20);
 
@@ -45,15 +46,12 @@ pub(super) struct Books {
     pub(super) arrivals: u32,
     pub(super) effects: HashMap<u32, u32>,
     pub(super) time_left: Option<Duration>,
-    pub(super) stalled: bool,
-    pub(super) broken: bool,
-    waiting: Vec<Waker>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Shop {
     pub(super) books: Arc<Mutex<Books>>,
-    ready: bool,
+    pub(super) readiness: Readiness,
 }
 
 impl Shop {
@@ -64,21 +62,6 @@ impl Shop {
     pub(super) fn arrivals(&self) -> u32 {
         self.books.lock().arrivals
     }
-
-    pub(super) fn resume(&self) {
-        let mut books = self.books.lock();
-        books.stalled = false;
-        books.waiting.drain(..).for_each(Waker::wake);
-    }
-}
-
-impl Clone for Shop {
-    fn clone(&self) -> Self {
-        Self {
-            books: self.books.clone(),
-            ready: false,
-        }
-    }
 }
 
 impl Service<Job> for Shop {
@@ -87,23 +70,11 @@ impl Service<Job> for Shop {
     type Future = BoxFuture<'static, Result<u32, BoxError>>;
 
     fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        let mut books = self.books.lock();
-        if books.broken {
-            return Poll::Ready(Err(io::Error::other("broken").into()));
-        }
-        if books.stalled {
-            books.waiting.push(cx.waker().clone());
-            return Poll::Pending;
-        }
-        self.ready = true;
-        Poll::Ready(Ok(()))
+        self.readiness.poll(cx)
     }
 
     fn call(&mut self, job: Job) -> Self::Future {
-        assert!(
-            mem::take(&mut self.ready),
-            "this instance was not polled ready"
-        );
+        self.readiness.use_up();
         let books = self.books.clone();
         books.lock().arrivals += 1;
         Box::pin(async move {
